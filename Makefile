@@ -1,0 +1,55 @@
+# make          builds target/release/libh5tame.so
+# make demo     shows the three problems in h5py, without and with it; needs no root
+# make test     runs all tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
+# make lint     rustfmt, clippy, ruff and mypy
+# make bench    measures every workload; ARGS go to bench/run.py
+# make header   rewrites include/h5tame.h
+
+ENV := target/env
+PYTHON := $(ENV)/dev/bin/python
+CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-$(version)/ready)
+HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
+export PYTHONPATH := $(abspath tools)
+
+.PHONY: library demo test lint bench header debian-packages
+
+library:
+	cargo build --release --locked
+
+demo: library $(ENV)/demo/ready
+	$(ENV)/demo/bin/python bench/demo.py
+
+test: library debian-packages $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS))
+	cargo test --locked
+ifdef CONDA
+	HDF5_DIR=$(HDF5_2) RUSTFLAGS="-C link-arg=-Wl,-rpath,$(HDF5_2)/lib" \
+		cargo test --locked --features check-hdf5-2 --target-dir target/hdf5-2 abi
+endif
+	$(PYTHON) -m pytest $(if $(CONDA),--conda) $(ARGS)
+
+lint: debian-packages $(ENV)/dev/ready
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy examples
+
+bench: library debian-packages $(ENV)/dev/ready $(ENV)/hdf5-2.2.0/ready
+	$(PYTHON) bench/run.py $(ARGS)
+
+header:
+	cp "$$(cargo build --release --message-format=json | sed -n 's|.*h5tame.*"out_dir":"\([^"]*\)".*|\1|p' | tail -n 1)/h5tame.h" include/
+
+debian-packages:
+	tools/install-debian-packages
+
+$(ENV)/%/ready: tools/requirements-%.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+$(ENV)/hdf5-%/ready:
+	@command -v micromamba >/dev/null || { echo "conda-forge's builds need micromamba on the PATH" >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge 'hdf5=$*$(if $(filter 1.8.% 1.10.1,$*),,=nompi*)'
+	touch $@

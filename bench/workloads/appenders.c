@@ -1,0 +1,34 @@
+/* A data logger: many files, each with many append-only datasets, rotated periodically.
+ * Finished chunks stay cached, glibc keeps the memory after close, and threads queue on HDF5's lock.
+ * Tuned: a one-chunk cache, a 256 KiB metadata cache, and malloc_trim after close.
+ *
+ * Options: files=300 datasets=30 rows=256 appends=32 chunk=1024 gzip=0 threads=1 rotations=1
+ */
+#include "logger.h"
+
+/* Writer t owns files t, t + n_threads, ... */
+static void *writer(void *t)
+{
+    void *data = new_buffer();
+    for (int a = 0; a < n_appends; a++)
+        for (int f = (int)(intptr_t)t; f < n_files; f += n_threads)
+            append_to_file(f, data);
+    free(data);
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    begin(argc, argv);
+    read_options(1);
+    for (int rotation = 0; rotation < option("rotations", 1); rotation++) {
+        open_files(rotation, 0, 1);
+        run_writers(writer);
+        for (int f = 0; f < n_files; f++)
+            close_file(f);
+        CHECK(H5garbage_collect());
+    }
+    free(series);
+    free(files);
+    return finish(0, "");
+}

@@ -1,0 +1,18 @@
+//! Writes the C header into the build directory, and sets the linker flags that preloading needs.
+//!
+//! The build never touches the committed include/h5tame.h: a test compares the two, and `make header` copies.
+
+use std::{env, path::PathBuf};
+
+fn main() {
+    let sources = ["src/capi.rs", "src/ledger/counters.rs"];
+    let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
+    let builder = sources.iter().fold(cbindgen::Builder::new().with_config(config), |b, source| b.with_src(source));
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    builder.generate().expect("the C API can be expressed in C").write_to_file(out.join("h5tame.h"));
+    for input in sources.iter().chain(&["cbindgen.toml"]) {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    // Loaded copies of libhdf5 point into this library, so it must never be unloaded.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+}

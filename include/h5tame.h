@@ -1,0 +1,150 @@
+/* The C API of h5tame. Written by cbindgen: change src/capi.rs and run `make header`. */
+
+#ifndef H5TAME_H
+#define H5TAME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * A pointer is null.
+ */
+#define H5TAME_ERROR_NULL -1
+
+/**
+ * The id is not that of an open dataset in an attached library.
+ */
+#define H5TAME_ERROR_UNKNOWN_ID -2
+
+/**
+ * The setting does not take this value, or the size is too small for any counter.
+ */
+#define H5TAME_ERROR_BAD_VALUE -3
+
+/**
+ * Counters are switched off: set "counters" to "on", or give a log.
+ */
+#define H5TAME_ERROR_COUNTERS_OFF -4
+
+/**
+ * No setting has this name.
+ */
+#define H5TAME_ERROR_UNKNOWN_SETTING -5
+
+/**
+ * Several libraries have a dataset with this id, and this thread was the last to call none of them.
+ */
+#define H5TAME_ERROR_AMBIGUOUS_ID -6
+
+/**
+ * A fault in h5tame.
+ */
+#define H5TAME_ERROR_INTERNAL -7
+
+/**
+ * Counters, named as in the log. Later versions only add fields at the end.
+ */
+typedef struct h5tame_counters {
+  /**
+   * The program's successful read calls.
+   */
+  uint64_t reads;
+  /**
+   * The program's successful write calls.
+   */
+  uint64_t writes;
+  /**
+   * Bytes that those reads delivered.
+   */
+  uint64_t bytes_read;
+  /**
+   * Bytes that those writes handed over.
+   */
+  uint64_t bytes_written;
+  /**
+   * Heap blocks that libhdf5 took.
+   */
+  uint64_t allocs;
+  /**
+   * How many of those it has freed.
+   */
+  uint64_t frees;
+  /**
+   * The size of all blocks taken.
+   */
+  uint64_t alloc_bytes;
+  /**
+   * The size of the blocks not yet freed.
+   */
+  uint64_t live_bytes;
+  /**
+   * The highest that live_bytes has been.
+   */
+  uint64_t peak_bytes;
+  /**
+   * Bytes read from disk, metadata included.
+   */
+  uint64_t disk_bytes_read;
+  /**
+   * Bytes written to disk, metadata included.
+   */
+  uint64_t disk_bytes_written;
+  /**
+   * Nanoseconds spent in HDF5.
+   */
+  uint64_t hdf5_ns;
+} h5tame_counters;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The version of h5tame, such as "0.1.0". The string is never freed.
+ */
+const char *h5tame_version(void);
+
+/**
+ * Changes a setting. The name is that of its environment variable, in lower case and without "H5TAME_"; an empty
+ * value means the default. A new limit applies from the next file that is opened. Returns 0 or an error code.
+ *
+ * # Safety
+ * Each argument is null or a string.
+ */
+int h5tame_set(const char *name, const char *value);
+
+/**
+ * Gives the counters of an open dataset, whose hid_t is `dataset`. If several libraries have such an id, the one
+ * that this thread called last is meant. Returns 0 or an error code.
+ *
+ * # Safety
+ * `out` is null or points to `size` bytes. Pass sizeof(h5tame_counters): fields that the caller does not know are
+ * left out, and those that the library does not know are zero.
+ */
+int h5tame_dataset_counters(int64_t dataset, struct h5tame_counters *out, size_t size);
+
+/**
+ * Gives the sum of the counters of all libraries. Returns 0 or an error code.
+ *
+ * # Safety
+ * As for h5tame_dataset_counters.
+ */
+int h5tame_process_counters(struct h5tame_counters *out, size_t size);
+
+/**
+ * Writes out whatever h5tame holds back, which brings the log up to date. It does not flush HDF5's files.
+ * Returns 0 or an error code.
+ */
+int h5tame_flush(void);
+
+/**
+ * Empties HDF5's free lists and returns free memory to the system, now. It counts as a call to HDF5 on this thread,
+ * and clears the error stack. Returns 0 or an error code.
+ */
+int h5tame_trim(void);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* H5TAME_H */

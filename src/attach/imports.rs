@@ -1,0 +1,248 @@
+//! Hooks on the C library functions that libhdf5 itself imports. Nobody else's imports are touched.
+//!
+//! Each hook is called from a stub, with the library's slot in front of the function's own arguments, and calls
+//! whatever the dynamic linker had chosen for that library.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+use super::elf::Object;
+use super::{lifetime, slots};
+use crate::hdf5::DISCARD;
+use crate::intercept::Library;
+use crate::system::c_heap::cast;
+use crate::system::process::contain;
+
+/// Hands the list of hooks to a macro.
+macro_rules! with_hooks {
+    ($then:ident) => {
+        $then! {
+            free, malloc, calloc, realloc, posix_memalign, strdup, strndup,
+            open, close, read, write, pread, pwrite,
+            cxa_atexit, cxa_finalize
+        }
+    };
+}
+pub(super) use with_hooks;
+
+macro_rules! declare {
+    ($($hook:ident),*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, PartialEq)]
+        pub enum Hook { $($hook),* }
+        const ALL: &[Hook] = &[$(Hook::$hook),*];
+        const NAMES: &[&str] = &[$(stringify!($hook)),*];
+    };
+}
+with_hooks!(declare);
+
+pub const HOOKS: usize = ALL.len();
+
+type Block = *mut c_void;
+
+impl Hook {
+    /// Also for glibc's other names of a function, such as `__strdup` and `pread64`.
+    pub fn for_symbol(symbol: &[u8]) -> Option<Self> {
+        let name = symbol.strip_prefix(b"__").unwrap_or(symbol);
+        let name = name.strip_suffix(b"64").unwrap_or(name);
+        NAMES.iter().position(|hook| hook.as_bytes() == name).map(|index| ALL[index])
+    }
+
+    /// Arguments with which the function does nothing that lasts, but for returning a block.
+    fn idle_arguments(self, scratch: *mut Block) -> [usize; 3] {
+        extern "C" fn nothing() {}
+        let (no_file, empty) = (usize::MAX, c"".as_ptr() as usize);
+        match self {
+            Self::free => [0; 3],
+            Self::malloc | Self::calloc => [1, 1, 0],
+            Self::realloc => [0, 1, 0],
+            Self::posix_memalign => [scratch as usize, 16, 1],
+            Self::strdup | Self::strndup | Self::open => [empty, 0, 0],
+            Self::close | Self::read | Self::write | Self::pread | Self::pwrite => [no_file, 0, 0],
+            Self::cxa_atexit => [nothing as *const () as usize, 0, 0],
+            Self::cxa_finalize => [scratch as usize, 0, 0],
+        }
+    }
+}
+
+/// What each hooked import is bound to, or 0, and the words that hold those addresses.
+///
+/// An import that is bound lazily is called once, to no effect. Only the dynamic linker knows this library's scope,
+/// and with `RTLD_DEEPBIND` or a replaced allocator a guess would mix two heaps.
+///
+/// # Safety
+/// The library must be relocated.
+pub unsafe fn resolve(library: &Object) -> ([usize; HOOKS], Vec<(*mut usize, Hook)>) {
+    let imports = library.bindings().filter(|binding| !binding.is_defined);
+    let mut words: Vec<_> =
+        imports.filter_map(|binding| Some((binding.word, Hook::for_symbol(binding.name)?))).collect();
+    words.sort_by_key(|&(_, hook)| hook as usize);
+    let mut real = [0; HOOKS];
+    for &(word, hook) in &words {
+        // SAFETY: the word is one of the library's relocations; the arguments suit the function, which ignores extra
+        // ones; and `free` comes first in the order.
+        unsafe {
+            if library.span().contains(&*word) {
+                let mut block = null_mut();
+                let [a, b, c] = hook.idle_arguments(&mut block);
+                let result = cast::<unsafe extern "C" fn(usize, usize, usize, usize) -> Block>(*word)(a, b, c, 0);
+                if matches!(hook, Hook::malloc | Hook::calloc | Hook::realloc | Hook::strdup | Hook::strndup) {
+                    block = result;
+                }
+                cast::<Option<unsafe extern "C" fn(Block)>>(real[Hook::free as usize]).inspect(|free| free(block));
+            }
+            real[hook as usize] = word.read_volatile();
+        }
+    }
+    // A weak import that is absent stays absent.
+    words.retain(|&(_, hook)| real[hook as usize] != 0);
+    (real, words)
+}
+
+/// Defines hooks. In the body, the first name is the `Library`, and the second the real function.
+macro_rules! hooks {
+    ($(fn $hook:ident($($argument:ident: $type:ty),*) -> $result:ty = |$library:ident, $real:ident| $body:expr;)*) => {$(
+        pub unsafe extern "C" fn $hook(slot: u32, $($argument: $type),*) -> $result {
+            // SAFETY: only this slot's library calls the stub, and with arguments that suit the real function. The
+            // body reads no more of them than that function has written or read.
+            unsafe {
+                let attached = slots::get(slot as usize);
+                let $real: unsafe extern "C" fn($($type),*) -> $result = cast(attached.imports[Hook::$hook as usize]);
+                let $library = &attached.library;
+                $body
+            }
+        }
+    )*};
+}
+
+#[inline]
+fn taken(library: &Library, block: Block, size: usize) -> Block {
+    if !block.is_null() {
+        library.on_allocation(block as usize, size);
+    }
+    block
+}
+
+/// Gives the block's size, if glibc can tell it.
+#[inline]
+unsafe fn given_back(library: &Library, block: Block) -> usize {
+    if block.is_null() {
+        return 0;
+    }
+    // SAFETY: the library is about to free this block, so it is live and from its heap.
+    let footprint = library.memory.heap.as_ref().map_or(0, |heap| unsafe { heap.footprint_of(block) });
+    library.on_free(block as usize, footprint);
+    footprint.saturating_sub(8) as usize
+}
+
+unsafe fn copied(library: &Library, copy: *mut c_char) -> *mut c_char {
+    // SAFETY: a copy that is not null is a string.
+    let size = if copy.is_null() { 0 } else { 1 + unsafe { libc::strlen(copy) } };
+    taken(library, copy.cast(), size).cast()
+}
+
+#[inline]
+unsafe fn reading(
+    library: &Library,
+    fd: c_int,
+    buffer: Block,
+    read: impl FnOnce() -> isize,
+    offset: impl FnOnce(i64) -> i64,
+) -> isize {
+    let began = library.disk.begin_read();
+    let length = read();
+    if length > 0 {
+        // SAFETY: so much has just been read into the buffer.
+        let block = unsafe { std::slice::from_raw_parts(buffer.cast(), length as usize) };
+        contain(|| library.on_read(fd, block, began, || offset(length as i64)));
+    }
+    length
+}
+
+#[inline]
+fn written(library: &Library, fd: c_int, length: isize) -> isize {
+    if length > 0 {
+        contain(|| library.on_write(fd, length as u64));
+    }
+    length
+}
+
+fn is_discarded(buffer: Block) -> bool {
+    std::ptr::addr_eq(buffer, &raw const DISCARD)
+}
+
+hooks! {
+    fn free(block: Block) -> () = |library, real| {
+        given_back(library, block);
+        real(block)
+    };
+    fn malloc(size: usize) -> Block = |library, real| taken(library, real(size), size);
+    fn calloc(count: usize, size: usize) -> Block =
+        |library, real| taken(library, real(count, size), count.wrapping_mul(size));
+    fn realloc(old: Block, size: usize) -> Block = |library, real| {
+        let old_size = given_back(library, old);
+        let new = real(old, size);
+        if new.is_null() && size > 0 {
+            taken(library, old, old_size);
+        }
+        taken(library, new, size)
+    };
+    fn posix_memalign(place: *mut Block, alignment: usize, size: usize) -> c_int = |library, real| {
+        let error = real(place, alignment, size);
+        if error == 0 {
+            taken(library, *place, size);
+        }
+        error
+    };
+    fn strdup(text: *const c_char) -> *mut c_char = |library, real| copied(library, real(text));
+    fn strndup(text: *const c_char, most: usize) -> *mut c_char = |library, real| copied(library, real(text, most));
+
+    fn open(name: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int = |library, real| {
+        let fd = real(name, flags, mode);
+        if fd >= 0 {
+            contain(|| library.on_open(fd, CStr::from_ptr(name).to_bytes()));
+        }
+        fd
+    };
+    fn close(fd: c_int) -> c_int = |library, real| {
+        contain(|| library.on_close(fd));
+        real(fd)
+    };
+    fn read(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
+        if is_discarded(buffer) {
+            return if libc::lseek(fd, size as i64, libc::SEEK_CUR) < 0 { -1 } else { size as isize };
+        }
+        reading(library, fd, buffer, || real(fd, buffer, size), |length| libc::lseek(fd, 0, libc::SEEK_CUR) - length)
+    };
+    fn pread(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
+        if is_discarded(buffer) {
+            return size as isize;
+        }
+        reading(library, fd, buffer, || real(fd, buffer, size, offset), |_| offset)
+    };
+    fn write(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| written(library, fd, real(fd, buffer, size));
+    fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize =
+        |library, real| written(library, fd, real(fd, buffer, size, offset));
+}
+
+/// Registers a handler of ours right after HDF5's, so that it runs right before, at exit and at `dlclose`.
+pub unsafe extern "C" fn cxa_atexit(slot: u32, handler: usize, argument: usize, object: usize) -> c_int {
+    // SAFETY: only this slot's library calls the stub, and our handler takes the argument that we give it.
+    unsafe {
+        let real: unsafe extern "C" fn(usize, usize, usize) -> c_int =
+            cast(slots::get(slot as usize).imports[Hook::cxa_atexit as usize]);
+        let result = real(handler, argument, object);
+        real(lifetime::before_shutdown as *const () as usize, slot as usize, object);
+        result
+    }
+}
+
+/// The library's last destructor calls this, which runs its exit handlers if they have not run yet.
+pub unsafe extern "C" fn cxa_finalize(slot: u32, object: usize) {
+    // SAFETY: only this slot's library calls the stub, and the argument is its own.
+    unsafe {
+        let attached = slots::get(slot as usize);
+        let real: unsafe extern "C" fn(usize) = cast(attached.imports[Hook::cxa_finalize as usize]);
+        lifetime::unload(attached, || real(object));
+    }
+}

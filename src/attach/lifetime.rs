@@ -1,0 +1,147 @@
+//! The moments that are not calls to HDF5: our start, a library's unloading, `fork` and exit.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use super::loader;
+use super::slots::{self, Attached};
+use crate::system::c_heap::cast;
+use crate::system::lock::RawLock;
+use crate::system::own_heap;
+use crate::system::process::{contain, learn_of_threads_from, thread_id};
+use crate::{ledger, settings};
+
+/// The process that our state belongs to. A `vfork` child shares the state but has another id.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+/// The thread that holds all locks for a `fork`.
+static FORKING: AtomicUsize = AtomicUsize::new(0);
+static REAL_EXIT: AtomicUsize = AtomicUsize::new(0);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static START: extern "C" fn() = start;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static END: extern "C" fn() = end;
+
+extern "C" fn start() {
+    PROCESS.store(std::process::id(), Relaxed);
+    // SAFETY: the names end in a zero, and the handlers are never unloaded.
+    unsafe {
+        let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
+        learn_of_threads_from((!flag.is_null() && loader::has_one_namespace()).then_some(flag.cast()));
+        // This second lookup also clears the error that a failure of the first leaves for `dlerror`.
+        REAL_EXIT.store(libc::dlsym(libc::RTLD_NEXT, c"_exit".as_ptr()) as usize, Relaxed);
+        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child));
+    }
+    contain(loader::attach_to_news);
+}
+
+extern "C" fn end() {
+    if !interrupts_us() {
+        contain(|| {
+            super::report_unseen();
+            ledger::finish();
+        });
+    }
+}
+
+/// Ends the process without exit handlers, as the children of `multiprocessing` do. The log is still written.
+#[unsafe(no_mangle)]
+pub extern "C" fn _exit(status: c_int) -> ! {
+    if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
+        contain(ledger::finish);
+    }
+    // SAFETY: the address is that of the next `_exit`, or 0 before our start.
+    unsafe {
+        cast::<Option<unsafe extern "C" fn(c_int)>>(REAL_EXIT.load(Relaxed)).inspect(|exit| exit(status));
+        loop {
+            libc::syscall(libc::SYS_exit_group, status);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}
+
+/// Runs just before HDF5 shuts itself down.
+pub extern "C" fn before_shutdown(slot: usize) {
+    // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
+    let attached = unsafe { slots::get(slot) };
+    attached.library.turn.stop_waiting();
+    if !attached.is_unloading.load(Relaxed) {
+        ledger::freeze_allocations();
+    }
+}
+
+/// `finalize` runs the library's exit handlers, if `exit` has not.
+pub fn unload(attached: &Attached, finalize: impl FnOnce()) {
+    attached.is_unloading.store(true, Relaxed);
+    finalize();
+    if !interrupts_us() {
+        contain(|| {
+            attached.library.unloaded();
+            ledger::unloaded(attached.library.book);
+        });
+    }
+    attached.is_gone.store(true, Relaxed);
+}
+
+/// Visits the locks that are only ever held briefly, in the order in which they nest.
+///
+/// # Safety
+/// `visit` must hold the first lock from then on, or find it held by this thread.
+unsafe fn each_lock(visit: impl FnMut(&RawLock)) {
+    // SAFETY: the caller's promise; the libraries are listed only after the first lock has been visited.
+    let of_libraries = std::iter::once(()).flat_map(|()| unsafe { slots::all_while_locked() });
+    let locks = [slots::lock(), super::CLAIMED.raw(), ledger::lock(), settings::lock()].into_iter();
+    locks
+        .chain(of_libraries.flat_map(|attached| attached.library.brief_locks()))
+        .chain([own_heap::lock()])
+        .for_each(visit);
+}
+
+/// Whether this is a signal handler that has interrupted our own code. Taking a lock could then wait for ever.
+fn interrupts_us() -> bool {
+    let mut any = false;
+    // SAFETY: without the lock, a slot could be replaced meanwhile only by another thread's 64th load.
+    unsafe { each_lock(|lock| any |= lock.is_mine()) };
+    any
+}
+
+/// Holds every lock across `fork`, so that the child finds nothing half changed.
+extern "C" fn before_fork() {
+    if !interrupts_us() {
+        // SAFETY: the first lock is taken first.
+        unsafe { each_lock(RawLock::take) };
+        FORKING.store(thread_id(), Relaxed);
+    }
+}
+
+fn release_locks() -> bool {
+    let held = FORKING.compare_exchange(thread_id(), 0, Relaxed, Relaxed).is_ok();
+    if held {
+        // SAFETY: this thread holds the first lock, and lets go of it last.
+        unsafe { each_lock(|lock| _ = (lock.is_mine() && !std::ptr::eq(lock, slots::lock())).then(|| lock.release())) };
+        slots::lock().release();
+    }
+    held
+}
+
+extern "C" fn after_fork() {
+    release_locks();
+}
+
+extern "C" fn in_child() {
+    if release_locks() {
+        PROCESS.store(std::process::id(), Relaxed);
+        contain(|| {
+            slots::libraries().iter().for_each(|library| library.forked());
+            ledger::restart();
+        });
+    }
+}

@@ -1,0 +1,244 @@
+//! How we learn that the dynamic linker has loaded something, and what.
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_long, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use super::elf::Object;
+use crate::system::c_heap::cast;
+use crate::system::process::{contain, learn_of_threads_from};
+
+/// The public start of glibc's `struct link_map`. A handle from `dlopen` points to one.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    path: *const c_char,
+    dynamic: *const c_void,
+    next: *const LinkMap,
+    previous: *const LinkMap,
+}
+
+/// `struct r_debug_extended`. `next` exists from version 2.
+#[repr(C)]
+struct Namespace {
+    version: c_int,
+    first: *const LinkMap,
+    unused: [usize; 3],
+    next: *const Namespace,
+}
+
+unsafe extern "C" {
+    static environ: *const c_void;
+}
+
+/// How many objects the dynamic linker had ever loaded when we last looked.
+static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
+
+/// Calls `visit` for each object of the main namespace until it returns false. Meanwhile no namespace changes.
+fn each_loaded(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: both pointers are live for the length of the walk.
+        unsafe { c_int::from(!(*visit.cast::<Visit>())(&*info)) }
+    }
+    let mut visit: Visit = &mut visit;
+    // SAFETY: `step` takes what we pass.
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+}
+
+fn while_nothing_changes<T>(work: impl FnOnce(&libc::dl_phdr_info) -> T) -> Option<T> {
+    let (mut work, mut result) = (Some(work), None);
+    each_loaded(|info| {
+        result = work.take().map(|work| work(info));
+        false
+    });
+    result
+}
+
+fn main_namespace() -> Vec<Object> {
+    let mut objects = Vec::new();
+    each_loaded(|info| {
+        // SAFETY: the linker describes a loaded object. Our callers run where nothing is unloaded.
+        objects.extend(unsafe {
+            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            Object::new(info.dlpi_addr as usize, info.dlpi_name, segments)
+        });
+        true
+    });
+    objects
+}
+
+/// The objects of the main namespace, and how many at its end may be new since the last call.
+fn news() -> Option<(Vec<Object>, usize)> {
+    let loads = while_nothing_changes(|info| info.dlpi_adds)?;
+    let new = loads.checked_sub(LOADS_SEEN.fetch_max(loads, Relaxed)).filter(|&new| new > 0)?;
+    let objects = main_namespace();
+    let new = objects.len().min(new as usize);
+    Some((objects, new))
+}
+
+pub fn attach_to_news() {
+    if let Some((objects, new)) = news() {
+        super::attach_among(&objects[objects.len() - new..], &objects);
+    }
+}
+
+/// Every shared object calls this when its whole batch has been relocated and before its constructors run, so
+/// `dlopen` needs no wrapper. A wrapper would change the caller, and with it the search path.
+#[unsafe(no_mangle)]
+pub extern "C" fn __gmon_start__() {
+    // SAFETY: a plain read. It is null only before the C library has started, and our constructor comes after.
+    if !unsafe { environ }.is_null() {
+        contain(attach_to_news);
+    }
+}
+
+/// The objects of another namespace, to which `dl_iterate_phdr` gives no access.
+///
+/// # Safety
+/// `map` must be in that namespace, which must not change meanwhile.
+unsafe fn namespace_of(mut map: *const LinkMap) -> Vec<Object> {
+    let mut objects = Vec::new();
+    // SAFETY: the caller's promise. A shared object's first page, at its base, holds its ELF header.
+    unsafe {
+        while !(*map).previous.is_null() {
+            map = (*map).previous;
+        }
+        while let Some(entry) = map.as_ref() {
+            let mut in_memory = 0;
+            if !entry.dynamic.is_null() && entry.base != 0 && libc::mincore(entry.base as _, 1, &mut in_memory) == 0 {
+                let header = &*(entry.base as *const libc::Elf64_Ehdr);
+                let (start, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
+                if header.e_ident.starts_with(b"\x7fELF") && start + count * size_of::<libc::Elf64_Phdr>() <= 4096 {
+                    objects.extend(Object::new(
+                        entry.base,
+                        entry.path,
+                        std::slice::from_raw_parts((entry.base + start) as _, count),
+                    ));
+                }
+            }
+            map = entry.next;
+        }
+    }
+    objects
+}
+
+/// Shows `visit` the objects that were loaded without our hearing of it. For use at exit.
+pub fn each_unseen(mut visit: impl FnMut(&Object)) {
+    while_nothing_changes(|info| {
+        if LOADS_SEEN.load(Relaxed) == info.dlpi_adds && has_one_namespace() {
+            return;
+        }
+        let objects = main_namespace();
+        objects.iter().for_each(&mut visit);
+        // SAFETY: the main program's entry points to the linker's first namespace, and nothing changes meanwhile.
+        unsafe {
+            let mut namespace = objects.first().and_then(Object::debug_entry).unwrap_or(0) as *const Namespace;
+            while !namespace.is_null() && (*namespace).version >= 2 {
+                namespace = (*namespace).next;
+                if !namespace.is_null() && !(*namespace).first.is_null() {
+                    namespace_of((*namespace).first).iter().for_each(&mut visit);
+                }
+            }
+        }
+    });
+}
+
+static REAL_DLMOPEN: AtomicUsize = AtomicUsize::new(0);
+
+pub fn has_one_namespace() -> bool {
+    REAL_DLMOPEN.load(Relaxed) == 0
+}
+
+fn real_dlmopen() -> usize {
+    if REAL_DLMOPEN.load(Relaxed) == 0 {
+        // SAFETY: the name ends in a zero. glibc before 2.34 has the function in libdl, which its caller has loaded.
+        REAL_DLMOPEN.store(unsafe { libc::dlsym(libc::RTLD_NEXT, c"dlmopen".as_ptr()) } as usize, Relaxed);
+    }
+    REAL_DLMOPEN.load(Relaxed)
+}
+
+/// Another namespace has no copy of us to call, so `dlmopen` is wrapped, wherever that cannot change what it loads:
+/// the caller matters only for `$ORIGIN` and for its own search path.
+pub unsafe extern "C" fn choose_dlmopen(namespace: c_long, name: *const c_char, caller: usize) -> usize {
+    // SAFETY: a name that is not null is a string.
+    let name = (namespace != libc::LM_ID_BASE && !name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes());
+    let can_wrap = |name: &[u8]| {
+        !name.contains(&b'$') && (name.contains(&b'/') || name.starts_with(b"libhdf5") || !has_search_path(caller))
+    };
+    let real = real_dlmopen();
+    // SAFETY: no address is given.
+    unsafe { learn_of_threads_from(None) };
+    if name.is_some_and(|name| contain(|| can_wrap(name)) == Some(true)) {
+        wrapped_dlmopen as *const () as usize
+    } else {
+        real
+    }
+}
+
+fn has_search_path(caller: usize) -> bool {
+    let is_callers = |object: &Object| object.span().contains(&caller) && object.has_search_path();
+    while_nothing_changes(|_| main_namespace().iter().any(is_callers)) == Some(true)
+}
+
+/// The file that the caller's own search path leads to for a bare name.
+fn search(name: &CStr, caller: usize) -> Option<CString> {
+    /// `Dl_serinfo`, which its entries follow.
+    #[repr(C)]
+    struct Directories {
+        size: usize,
+        count: c_uint,
+    }
+    const RTLD_DL_LINKMAP: c_int = 2;
+    if name.to_bytes().contains(&b'/') || !has_search_path(caller) {
+        return None;
+    }
+    // SAFETY: this is the way that dlinfo(3) gives: ask for the size, put it in a buffer of that size, ask again.
+    unsafe {
+        let (mut info, mut map, mut head) = (std::mem::zeroed(), null_mut(), Directories { size: 0, count: 0 });
+        (libc::dladdr1(caller as _, &mut info, &mut map, RTLD_DL_LINKMAP) != 0).then_some(())?;
+        (libc::dlinfo(map, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) == 0).then_some(())?;
+        let (mut buffer, count) = (vec![[0usize; 2]; head.size.div_ceil(16) + 1], head.count as usize);
+        buffer.as_mut_ptr().cast::<Directories>().write(head);
+        (libc::dlinfo(map, libc::RTLD_DI_SERINFO, buffer.as_mut_ptr().cast()) == 0).then_some(())?;
+        let as_path = |text: &CStr| Path::new(OsStr::from_bytes(text.to_bytes())).to_owned();
+        let mut paths =
+            buffer[1..=count].iter().map(|entry| as_path(CStr::from_ptr(entry[0] as _)).join(as_path(name)));
+        CString::new(paths.find(|path| path.exists())?.as_os_str().as_bytes()).ok()
+    }
+}
+
+unsafe extern "C" fn wrapped_dlmopen(
+    namespace: c_long,
+    name: *const c_char,
+    flags: c_int,
+    caller: usize,
+) -> *mut c_void {
+    // SAFETY: the arguments are the program's, and the name is not null. The handle keeps its object and all that it
+    // needs loaded; others in the namespace may be another thread's, and only half loaded.
+    unsafe {
+        let found = contain(|| search(CStr::from_ptr(name), caller)).flatten();
+        let real: unsafe extern "C" fn(c_long, *const c_char, c_int) -> *mut c_void = cast(real_dlmopen());
+        let handle = real(namespace, found.as_ref().map_or(name, |path| path.as_ptr()), flags);
+        if let Some(map) = handle.cast::<LinkMap>().as_ref() {
+            contain(|| {
+                let objects = while_nothing_changes(|_| with_dependencies(map.base, namespace_of(map)))?;
+                Some(super::attach_among(&objects, &objects))
+            });
+        }
+        handle
+    }
+}
+
+fn with_dependencies(base: usize, mut others: Vec<Object>) -> Vec<Object> {
+    let mut found: Vec<Object> = others.extract_if(.., |object| object.base == base).collect();
+    let mut next = 0;
+    while let Some(needed) = found.get(next).map(|object| object.needed().collect::<Vec<_>>()) {
+        found.extend(others.extract_if(.., |object| needed.contains(&object.soname())));
+        next += 1;
+    }
+    found
+}

@@ -1,0 +1,148 @@
+//! Finds each loaded libhdf5, routes its public functions through the gate, and hooks its own imports.
+//!
+//! We export no H5 symbol. Wheels load a renamed libhdf5 locally, and one process may hold several, so the names that
+//! the program binds are changed where they are: in each library's own symbol table.
+
+mod elf;
+mod gate;
+mod imports;
+mod lifetime;
+mod loader;
+mod slots;
+mod x86_64;
+
+use std::ffi::CStr;
+
+use rustc_hash::FxHashMap;
+
+pub use slots::libraries;
+
+use self::elf::Object;
+use self::imports::Hook;
+use self::slots::{Attached, FUNCTIONS, Route};
+use crate::hdf5::{Api, Version};
+use crate::intercept::{Call, Library};
+use crate::ledger;
+use crate::settings::{self, Mode};
+use crate::system::c_heap::CHeap;
+use crate::system::lock::Lock;
+
+/// The bases of the objects that are being attached or were refused, so that each is dealt with once.
+static CLAIMED: Lock<Vec<usize>> = Lock::new(Vec::new());
+
+/// Whether an object holds an HDF5 that has not been dealt with. If so, the caller must.
+fn claim(object: &Object) -> bool {
+    let is_unattached = || object.find("H5open").is_some_and(|address| !x86_64::is_gate_stub(address));
+    if !is_unattached() || object.find("H5check_version").is_none() {
+        return false;
+    }
+    let mut claimed = CLAIMED.lock();
+    let is_new = is_unattached() && !claimed.contains(&object.base);
+    claimed.extend(is_new.then_some(object.base));
+    is_new
+}
+
+fn version_of(object: &Object) -> Option<Version> {
+    // SAFETY: the variable is an array of characters that ends in a zero.
+    Version::from_banner(unsafe { CStr::from_ptr(object.find("H5_lib_vers_info_g")? as _) }.to_str().ok()?)
+}
+
+fn refuse(object: &Object, reason: &'static str) {
+    let version = version_of(object).map_or("unknown".into(), |version| version.to_string());
+    let program = std::env::current_exe().unwrap_or_default();
+    let path = if object.path.is_empty() { program.as_os_str().as_encoded_bytes() } else { object.path };
+    ledger::not_attached(path, &version, reason);
+}
+
+/// Attaches to each libhdf5 among `new`. `namespace` has every object that may be bound to it already.
+fn attach_among(new: &[Object], namespace: &[Object]) {
+    for object in new.iter().filter(|object| claim(object)) {
+        match attach(object, namespace) {
+            Ok(()) => CLAIMED.lock().retain(|&base| base != object.base),
+            Err(reason) => refuse(object, reason),
+        }
+    }
+}
+
+fn report_unseen() {
+    loader::each_unseen(|object| {
+        if claim(object) {
+            refuse(object, "it was loaded in a way that h5tame does not see");
+        }
+    });
+}
+
+fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
+    if settings::policy().mode == Mode::Off {
+        return Err("H5TAME_MODE is off");
+    }
+    if !object.soname().windows(4).any(|part| part == b"hdf5") {
+        return Err("HDF5 is linked statically into this file");
+    }
+    let version =
+        version_of(object).filter(|version| version.is_supported()).ok_or("only HDF5 1.10 to 2.x is supported")?;
+    let gated = object.exports().filter_map(|export| Some((Call::of(str::from_utf8(export.name).ok()?)?, export)));
+    let (calls, exports): (Vec<_>, Vec<_>) = gated.unzip();
+    if exports.len() > FUNCTIONS {
+        return Err("it has more functions than h5tame has room for");
+    }
+    // Writing the same values back shows that the table can be written, before anything is changed.
+    let unchanged = exports.iter().map(|export| (export.word, export.address.wrapping_sub(object.base)));
+    // SAFETY: no value changes.
+    if !unsafe { object.patch(unchanged.collect()) } {
+        return Err("the system forbids changing its symbol table");
+    }
+
+    // SAFETY: the loader has relocated the library. Its functions and its heap are used only by its own stubs and
+    // hooks, which nothing can reach once it is unloaded.
+    let (api, (imports, import_words)) = unsafe {
+        (Api::new(version, |name| object.find(name), |name| variable(object, name)), imports::resolve(object))
+    };
+    let heap = heap_behind(imports[Hook::malloc as usize], namespace);
+    let is_thread_safe = ["H5TS_mutex_lock", "H5TS_api_lock"].iter().any(|lock| object.find(lock).is_some());
+    let routes = exports
+        .iter()
+        .zip(calls)
+        .map(|(export, call)| Route { real: export.address, call, stopwatch: Default::default() })
+        .collect();
+    let slot = slots::fill(|| {
+        let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);
+        Attached { library, routes, imports, code: object.span(), is_unloading: false.into(), is_gone: false.into() }
+    })
+    .ok_or("64 copies of HDF5 are attached already")?;
+
+    gate::close_lanes(slot);
+    let stubs = (0..).map(|function| x86_64::gate_stub(slot, function));
+    let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(stubs).collect();
+    let hooks = import_words.into_iter().map(|(word, hook)| (word, x86_64::import_stub(slot, hook as usize)));
+    let symbols = exports.iter().map(|export| (export.word, stub_for[&export.address].wrapping_sub(object.base)));
+    // SAFETY: each stub does what the function that it replaces does.
+    unsafe {
+        // Hooks first: the handlers rely on them. From then on, every lookup of a name gives its stub.
+        if object.patch(hooks.collect()) && object.patch(symbols.collect()) {
+            // What is bound already is found by value, so the loader's choice among several copies stands.
+            for other in namespace.iter().filter(|other| other.base != object.base) {
+                let bound = other.words_bound_into(object.span());
+                other.patch(bound.filter_map(|(word, real)| Some((word, *stub_for.get(&real)?))).collect());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Where the library keeps one of its variables. A program that names it has a copy, which is then the one in use.
+fn variable(library: &Object, name: &str) -> Option<usize> {
+    let own = library.find(name)?;
+    let binding = library.bindings().find(|binding| binding.name == name.as_bytes());
+    // SAFETY: the word is one of the library's relocations.
+    Some(binding.map_or(own, |binding| unsafe { *binding.word }))
+}
+
+/// The glibc heap that this `malloc` serves.
+fn heap_behind(malloc: usize, namespace: &[Object]) -> Option<CHeap> {
+    // A program that is not position-independent may stand in for a function that it does not define.
+    let defining = || namespace.iter().filter(|object| object.find("malloc").is_some());
+    let allocator = defining().find(|object| object.span().contains(&malloc)).or_else(|| defining().next())?;
+    // SAFETY: the library's own imports keep the allocator loaded.
+    unsafe { CHeap::of(|name| allocator.find(name)) }
+}

@@ -1,0 +1,82 @@
+//! The attached libraries, each in the slot that its stubs stand for.
+
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::imports::HOOKS;
+use crate::intercept::{Call, Library, Stopwatch};
+use crate::system::lock::{Lock, RawLock};
+
+/// Libraries loaded at once. glibc itself allows 16 `dlmopen` namespaces.
+pub const SLOTS: usize = 64;
+/// Public functions in one library; 2.2 has 874.
+pub const FUNCTIONS: usize = 1024;
+
+pub struct Route {
+    pub real: usize,
+    pub call: Call,
+    pub stopwatch: Stopwatch,
+}
+
+pub struct Attached {
+    pub library: Library,
+    pub routes: Vec<Route>,
+    /// What the library's own imports were bound to.
+    pub imports: [usize; HOOKS],
+    pub code: Range<usize>,
+    /// Set once the library's destructors have begun, at `dlclose` or at exit.
+    pub is_unloading: AtomicBool,
+    /// Set when they are done.
+    pub is_gone: AtomicBool,
+}
+
+static ATTACHED: [AtomicPtr<Attached>; SLOTS] = [const { AtomicPtr::new(null_mut()) }; SLOTS];
+/// The slot to try next. The lock also keeps every slot's content in place.
+static NEXT: Lock<usize> = Lock::new(0);
+
+/// # Safety
+/// The slot must hold a library that is still loaded.
+#[inline]
+pub unsafe fn get(slot: usize) -> &'static Attached {
+    // SAFETY: a slot is replaced only after its library has gone.
+    unsafe { &*ATTACHED[slot].load(Acquire) }
+}
+
+/// Puts a library in a free slot. Slots are used in turn, so that one whose library has only just run its
+/// destructors, as at exit, is the last to be used again.
+pub fn fill(make: impl FnOnce() -> Attached) -> Option<usize> {
+    let mut next = NEXT.lock();
+    // SAFETY: the lock keeps what the pointers point to.
+    let is_free =
+        |&slot: &usize| unsafe { ATTACHED[slot].load(Acquire).as_ref() }.is_none_or(|old| old.is_gone.load(Relaxed));
+    let slot = (0..SLOTS).map(|step| (*next + step) % SLOTS).find(is_free)?;
+    *next = slot + 1;
+    let old = ATTACHED[slot].swap(Box::into_raw(Box::new(make())), Release);
+    if !old.is_null() {
+        // SAFETY: the pointer came from a box, and its library can no longer reach it.
+        drop(unsafe { Box::from_raw(old) });
+    }
+    Some(slot)
+}
+
+/// # Safety
+/// The caller must hold [`lock`] for as long as it uses the libraries.
+pub unsafe fn all_while_locked() -> impl Iterator<Item = &'static Attached> {
+    // SAFETY: the lock keeps what the pointers point to.
+    ATTACHED.iter().filter_map(|slot| unsafe { slot.load(Acquire).as_ref() })
+}
+
+/// The libraries now loaded. The list is not kept locked, since using one may mean waiting for a thread that is
+/// loading another; a slot is reused only after 63 more loads.
+pub fn libraries() -> Vec<&'static Library> {
+    let _locked = NEXT.lock();
+    // SAFETY: see above.
+    let loaded = unsafe { all_while_locked() }.filter(|attached| !attached.is_unloading.load(Relaxed));
+    loaded.map(|attached| &attached.library).collect()
+}
+
+pub fn lock() -> &'static RawLock {
+    NEXT.raw()
+}

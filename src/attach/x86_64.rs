@@ -1,0 +1,186 @@
+//! All that is particular to x86-64: the stubs, the gate's assembly, and the relocation types.
+//!
+//! The stubs are assembled in advance, since hardened systems forbid making code at run time. They take a MiB of
+//! the file, and memory only for the pages in use.
+
+use std::arch::{global_asm, naked_asm};
+use std::mem::offset_of;
+
+use super::gate::{self, Frame, Lane};
+use super::imports;
+use super::slots::{FUNCTIONS, SLOTS};
+
+/// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`: each puts a symbol's address in a word.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
+const GATE_STUB: usize = 16;
+const IMPORT_STUB: usize = 32;
+/// Room for the arguments that the real function finds on the stack, below the `Frame`.
+const OUTGOING: usize = 64;
+const _: () = assert!(size_of::<Lane>() == 16);
+
+// A stub puts its number in r11, which carries no argument. If its function has a pass left, the gate jumps straight
+// there. If not, it saves the arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets
+// `leave` see the result. It has unwind information and no cleanup.
+global_asm!(
+    ".pushsection .text.h5tame_gate, \"ax\", @progbits",
+    ".balign 16",
+    ".globl h5tame_gate_stubs",
+    ".hidden h5tame_gate_stubs",
+    "h5tame_gate_stubs:",
+    ".cfi_startproc",
+    ".set number, 0",
+    ".rept {stubs}",
+    "endbr64",
+    ".byte 0x41, 0xbb", // mov r11d, number
+    ".long number",
+    ".byte 0xe9", // jmp, never shortened
+    ".long h5tame_gate - . - 4",
+    "int3",
+    ".set number, number + 1",
+    ".endr",
+    ".cfi_endproc",
+    ".type h5tame_gate, @function",
+    "h5tame_gate:",
+    ".cfi_startproc",
+    "lea r10, [rip + {lanes}]",
+    "lea r10, [r10 + 8 * r11]",
+    "sub qword ptr [r10 + 8 * r11 + {passes}], 1",
+    "js 3f",
+    "jmp [r10 + 8 * r11 + {real}]",
+    "3:",
+    "push rbp",
+    ".cfi_def_cfa_offset 16",
+    ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
+    "sub rsp, {frame_size}",
+    "mov [rsp + {words}], rdi",
+    "mov [rsp + {words} + 8], rsi",
+    "mov [rsp + {words} + 16], rdx",
+    "mov [rsp + {words} + 24], rcx",
+    "mov [rsp + {words} + 32], r8",
+    "mov [rsp + {words} + 40], r9",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movsd [rsp + {floats} + 8 * \\n], xmm\\n",
+    "mov rax, [rbp + 16 + 8 * \\n]",
+    "mov [rsp + {words} + 48 + 8 * \\n], rax",
+    "mov [rsp + 8 * \\n], rax",
+    ".endr",
+    "lea rdi, [rsp + {outgoing}]",
+    "mov rsi, r11",
+    "mov rdx, [rbp + 8]",
+    "call {enter}",
+    "test rax, rax",
+    "jz 2f",
+    "mov r11, rax",
+    "mov rdi, [rsp + {words}]",
+    "mov rsi, [rsp + {words} + 8]",
+    "mov rdx, [rsp + {words} + 16]",
+    "mov rcx, [rsp + {words} + 24]",
+    "mov r8, [rsp + {words} + 32]",
+    "mov r9, [rsp + {words} + 40]",
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "movsd xmm\\n, [rsp + {floats} + 8 * \\n]",
+    ".endr",
+    "mov eax, 8", // in case a future function is variadic
+    "call r11",
+    "mov [rsp + {result}], rax",
+    "movsd [rsp + {floats}], xmm0",
+    "2:",
+    "lea rdi, [rsp + {outgoing}]",
+    "call {leave}",
+    "movsd xmm0, [rsp + {floats}]",
+    "leave",
+    ".cfi_def_cfa rsp, 8",
+    "ret",
+    ".cfi_endproc",
+    ".size h5tame_gate, . - h5tame_gate",
+    ".popsection",
+    stubs = const SLOTS * FUNCTIONS,
+    lanes = sym gate::LANES,
+    passes = const offset_of!(Lane, passes),
+    real = const offset_of!(Lane, real),
+    outgoing = const OUTGOING,
+    frame_size = const (OUTGOING + size_of::<Frame>()).next_multiple_of(16),
+    words = const OUTGOING + offset_of!(Frame, words),
+    floats = const OUTGOING + offset_of!(Frame, floats),
+    result = const OUTGOING + offset_of!(Frame, result),
+    enter = sym gate::enter,
+    leave = sym gate::leave,
+);
+
+// An import's stub puts its slot in front of up to four arguments, and jumps to the hook.
+macro_rules! import_stubs {
+    ($($hook:ident),*) => {
+        global_asm!(
+            ".pushsection .text.h5tame_imports, \"ax\", @progbits",
+            ".balign 32",
+            ".globl h5tame_import_stubs",
+            ".hidden h5tame_import_stubs",
+            "h5tame_import_stubs:",
+            ".cfi_startproc",
+            ".set slot, 0",
+            ".rept {slots}",
+            $(
+                "endbr64",
+                "mov r8, rcx",
+                "mov rcx, rdx",
+                "mov rdx, rsi",
+                "mov rsi, rdi",
+                ".byte 0xbf", // mov edi, slot
+                ".long slot",
+                concat!("jmp {", stringify!($hook), "}"),
+                ".balign 32",
+            )*
+            ".set slot, slot + 1",
+            ".endr",
+            ".cfi_endproc",
+            ".popsection",
+            slots = const SLOTS,
+            $($hook = sym imports::$hook,)*
+        );
+    };
+}
+imports::with_hooks!(import_stubs);
+
+unsafe extern "C" {
+    static h5tame_gate_stubs: u8;
+    static h5tame_import_stubs: u8;
+}
+
+pub fn gate_stub(slot: usize, function: usize) -> usize {
+    &raw const h5tame_gate_stubs as usize + GATE_STUB * (slot * FUNCTIONS + function)
+}
+
+pub fn is_gate_stub(address: usize) -> bool {
+    (gate_stub(0, 0)..gate_stub(SLOTS, 0)).contains(&address)
+}
+
+pub fn import_stub(slot: usize, hook: usize) -> usize {
+    &raw const h5tame_import_stubs as usize + IMPORT_STUB * (slot * imports::HOOKS + hook)
+}
+
+/// Asks `choose_dlmopen` for a function, and jumps there with the caller's address as a fourth argument. To the
+/// dynamic linker, the call still comes from the program.
+///
+/// # Safety
+/// As for the C library's `dlmopen`.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub unsafe extern "C" fn dlmopen() {
+    naked_asm!(
+        "endbr64",
+        "push rdi",
+        "push rsi",
+        "push rdx",
+        "mov rdx, [rsp + 24]",
+        "call {choose}",
+        "pop rdx",
+        "pop rsi",
+        "pop rdi",
+        "mov rcx, [rsp]",
+        "jmp rax",
+        choose = sym super::loader::choose_dlmopen,
+    )
+}

@@ -1,0 +1,295 @@
+//! Datasets, their selections and HDF5's own chunk cache.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr::null_mut;
+
+use super::ffi::{self, H5S_MAX_RANK, Id, IdKind};
+use super::session::{Owned, Session, Variable, plainly, quietly};
+use super::{ObjectKey, Version};
+
+/// Filters that give back exactly what they were given: deflate, shuffle, Fletcher32 and szip, and by their
+/// registered numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard.
+const LOSSLESS_FILTERS: [c_int; 10] = [1, 2, 3, 4, 307, 32000, 32001, 32004, 32008, 32015];
+
+/// The buffer of a read whose data nobody wants. Our `read` and `pread` skip it, and it is read-only memory, so a
+/// read that got past them would fail rather than overflow.
+pub static DISCARD: u8 = 0;
+
+/// The settings of HDF5's chunk cache. In a dataset's access list, each may be left to the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ChunkCache {
+    pub slots: usize,
+    pub bytes: usize,
+    pub w0: f64,
+}
+
+impl ChunkCache {
+    pub const LEFT_TO_FILE: Self = Self { slots: usize::MAX, bytes: usize::MAX, w0: -1.0 };
+
+    pub fn or(self, file: Self) -> Self {
+        let size = |own, file| if own == usize::MAX { file } else { own };
+        let w0 = if self.w0 < 0.0 { file.w0 } else { self.w0 };
+        Self { slots: size(self.slots, file.slots), bytes: size(self.bytes, file.bytes), w0 }
+    }
+}
+
+/// How a chunked dataset is stored.
+#[derive(Clone, Debug, Default)]
+pub struct Chunking {
+    pub shape: Vec<u64>,
+    pub chunk_bytes: u64,
+    pub extent: Vec<u64>,
+    pub is_unlimited: bool,
+    pub is_filtered: bool,
+    /// True also without filters.
+    pub is_lossless: bool,
+    pub allocates_early: bool,
+}
+
+/// The box around a selection.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub first: [u64; H5S_MAX_RANK],
+    pub last: [u64; H5S_MAX_RANK],
+    pub elements: u64,
+}
+
+impl Session<'_> {
+    /// The size of the buffer that a read or write has just used, in bytes selected.
+    pub fn transfer_bytes(&self, dataset: Id, element: Id, file_space: Id) -> Option<u64> {
+        let whole = if file_space.is(IdKind::Dataspace) { None } else { Some(self.space_of(dataset)?) };
+        // SAFETY: no pointers. HDF5 has just accepted both ids.
+        unsafe {
+            let elements = plainly!(self, H5Sget_select_npoints(whole.as_ref().map_or(file_space, |space| space.id)))?;
+            Some(elements as u64 * plainly!(self, H5Tget_size(element))? as u64)
+        }
+    }
+
+    pub fn stored_chunk_bytes(&self, dataset: Id, corner: &[u64]) -> Option<u64> {
+        let (mut padded, mut bytes) = ([0; H5S_MAX_RANK], 0);
+        padded[..corner.len()].copy_from_slice(corner);
+        // SAFETY: the corner has room for any rank.
+        unsafe { quietly!(self, H5Dget_chunk_storage_size(dataset, padded.as_ptr(), &mut bytes))? };
+        Some(bytes)
+    }
+
+    /// For a dataspace that HDF5 has just accepted. `None` if it selects nothing.
+    #[inline]
+    pub fn region(&self, space: Id) -> Option<Region> {
+        let (mut first, mut last) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
+        // SAFETY: the arrays have room for any rank.
+        unsafe {
+            let elements = plainly!(self, H5Sget_select_npoints(space)).filter(|&elements| elements > 0)? as u64;
+            plainly!(self, H5Sget_select_bounds(space, first.as_mut_ptr(), last.as_mut_ptr()))?;
+            Some(Region { first, last, elements })
+        }
+    }
+
+    /// Points may repeat, so their number does not tell whether they fill their box.
+    pub fn selects_points(&self, space: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { plainly!(self, H5Sget_select_type(space)) == Some(ffi::H5S_SEL_POINTS) }
+    }
+
+    fn space_of(&self, dataset: Id) -> Option<Owned<'_>> {
+        // SAFETY: no pointers.
+        self.own(unsafe { quietly!(self, H5Dget_space(dataset)) })
+    }
+
+    /// The extent, and whether it has an unlimited axis.
+    fn space_extent(&self, space: Id) -> Option<(Vec<u64>, bool)> {
+        let (mut extent, mut most) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
+        // SAFETY: the arrays have room for any rank.
+        let rank = unsafe { quietly!(self, H5Sget_simple_extent_dims(space, extent.as_mut_ptr(), most.as_mut_ptr()))? };
+        Some((extent[..rank as usize].into(), most.contains(&ffi::H5S_UNLIMITED)))
+    }
+
+    pub fn extent(&self, dataset: Id) -> Option<Vec<u64>> {
+        Some(self.space_extent(self.space_of(dataset)?.id)?.0)
+    }
+
+    fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
+        // SAFETY: no pointers.
+        self.own(unsafe { quietly!(self, H5Dget_create_plist(dataset)) })
+    }
+
+    /// `None` unless the dataset is chunked.
+    pub fn chunking(&self, dataset: Id) -> Option<Chunking> {
+        // SAFETY: no pointers.
+        let element = self.own(unsafe { quietly!(self, H5Dget_type(dataset)) })?;
+        self.planned_chunking(self.creation_of(dataset)?.id, element.id, self.space_of(dataset)?.id)
+    }
+
+    /// The same from the arguments that create a dataset.
+    pub fn planned_chunking(&self, creation: Id, element: Id, space: Id) -> Option<Chunking> {
+        let mut shape = [0; H5S_MAX_RANK];
+        // SAFETY: the array has the room given, and the other pointers may be null.
+        unsafe {
+            quietly!(self, H5Pget_layout(creation)).filter(|&layout| layout == ffi::H5D_CHUNKED)?;
+            let rank = quietly!(self, H5Pget_chunk(creation, H5S_MAX_RANK as c_int, shape.as_mut_ptr()))? as usize;
+            let (extent, is_unlimited) = self.space_extent(space).filter(|(extent, _)| extent.len() == rank)?;
+            let element_bytes = quietly!(self, H5Tget_size(element))? as u64;
+            let filters = quietly!(self, H5Pget_nfilters(creation))? as u32;
+            let filter = |n| {
+                quietly!(
+                    self,
+                    H5Pget_filter2(creation, n, null_mut(), null_mut(), null_mut(), 0, null_mut(), null_mut())
+                )
+            };
+            Some(Chunking {
+                chunk_bytes: shape[..rank].iter().try_fold(element_bytes, |bytes, &side| bytes.checked_mul(side))?,
+                shape: shape[..rank].into(),
+                extent,
+                is_unlimited,
+                is_filtered: filters > 0,
+                is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
+                allocates_early: self.allocates_early(creation)?,
+            })
+        }
+    }
+
+    pub fn allocates_early(&self, creation: Id) -> Option<bool> {
+        let mut time = 0;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { quietly!(self, H5Pget_alloc_time(creation, &mut time))? };
+        Some(time == ffi::H5D_ALLOC_TIME_EARLY)
+    }
+
+    /// For a virtual dataset: how many mappings it has, and the file and dataset names of its first, middle and last.
+    pub fn virtual_sources(&self, dataset: Id) -> Option<(usize, Vec<[Vec<u8>; 2]>)> {
+        let (mut index, mut count) = (0, 0);
+        // SAFETY: the pointers are to locals of the declared types, and each buffer has the size given.
+        unsafe {
+            // This runs at every open. Fetching the creation list would add a third to that; these two hardly count.
+            if quietly!(self, H5Dget_chunk_index_type(dataset, &mut index)).is_some()
+                || quietly!(self, H5Dget_offset(dataset)).is_some()
+            {
+                return None;
+            }
+            let creation = self.creation_of(dataset)?;
+            quietly!(self, H5Pget_layout(creation.id)).filter(|&layout| layout == ffi::H5D_VIRTUAL)?;
+            quietly!(self, H5Pget_virtual_count(creation.id, &mut count))?;
+            let mut samples = vec![0, count / 2, count.checked_sub(1)?];
+            samples.dedup();
+            let names = samples.into_iter().filter_map(|n| {
+                let file =
+                    self.string(|text, size| quietly!(self, H5Pget_virtual_filename(creation.id, n, text, size)))?;
+                let path =
+                    self.string(|text, size| quietly!(self, H5Pget_virtual_dsetname(creation.id, n, text, size)))?;
+                Some([file, path])
+            });
+            Some((count, names.collect()))
+        }
+    }
+
+    pub fn open_dataset(&self, location: Id, path: &[u8]) -> Option<Owned<'_>> {
+        let path = CString::new(path).ok()?;
+        // SAFETY: the path ends in a zero.
+        self.own(unsafe { quietly!(self, H5Dopen2(location, path.as_ptr(), Id::DEFAULT)) })
+    }
+
+    /// The only call that takes both an address and an access list.
+    pub fn open_dataset_at(&self, file: Id, key: ObjectKey, access: Id) -> Option<Owned<'_>> {
+        let reference = (&raw const key.address).cast();
+        // SAFETY: an object reference is an address.
+        self.own(unsafe { quietly!(self, H5Rdereference2(file, access, ffi::H5R_OBJECT, reference)) })
+    }
+
+    /// What `H5Dcreate1` does, with an access list.
+    pub fn create_dataset(
+        &self,
+        location: Id,
+        name: &CStr,
+        [element, space, creation]: [Id; 3],
+        access: Id,
+    ) -> Option<Id> {
+        // SAFETY: the name ends in a zero.
+        unsafe { quietly!(self, H5Dcreate2(location, name.as_ptr(), element, space, Id::DEFAULT, creation, access)) }
+    }
+
+    fn is_dataset_access(&self, list: Id) -> bool {
+        let class = self.variable(Variable::DatasetAccessClass).filter(|_| list != Id::DEFAULT);
+        // SAFETY: no pointers.
+        class.is_some_and(|class| unsafe { quietly!(self, H5Pisa_class(list, class)) } == Some(1))
+    }
+
+    /// What an access list holds. The usual getter would put the library's defaults in place of the file's.
+    pub fn chunk_cache_in(&self, access: Id) -> ChunkCache {
+        let mut cache = ChunkCache::LEFT_TO_FILE;
+        if self.is_dataset_access(access) {
+            let fields: [(&CStr, *mut c_void); 3] = [
+                (c"rdcc_nslots", (&raw mut cache.slots).cast()),
+                (c"rdcc_nbytes", (&raw mut cache.bytes).cast()),
+                (c"rdcc_w0", (&raw mut cache.w0).cast()),
+            ];
+            for (name, field) in fields {
+                // SAFETY: these properties are two `size_t` and a `double` in every version.
+                unsafe { quietly!(self, H5Pget(access, name.as_ptr(), field)) };
+            }
+        }
+        cache
+    }
+
+    pub fn chunk_cache_of_dataset(&self, dataset: Id) -> Option<ChunkCache> {
+        // SAFETY: no pointers.
+        Some(self.chunk_cache_in(self.own(unsafe { quietly!(self, H5Dget_access_plist(dataset)) })?.id))
+    }
+
+    pub fn chunk_cache_of_file(&self, file: Id) -> Option<ChunkCache> {
+        let ChunkCache { mut slots, mut bytes, mut w0 } = ChunkCache::LEFT_TO_FILE;
+        let access = self.file_access(file)?;
+        // SAFETY: the pointers are null, which is allowed, or to locals.
+        unsafe { quietly!(self, H5Pget_cache(access.id, null_mut(), &mut slots, &mut bytes, &mut w0))? };
+        Some(ChunkCache { slots, bytes, w0 })
+    }
+
+    pub fn set_chunk_cache(&self, access: Id, cache: ChunkCache) -> Option<()> {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Pset_chunk_cache(access, cache.slots, cache.bytes, cache.w0)).map(drop) }
+    }
+
+    /// The program's dataset access list, or a default one, with another chunk cache.
+    pub fn access_with(&self, programs: Id, cache: ChunkCache) -> Option<Owned<'_>> {
+        // SAFETY: no pointers.
+        let access = self.own(unsafe {
+            match self.is_dataset_access(programs) {
+                true => quietly!(self, H5Pcopy(programs)),
+                false => quietly!(self, H5Pcreate(self.variable(Variable::DatasetAccessClass)?)),
+            }
+        })?;
+        self.set_chunk_cache(access.id, cache).map(|()| access)
+    }
+
+    pub fn can_evict_chunks(&self) -> bool {
+        self.api.version >= Version(1, 10, 3)
+    }
+
+    /// Takes a chunk out of HDF5's cache, storing it if it is dirty. Only for a chunk that exists: a failure is then a
+    /// failed store, which the program must see.
+    pub fn evict_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
+        self.for_program(|| self.read_chunk_to_nowhere(dataset, corner))
+    }
+
+    /// False for a chunk that does not exist.
+    pub fn evict_clean_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> bool {
+        self.silence();
+        self.read_chunk_to_nowhere(dataset, corner).is_some()
+    }
+
+    /// A direct read evicts the chunk first. Only in a file with a plain descriptor.
+    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
+        let (corner, mut filters, mut size) = (corner.as_ptr(), 0, 0);
+        let nowhere = (&raw const DISCARD).cast_mut().cast();
+        // SAFETY: the corner has room for any rank. Neither buffer is written: one is absent, and for the other see
+        // `DISCARD`.
+        unsafe {
+            match self.api.functions.H5Dread_chunk2 {
+                Some(_) => {
+                    plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut filters, null_mut(), &mut size))
+                }
+                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut filters, nowhere)),
+            }
+            .map(drop)
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The part of HDF5's C interface that we call. abi.rs checks each declaration against hdf5-sys.
+
+#![allow(non_snake_case)]
+
+use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
+
+/// A `hid_t`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct Id(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IdKind {
+    File = 1,
+    Group = 2,
+    Dataspace = 4,
+    Dataset = 5,
+}
+
+impl Id {
+    /// `H5P_DEFAULT`, `H5E_DEFAULT`, `H5S_ALL` and `H5L_SAME_LOC`.
+    pub const DEFAULT: Self = Self(0);
+
+    /// An id carries its `H5I_type_t` in its top byte. These four have the same value in every version.
+    #[inline]
+    pub fn is(self, kind: IdKind) -> bool {
+        self.0 >> 56 == kind as i64
+    }
+}
+
+pub const H5F_ACC_RDONLY: c_uint = 0;
+pub const H5F_ACC_RDWR: c_uint = 1;
+pub const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
+pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
+pub const H5F_SCOPE_LOCAL: c_int = 0;
+pub const H5O_INFO_BASIC: c_uint = 1;
+pub const H5R_OBJECT: c_int = 0;
+pub const H5T_CSET_UTF8: c_int = 1;
+pub const H5G_STORAGE_TYPE_SYMBOL_TABLE: c_int = 0;
+pub const H5D_CHUNKED: c_int = 2;
+pub const H5D_VIRTUAL: c_int = 3;
+pub const H5D_ALLOC_TIME_EARLY: c_int = 1;
+pub const H5S_SEL_POINTS: c_int = 1;
+pub const H5S_MAX_RANK: usize = 32;
+pub const H5S_UNLIMITED: u64 = u64::MAX;
+pub const HADDR_UNDEF: u64 = u64::MAX;
+
+/// `H5AC_cache_config_t`. Its three modes are 0 for off and 1 for the first of the others.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CacheConfig {
+    pub version: c_int,
+    pub rpt_fcn_enabled: bool,
+    pub open_trace_file: bool,
+    pub close_trace_file: bool,
+    pub trace_file_name: [c_char; 1025],
+    pub evictions_enabled: bool,
+    pub set_initial_size: bool,
+    pub initial_size: usize,
+    pub min_clean_fraction: f64,
+    pub max_size: usize,
+    pub min_size: usize,
+    pub epoch_length: c_long,
+    pub incr_mode: c_int,
+    pub lower_hr_threshold: f64,
+    pub increment: f64,
+    pub apply_max_increment: bool,
+    pub max_increment: usize,
+    pub flash_incr_mode: c_int,
+    pub flash_multiple: f64,
+    pub flash_threshold: f64,
+    pub decr_mode: c_int,
+    pub upper_hr_threshold: f64,
+    pub decrement: f64,
+    pub apply_max_decrement: bool,
+    pub max_decrement: usize,
+    pub epochs_before_eviction: c_int,
+    pub apply_empty_reserve: bool,
+    pub empty_reserve: f64,
+    pub dirty_bytes_threshold: usize,
+    pub metadata_write_strategy: c_int,
+}
+
+impl CacheConfig {
+    pub const OFF: c_int = 0;
+    pub const FLASH_ADD_SPACE: c_int = 1;
+
+    /// All zero but for the version, as the getters want it.
+    pub fn blank() -> Self {
+        // SAFETY: zero is valid for numbers and for `bool`.
+        Self { version: 1, ..unsafe { std::mem::zeroed() } }
+    }
+}
+
+/// The start of `H5O_info1_t` and `H5O_info2_t`, with room for the rest of either. A native token is an address.
+#[repr(C)]
+#[derive(Default)]
+pub struct ObjectInfo {
+    pub fileno: c_ulong,
+    pub addr: u64,
+    rest: [u64; 22],
+}
+
+/// The start of `H5G_stat_t`, with room for the rest.
+#[repr(C)]
+#[derive(Default)]
+pub struct ObjectStat {
+    pub fileno: [c_ulong; 2],
+    pub objno: [c_ulong; 2],
+    rest: [u64; 12],
+}
+
+/// `H5G_info_t`.
+#[repr(C)]
+#[derive(Default)]
+pub struct GroupInfo {
+    pub storage_type: c_int,
+    pub nlinks: u64,
+    pub max_corder: i64,
+    pub mounted: bool,
+}
+
+/// Hands the list of functions to a macro: first those of 1.10.8, then those that only later versions have.
+macro_rules! with_functions {
+    ($then:ident) => {
+        $then! {
+            {
+                H5Dcreate2(Id, *const c_char, Id, Id, Id, Id, Id) -> Id;
+                H5Dget_access_plist(Id) -> Id;
+                H5Dget_create_plist(Id) -> Id;
+                H5Dget_offset(Id) -> u64;
+                H5Dget_space(Id) -> Id;
+                H5Dget_type(Id) -> Id;
+                H5Dopen2(Id, *const c_char, Id) -> Id;
+                H5Eauto_is_v2(Id, *mut c_uint) -> c_int;
+                H5Eclear2(Id) -> c_int;
+                H5Eget_auto2(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Eset_auto2(Id, usize, *mut c_void) -> c_int;
+                H5Fflush(Id, c_int) -> c_int;
+                H5Fget_access_plist(Id) -> Id;
+                H5Fget_intent(Id, *mut c_uint) -> c_int;
+                H5Fget_mdc_config(Id, *mut CacheConfig) -> c_int;
+                H5Fget_mdc_size(Id, *mut usize, *mut usize, *mut usize, *mut c_int) -> c_int;
+                H5Fget_name(Id, *mut c_char, usize) -> isize;
+                H5Fget_vfd_handle(Id, Id, *mut *mut c_void) -> c_int;
+                H5Fopen(*const c_char, c_uint, Id) -> Id;
+                H5Fset_mdc_config(Id, *const CacheConfig) -> c_int;
+                H5Gget_info(Id, *mut GroupInfo) -> c_int;
+                H5Gopen2(Id, *const c_char, Id) -> Id;
+                H5Idec_ref(Id) -> c_int;
+                H5Iget_file_id(Id) -> Id;
+                H5Iget_name(Id, *mut c_char, usize) -> isize;
+                H5Iget_ref(Id) -> c_int;
+                H5Iis_valid(Id) -> c_int;
+                H5Lcreate_soft(*const c_char, Id, *const c_char, Id, Id) -> c_int;
+                H5Ldelete(Id, *const c_char, Id) -> c_int;
+                H5Lexists(Id, *const c_char, Id) -> c_int;
+                H5Oget_info2(Id, *mut ObjectInfo, c_uint) -> c_int;
+                H5Pcopy(Id) -> Id;
+                H5Pcreate(Id) -> Id;
+                H5Pget(Id, *const c_char, *mut c_void) -> c_int;
+                H5Pget_alloc_time(Id, *mut c_int) -> c_int;
+                H5Pget_cache(Id, *mut c_int, *mut usize, *mut usize, *mut f64) -> c_int;
+                H5Pget_chunk(Id, c_int, *mut u64) -> c_int;
+                H5Pget_driver(Id) -> Id;
+                H5Pget_filter2(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
+                H5Pget_layout(Id) -> c_int;
+                H5Pget_nfilters(Id) -> c_int;
+                H5Pget_page_buffer_size(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
+                H5Pget_virtual_count(Id, *mut usize) -> c_int;
+                H5Pget_virtual_dsetname(Id, usize, *mut c_char, usize) -> isize;
+                H5Pget_virtual_filename(Id, usize, *mut c_char, usize) -> isize;
+                H5Pisa_class(Id, Id) -> c_int;
+                H5Pset_char_encoding(Id, c_int) -> c_int;
+                H5Pset_chunk_cache(Id, usize, usize, f64) -> c_int;
+                H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
+                H5Sget_select_bounds(Id, *mut u64, *mut u64) -> c_int;
+                H5Sget_select_npoints(Id) -> i64;
+                H5Sget_select_type(Id) -> c_int;
+                H5Sget_simple_extent_dims(Id, *mut u64, *mut u64) -> c_int;
+                H5Tget_size(Id) -> usize;
+                H5garbage_collect() -> c_int;
+                H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
+            }
+            {
+                H5Dread_chunk2(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
+                H5Oget_info3(Id, *mut ObjectInfo, c_uint) -> c_int;
+                H5VLget_connector_name(Id, *mut c_char, usize) -> isize;
+            }
+            // Not in hdf5-sys, or not under one name in all versions: tests/test_declarations.py checks these
+            // against HDF5's headers.
+            {
+                H5Dget_chunk_index_type(Id, *mut c_int) -> c_int;
+                H5Dget_chunk_storage_size(Id, *const u64, *mut u64) -> c_int;
+                H5Dread_chunk(Id, Id, *const u64, *mut u32, *mut c_void) -> c_int;
+                H5Eget_auto1(*mut usize, *mut *mut c_void) -> c_int;
+                H5Eset_auto1(usize, *mut c_void) -> c_int;
+                H5FD_sec2_init() -> Id;
+                H5Gget_objinfo(Id, *const c_char, bool, *mut ObjectStat) -> c_int;
+            }
+        }
+    };
+}
+#[cfg(test)]
+pub(super) use with_functions;
+
+macro_rules! declare {
+    ($({ $($name:ident($($argument:ty),*) -> $result:ty;)* })*) => {
+        pub struct Functions {
+            $($(pub $name: Option<unsafe extern "C" fn($($argument),*) -> $result>,)*)*
+        }
+
+        impl Functions {
+            /// # Safety
+            /// `find` must give the addresses of these functions in one loaded libhdf5.
+            pub unsafe fn find(find: impl Fn(&str) -> Option<usize>) -> Self {
+                // SAFETY: the caller's promise, and the declarations are checked by tests.
+                unsafe { Self { $($($name: crate::system::c_heap::cast(find(stringify!($name)).unwrap_or(0)),)*)* } }
+            }
+        }
+    };
+}
+
+with_functions!(declare);

@@ -1,0 +1,39 @@
+//! A typed, safe view of one loaded libhdf5, which hides the differences between its versions.
+//!
+//! Our calls go straight to the real functions, never through the gate. A function that fails, or that this version
+//! lacks, gives `None`, and the caller then leaves the matter to HDF5.
+
+#[cfg(test)]
+mod abi;
+mod datasets;
+mod ffi;
+mod files;
+mod objects;
+mod session;
+
+pub use datasets::{ChunkCache, Chunking, DISCARD, Region};
+pub use ffi::{CacheConfig, Id, IdKind};
+pub use files::Intent;
+pub use objects::{FileNumber, ObjectKey};
+pub use session::{Api, Session};
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    /// From the library's banner, such as "HDF5 library version: 1.14.4-3". Asking the library would start it.
+    pub fn from_banner(banner: &str) -> Option<Self> {
+        let mut numbers = banner.split_once(": ")?.1.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
+    pub fn is_supported(self) -> bool {
+        (Self(1, 10, 0)..Self(3, 0, 0)).contains(&self)
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}

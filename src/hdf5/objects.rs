@@ -1,0 +1,87 @@
+//! Ids, objects and groups.
+
+use std::ffi::CString;
+
+use super::ffi::{self, GroupInfo, Id, ObjectInfo, ObjectStat};
+use super::session::{Owned, Session, Variable, plainly, quietly};
+
+/// HDF5's number for an open file. Two opens of one file share it, and it is not used again before `H5close`.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct FileNumber(pub u64);
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct ObjectKey {
+    pub file: FileNumber,
+    pub address: u64,
+}
+
+impl Session<'_> {
+    pub fn close(&self, id: Id) {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Idec_ref(id)) };
+    }
+
+    pub fn is_open(&self, id: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { plainly!(self, H5Iis_valid(id)) == Some(1) }
+    }
+
+    /// Whether closing this id once would end it.
+    pub fn is_last_reference(&self, id: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Iget_ref(id)) == Some(1) }
+    }
+
+    /// A file id stands for its root group.
+    pub fn identify(&self, object: Id) -> Option<ObjectKey> {
+        let (mut info, mut stat) = (ObjectInfo::default(), ObjectStat::default());
+        let functions = &self.api.functions;
+        // SAFETY: both structs have room for what any version writes.
+        unsafe {
+            if functions.H5Oget_info3.is_some() {
+                quietly!(self, H5Oget_info3(object, &mut info, ffi::H5O_INFO_BASIC))?;
+            } else if functions.H5Oget_info2.is_some() {
+                quietly!(self, H5Oget_info2(object, &mut info, ffi::H5O_INFO_BASIC))?;
+            } else {
+                // Before 1.10.3, H5Oget_info walks the object's whole index.
+                quietly!(self, H5Gget_objinfo(object, c".".as_ptr(), true, &mut stat))?;
+                (info.fileno, info.addr) = (stat.fileno[0], stat.objno[0]);
+            }
+        }
+        Some(ObjectKey { file: FileNumber(info.fileno), address: info.addr })
+    }
+
+    /// For an object that was not opened by name, HDF5 searches the whole file.
+    pub fn path(&self, object: Id) -> Option<Vec<u8>> {
+        // SAFETY: the buffer has the size given.
+        self.string(|text, size| unsafe { quietly!(self, H5Iget_name(object, text, size)) }).filter(|p| !p.is_empty())
+    }
+
+    pub fn open_group(&self, location: Id, path: &[u8]) -> Option<Owned<'_>> {
+        let path = CString::new(path).ok()?;
+        // SAFETY: the path ends in a zero.
+        self.own(unsafe { quietly!(self, H5Gopen2(location, path.as_ptr(), Id::DEFAULT)) })
+    }
+
+    /// The number of links in an old-style group, which takes a walk through it. `None` for a new-style one.
+    pub fn old_style_links(&self, group: Id) -> Option<u64> {
+        let mut info = GroupInfo::default();
+        // SAFETY: the struct is `H5G_info_t`.
+        unsafe { quietly!(self, H5Gget_info(group, &mut info))? };
+        (info.storage_type == ffi::H5G_STORAGE_TYPE_SYMBOL_TABLE).then_some(info.nlinks)
+    }
+
+    /// Turns an old-style group into a new-style one, by adding a link that only the new style can hold and deleting
+    /// it. `None` if it was not tried; `Some(false)` if it failed on the way.
+    pub fn convert_group(&self, group: Id) -> Option<bool> {
+        let name = c".h5tame-converts-this-group".as_ptr();
+        // SAFETY: the strings end in a zero.
+        unsafe {
+            let options = self.own(quietly!(self, H5Pcreate(self.variable(Variable::LinkCreateClass)?)))?;
+            quietly!(self, H5Pset_char_encoding(options.id, ffi::H5T_CSET_UTF8))?;
+            quietly!(self, H5Lexists(group, name, Id::DEFAULT)).filter(|&exists| exists == 0)?;
+            let linked = quietly!(self, H5Lcreate_soft(c"/".as_ptr(), group, name, options.id, Id::DEFAULT));
+            Some(linked.and_then(|_| quietly!(self, H5Ldelete(group, name, Id::DEFAULT))).is_some())
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! A run of our own calls to HDF5, which the program must not notice.
+//!
+//! A session runs on a program thread, either just before a call that clears the error stack anyway or just after
+//! one that succeeded, so the stack to leave behind is always empty.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+use super::Version;
+use super::ffi::{Functions, Id};
+
+/// The real functions and the variables of one loaded library.
+pub struct Api {
+    pub(super) functions: Functions,
+    pub(super) version: Version,
+    /// The addresses of the ids behind `H5P_DATASET_ACCESS`, `H5P_LINK_CREATE`, the default file access list and,
+    /// since 2.0, `H5FD_SEC2`.
+    variables: [Option<usize>; 4],
+    /// Built with MPI, where a file's settings must be the same on every rank.
+    pub is_parallel: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Variable {
+    DatasetAccessClass,
+    LinkCreateClass,
+    DefaultFileAccess,
+    Sec2Driver,
+}
+
+impl Api {
+    /// # Safety
+    /// The lookups must give addresses in one loaded libhdf5 of this version, or of the copies that it uses of its
+    /// variables. The result may be used only while that library is loaded.
+    pub unsafe fn new(
+        version: Version,
+        function: impl Fn(&str) -> Option<usize>,
+        variable: impl Fn(&str) -> Option<usize>,
+    ) -> Self {
+        let names =
+            ["H5P_CLS_DATASET_ACCESS_ID_g", "H5P_CLS_LINK_CREATE_ID_g", "H5P_LST_FILE_ACCESS_ID_g", "H5FD_SEC2_id_g"];
+        let is_parallel = function("H5Pset_fapl_mpio").is_some();
+        // SAFETY: the caller's promise.
+        Self { functions: unsafe { Functions::find(function) }, version, variables: names.map(variable), is_parallel }
+    }
+}
+
+/// The program's handler for errors, and which generation of the API set it.
+#[derive(Clone, Copy)]
+struct ErrorHandler {
+    function: usize,
+    data: *mut c_void,
+    is_v2: bool,
+}
+
+pub struct Session<'a> {
+    pub(super) api: &'a Api,
+    silenced: Cell<Option<ErrorHandler>>,
+    /// Set by a failure that the program is to see.
+    keeps_error: Cell<bool>,
+    failed: Cell<bool>,
+}
+
+/// Calls a function with the program's error handler silenced. Gives `None` if it is missing or fails.
+macro_rules! quietly {
+    ($session:expr, $function:ident($($argument:expr),*)) => {{
+        $session.silence();
+        $crate::hdf5::session::plainly!($session, $function($($argument),*))
+    }};
+}
+
+/// The same without silencing, for calls that cannot fail or whose failure is the program's.
+macro_rules! plainly {
+    ($session:expr, $function:ident($($argument:expr),*)) => {
+        $session.api.functions.$function.and_then(|function| $session.check(function($($argument),*)))
+    };
+}
+pub(super) use {plainly, quietly};
+
+pub(super) trait Outcome: Copy {
+    fn is_failure(self) -> bool;
+}
+
+macro_rules! outcome {
+    ($($type:ty: $failure:expr),*) => {
+        $(impl Outcome for $type {
+            fn is_failure(self) -> bool {
+                $failure(self)
+            }
+        })*
+    };
+}
+outcome!(c_int: |n| n < 0, i64: |n| n < 0, isize: |n| n < 0, Id: |id: Id| id.0 < 0, usize: |n| n == 0);
+outcome!(u64: |address| address == super::ffi::HADDR_UNDEF);
+
+/// An id of ours, which is closed before the session ends.
+pub struct Owned<'a> {
+    pub id: Id,
+    session: &'a Session<'a>,
+}
+
+impl Owned<'_> {
+    /// Hands the id to the program.
+    pub fn give_away(self) -> Id {
+        std::mem::ManuallyDrop::new(self).id
+    }
+}
+
+impl Drop for Owned<'_> {
+    fn drop(&mut self) {
+        self.session.close(self.id);
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn new(api: &'a Api) -> Self {
+        Self { api, silenced: Cell::new(None), keeps_error: Cell::new(false), failed: Cell::new(false) }
+    }
+
+    #[inline]
+    pub(super) fn check<T: Outcome>(&self, result: T) -> Option<T> {
+        self.failed.set(result.is_failure());
+        (!result.is_failure()).then_some(result)
+    }
+
+    pub(super) fn own(&self, id: Option<Id>) -> Option<Owned<'_>> {
+        id.map(|id| Owned { id, session: self })
+    }
+
+    pub(super) fn variable(&self, variable: Variable) -> Option<Id> {
+        // SAFETY: the address is that of a `hid_t`, which HDF5 sets when it starts.
+        self.api.variables[variable as usize].map(|address| unsafe { *(address as *const Id) })
+    }
+
+    pub(super) fn silence(&self) {
+        if self.silenced.get().is_some() {
+            return;
+        }
+        let (mut generation, mut function, mut data) = (1, 0, null_mut());
+        // SAFETY: each pointer is to a local of the declared type.
+        let found = unsafe {
+            plainly!(self, H5Eauto_is_v2(Id::DEFAULT, &mut generation));
+            match generation {
+                0 => plainly!(self, H5Eget_auto1(&mut function, &mut data)),
+                _ => plainly!(self, H5Eget_auto2(Id::DEFAULT, &mut function, &mut data)),
+            }
+        };
+        let handler = ErrorHandler { function: found.map_or(0, |_| function), data, is_v2: generation != 0 };
+        self.silenced.set(Some(handler));
+        if handler.function != 0 {
+            self.set_handler(ErrorHandler { function: 0, ..handler });
+        }
+    }
+
+    fn set_handler(&self, ErrorHandler { function, data, is_v2 }: ErrorHandler) {
+        let functions = &self.api.functions;
+        // SAFETY: the handler is none, or the one that HDF5 gave us.
+        unsafe {
+            match is_v2 {
+                true => functions.H5Eset_auto2.map(|set| set(Id::DEFAULT, function, data)),
+                false => functions.H5Eset_auto1.map(|set| set(function, data)),
+            }
+        };
+    }
+
+    fn unsilence(&self) {
+        if let Some(handler) = self.silenced.take().filter(|handler| handler.function != 0) {
+            self.set_handler(handler);
+        }
+    }
+
+    /// Runs calls whose failure the program is to see, as that of its own call. They must be the session's last.
+    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Option<T> {
+        self.unsilence();
+        let result = calls();
+        self.keeps_error.set(result.is_none());
+        result
+    }
+
+    /// Runs one of the program's own calls as ours, such as with other arguments.
+    pub fn attempt(&self, call: impl FnOnce() -> Id) -> Option<Id> {
+        self.silence();
+        self.check(call())
+    }
+
+    /// Runs one of the program's own calls again, for it to see the outcome.
+    pub fn repeat(&self, call: impl FnOnce() -> Id) -> Option<Id> {
+        self.for_program(|| self.check(call()))
+    }
+
+    /// Reads a string from a function that gives its length when asked for none of it.
+    pub(super) fn string(&self, get: impl Fn(*mut c_char, usize) -> Option<isize>) -> Option<Vec<u8>> {
+        // Most fit at once, and asking twice may mean searching a file twice.
+        let mut text = vec![0u8; 256];
+        let length = get(text.as_mut_ptr().cast(), text.len())? as usize;
+        if length >= text.len() {
+            text.resize(length + 1, 0);
+            get(text.as_mut_ptr().cast(), text.len())?;
+        }
+        text.truncate(length);
+        Some(text)
+    }
+
+    /// Has HDF5 hand its free lists to the C heap.
+    pub fn collect_garbage(&self) {
+        // SAFETY: no arguments.
+        unsafe { quietly!(self, H5garbage_collect()) };
+    }
+
+    pub fn limit_free_lists(&self, [a, b, c, d, e, f]: [c_int; 6]) {
+        // SAFETY: only numbers.
+        unsafe { quietly!(self, H5set_free_list_limits(a, b, c, d, e, f)) };
+    }
+}
+
+impl Drop for Session<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Each of our calls clears what the one before it left, so only the last matters.
+        if self.failed.get() && !self.keeps_error.get() {
+            // SAFETY: no pointers.
+            unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) };
+        }
+        self.unsilence();
+    }
+}

@@ -1,0 +1,180 @@
+//! Handlers for creating and opening datasets, which is when HDF5's chunk cache gets its size.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Instant;
+
+use super::Work;
+use super::arguments::Arguments;
+use super::open::{Dataset, File, Imposed, Naming};
+use crate::hdf5::{ChunkCache, Chunking, FileNumber, Id, ObjectKey};
+use crate::limits::chunk_cache;
+use crate::settings::Limit;
+
+/// A virtual dataset is bounded again only if it last stayed open this many times as long as bounding takes.
+const REPAYS: u32 = 20;
+
+impl File {
+    pub fn closed(&mut self, address: u64, dataset: &Dataset) {
+        if let Some((opened, cost)) = dataset.virtual_since {
+            match opened.elapsed() < cost * REPAYS {
+                true => self.brief_virtuals.insert(address, cost),
+                false => self.brief_virtuals.remove(&address),
+            };
+        }
+    }
+}
+
+impl Work<'_> {
+    pub fn chunk_cache_limit(&self) -> Limit {
+        self.open.policy.filter(|_| self.open.passive.is_none()).map_or(Limit::Keep, |policy| policy.chunk_cache)
+    }
+
+    /// Whether the slot table of a dataset that is about to be opened is worth thinning out.
+    pub fn crowd_is_growing(&mut self) -> bool {
+        self.chunk_cache_limit() == Limit::Auto && self.open.dataset_crowd.is_growing(self.open.datasets.len())
+    }
+
+    /// The cache that an access list asks for in a file that we may act on.
+    fn asked_cache(&mut self, number: FileNumber, access: Id) -> Option<ChunkCache> {
+        self.tamed_descriptor(number)?;
+        let of_file = self.with_file_id(number, |work, id| work.hdf5.chunk_cache_of_file(id))?;
+        Some(self.hdf5.chunk_cache_in(access).or(of_file))
+    }
+
+    /// Creates the dataset in the program's stead, if it is to have another cache. If that fails, the program's own
+    /// call follows and fails in its own way.
+    pub fn before_create(&mut self, arguments: &Arguments, at: [u8; 2], access_at: Option<u8>) -> Option<Id> {
+        let (hdf5, limit) = (self.hdf5, self.chunk_cache_limit());
+        let cannot_evict = chunk_cache::is_crowd(self.open.datasets.len()) && !hdf5.can_evict_chunks();
+        if limit == Limit::Keep || limit == Limit::Auto && !cannot_evict {
+            return None;
+        }
+        let [element, space, creation] = [at[0], at[0] + 1, at[1]].map(|at| arguments.id(at));
+        let chunking = hdf5.planned_chunking(creation, element, space)?;
+        let programs = arguments.id_or_default(access_at);
+        let asked = self.asked_cache(self.subject_file()?, programs)?;
+        let ours = match limit {
+            Limit::Bytes(bytes) => chunk_cache::sized(bytes, asked, &chunking, true),
+            _ => chunk_cache::for_appending(asked, &chunking),
+        }?;
+        let access = hdf5.access_with(programs, ours)?;
+        let id = match access_at {
+            Some(at) => hdf5.attempt(|| arguments.call(Some((at, access.id)))),
+            None => hdf5.create_dataset(self.subject, arguments.text(1)?, [element, space, creation], access.id),
+        }?;
+        if let Some(key) = self.register(id, Naming::Known) {
+            self.open.datasets.entry(key).or_default().imposed = Some(Imposed { ours, shown: asked });
+        }
+        Some(id)
+    }
+
+    /// Gives the id that the program is to get, which is another if the dataset had to be opened anew.
+    pub fn after_open_dataset(&mut self, id: Id, naming: Naming, arguments: &Arguments, access: Id) -> Id {
+        let Some(key) = self.register(id, naming) else { return id };
+        let began = Instant::now();
+        let Some(imposed) = self.cache_for_opened(id, key, access) else { return id };
+        let reopened = self.reopen(id, key, imposed.ours, arguments, access);
+        if let Some(new) = reopened.filter(|new| new.0 >= 0) {
+            let virtual_since = self.open.datasets.get(&key).and_then(|dataset| dataset.virtual_since);
+            // The old id goes last, so that the file stays known.
+            self.register(new, naming);
+            self.forget(id);
+            if let Some(dataset) = self.open.datasets.get_mut(&key) {
+                dataset.imposed = Some(imposed);
+                dataset.virtual_since = virtual_since.map(|(since, _)| (since, began.elapsed()));
+            }
+        }
+        reopened.unwrap_or(id)
+    }
+
+    fn cache_for_opened(&mut self, id: Id, key: ObjectKey, access: Id) -> Option<Imposed> {
+        let limit = self.chunk_cache_limit();
+        // The first open of a dataset decides its cache.
+        self.open.datasets.get(&key).filter(|dataset| dataset.handles == 1 && limit != Limit::Keep)?;
+        if let Limit::Bytes(bytes) = limit
+            && let Some(chunking) = self.hdf5.chunking(id)
+        {
+            let asked = self.asked_cache(key.file, access)?;
+            let ours = chunk_cache::sized(bytes, asked, &chunking, self.open.files.get(&key.file)?.is_writable)?;
+            return Some(Imposed { ours, shown: asked });
+        }
+        self.cache_for_virtual(id, key, access, limit)
+    }
+
+    fn cache_for_virtual(&mut self, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<Imposed> {
+        let file = self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
+        if let Some(&cost) = file.brief_virtuals.get(&key.address) {
+            self.open.datasets.get_mut(&key)?.virtual_since = Some((Instant::now(), cost));
+            return None;
+        }
+        let (mappings, samples) = self.hdf5.virtual_sources(id)?;
+        let began = Instant::now();
+        let asked = self.asked_cache(key.file, access)?;
+        self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
+        // One mapping with a block number in its names stands for any number of sources.
+        let is_open_ended = samples.iter().flatten().any(|name| name.windows(2).any(|pair| pair == b"%b"));
+        let sources = if is_open_ended { u64::MAX } else { mappings as u64 };
+        let samples: Vec<Chunking> = samples.iter().filter_map(|names| self.source_chunking(id, names)).collect();
+        self.open.datasets.get_mut(&key)?.virtual_since = Some((began, began.elapsed()));
+        let ours = match limit {
+            Limit::Bytes(bytes) => chunk_cache::sized(bytes, asked, samples.first()?, false),
+            _ => chunk_cache::for_virtual_sources(asked, sources, &samples),
+        }?;
+        let inherited = Imposed { ours, shown: asked };
+        if !self.open.inherited.contains(&inherited) {
+            self.open.inherited.push(inherited);
+        }
+        Some(Imposed { ours, shown: self.hdf5.chunk_cache_in(access) })
+    }
+
+    /// Looks for a source where HDF5 usually finds it. The answer is only a hint, so a miss does no harm.
+    fn source_chunking(&self, dataset: Id, names: &[Vec<u8>; 2]) -> Option<Chunking> {
+        let hdf5 = self.hdf5;
+        let [name, path] = names.each_ref().map(|name| first_block(name));
+        let chunking_in = |location| hdf5.chunking(hdf5.open_dataset(location, &path)?.id);
+        if name == b"." {
+            return chunking_in(hdf5.file_of(dataset)?.id);
+        }
+        let (own_name, name) = (hdf5.file_name(dataset)?, Path::new(OsStr::from_bytes(&name)));
+        let beside = Path::new(OsStr::from_bytes(&own_name)).parent()?;
+        let places = [beside.join(name), name.into(), beside.join(name.file_name()?)];
+        places.iter().find_map(|place| chunking_in(hdf5.open_for_reading(place.as_os_str().as_bytes())?.id))
+    }
+
+    /// Closes a dataset, opens it by address with our cache, and repeats the program's call, which then shares that
+    /// cache. So every route gets it, even one that takes no access list. `None` if `id` was left as it is.
+    fn reopen(&mut self, id: Id, key: ObjectKey, ours: ChunkCache, arguments: &Arguments, access: Id) -> Option<Id> {
+        let hdf5 = self.hdf5;
+        let (first, again) = {
+            let (access, file) = (hdf5.access_with(access, ours)?, hdf5.file_of(id)?);
+            hdf5.close(id);
+            (hdf5.open_dataset_at(file.id, key, access.id), hdf5.attempt(|| arguments.call(None)))
+        };
+        let reopened = again.or_else(|| first.map(|first| first.give_away()));
+        Some(reopened.unwrap_or_else(|| {
+            self.forget(id);
+            hdf5.repeat(|| arguments.call(None)).unwrap_or(Id(-1))
+        }))
+    }
+
+    pub fn after_get_dataset_access(&mut self, access: Id) -> Option<()> {
+        let dataset = self.open.handles.get(&self.subject).and_then(|handle| self.open.datasets.get(&handle.key()?));
+        let mut candidates =
+            dataset.and_then(|dataset| dataset.imposed.as_ref()).into_iter().chain(&self.open.inherited);
+        let first = candidates.next()?;
+        let found = self.hdf5.chunk_cache_in(access);
+        let imposed = std::iter::once(first).chain(candidates).find(|imposed| imposed.ours == found)?;
+        self.hdf5.set_chunk_cache(access, imposed.shown)
+    }
+}
+
+/// A source's name with `%b` as block 0 and `%%` as `%`.
+fn first_block(name: &[u8]) -> Vec<u8> {
+    let (mut plain, mut bytes) = (Vec::new(), name.iter());
+    while let Some(&byte) = bytes.next() {
+        plain.push(if byte == b'%' && bytes.next() == Some(&b'b') { b'0' } else { byte });
+    }
+    plain
+}

@@ -1,0 +1,145 @@
+//! Handlers for libhdf5's own file I/O: they count it, and tell when metadata is read again.
+
+use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+
+use super::Library;
+use crate::KIB;
+use crate::ledger::{self, AccountId, Counters};
+use crate::limits::blocks;
+use crate::limits::reloads::{History, Reloads};
+use crate::system::lock::{Guard, Lock, RawLock};
+
+/// A file's cache is looked at whenever this much more has been loaded into it.
+const LOOK_BYTES: u64 = 256 * KIB;
+/// One read in this many is timed.
+const TIMED_READS: u32 = 8;
+/// The time of a larger read tells of copying, not of the storage.
+const SMALL_READ: u64 = 16 * KIB;
+
+pub struct Descriptor {
+    name: Vec<u8>,
+    /// Tells it from earlier files with the same number.
+    serial: u64,
+    account: Option<AccountId>,
+    pub reloads: Reloads,
+    /// Whether a file that we know uses it.
+    pub is_claimed: bool,
+}
+
+#[derive(Default)]
+pub struct Descriptors {
+    pub open: FxHashMap<RawFd, Box<Descriptor>>,
+    pub history: History,
+    opened: u64,
+    /// For the next call to attend to: claimed descriptors that have closed, and those whose loads deserve a look.
+    closed: Vec<RawFd>,
+    busy: Vec<RawFd>,
+}
+
+#[derive(Default)]
+pub struct Disk {
+    descriptors: Lock<Descriptors>,
+    has_news: AtomicBool,
+    reads: AtomicU32,
+}
+
+impl Descriptors {
+    /// Whether the latest `open` gave this descriptor.
+    pub fn is_newest(&self, fd: RawFd) -> bool {
+        self.open.get(&fd).is_some_and(|descriptor| descriptor.serial == self.opened)
+    }
+}
+
+impl Disk {
+    pub fn descriptors(&self) -> Guard<'_, Descriptors> {
+        self.descriptors.lock()
+    }
+
+    pub fn lock(&self) -> &RawLock {
+        self.descriptors.raw()
+    }
+
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.has_news.load(Relaxed)
+    }
+
+    pub fn take_closed(&self) -> Vec<RawFd> {
+        std::mem::take(&mut self.descriptors().closed)
+    }
+
+    /// After [`take_closed`](Self::take_closed), this is the last of the news.
+    pub fn take_busy(&self) -> Vec<RawFd> {
+        self.has_news.store(false, Relaxed);
+        std::mem::take(&mut self.descriptors().busy)
+    }
+
+    /// The start of a read, if this one is to be timed.
+    #[inline]
+    pub fn begin_read(&self) -> Option<Instant> {
+        let reads = self.reads.load(Relaxed);
+        self.reads.store(reads.wrapping_add(1), Relaxed);
+        reads.is_multiple_of(TIMED_READS).then(Instant::now)
+    }
+}
+
+impl Library {
+    pub fn on_open(&self, fd: RawFd, name: &[u8]) {
+        let mut descriptors = self.disk.descriptors();
+        descriptors.opened += 1;
+        let (name, serial, reloads) = (name.into(), descriptors.opened, Reloads::default());
+        descriptors.open.insert(fd, Box::new(Descriptor { name, serial, account: None, reloads, is_claimed: false }));
+    }
+
+    pub fn on_close(&self, fd: RawFd) {
+        let mut descriptors = self.disk.descriptors();
+        let Some(descriptor) = descriptors.open.remove(&fd) else { return };
+        if descriptor.is_claimed {
+            descriptors.closed.push(fd);
+            self.disk.has_news.store(true, Relaxed);
+        }
+        if let Some(account) = descriptor.account {
+            self.book.accounts().close(account);
+        }
+    }
+
+    #[inline]
+    pub fn on_read(&self, fd: RawFd, block: &[u8], began: Option<Instant>, offset: impl FnOnce() -> i64) {
+        if let Some(metadata) = blocks::classify(block, self.moves_data()) {
+            let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
+            let Descriptors { open, history, busy, .. } = &mut *self.disk.descriptors();
+            if let Some(Descriptor { reloads, serial, .. }) = open.get_mut(&fd).map(Box::as_mut) {
+                took.inspect(|took| reloads.timed(took.as_nanos() as f64));
+                let looks = reloads.loaded_bytes / LOOK_BYTES;
+                let is_due = reloads.loaded(history, (*serial, offset()), metadata);
+                if (is_due || reloads.loaded_bytes / LOOK_BYTES > looks) && !busy.contains(&fd) {
+                    busy.push(fd);
+                    self.disk.has_news.store(true, Relaxed);
+                }
+            }
+        }
+        self.count_traffic(fd, |total| total.disk_bytes_read += block.len() as u64);
+    }
+
+    #[inline]
+    pub fn on_write(&self, fd: RawFd, bytes: u64) {
+        self.count_traffic(fd, |total| total.disk_bytes_written += bytes);
+    }
+
+    #[inline]
+    fn count_traffic(&self, fd: RawFd, change: impl Fn(&mut Counters)) {
+        if ledger::counts_calls() {
+            let mut descriptors = self.disk.descriptors();
+            let mut accounts = self.book.accounts();
+            let file = descriptors.open.get_mut(&fd).map_or(AccountId::LIBRARY, |descriptor| {
+                *descriptor.account.get_or_insert_with(|| accounts.open_file(&descriptor.name))
+            });
+            accounts.add_disk_traffic(self.owner(), file, change);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Handlers that decide what we may do with a file, and follow its flushes.
+
+use std::time::Instant;
+
+use super::Work;
+use super::open::Naming;
+use crate::hdf5::{FileNumber, Id, Intent};
+use crate::limits::appends::Flushes;
+use crate::limits::metadata_cache::MetadataCache;
+use crate::settings::{self, Limit};
+
+/// How a file came to be open, if this call opened it.
+#[derive(Clone, Copy)]
+pub struct Opening {
+    pub access: Id,
+    pub creates: bool,
+}
+
+impl Work<'_> {
+    pub fn after_open_file(&mut self, id: Id, opening: Option<Opening>) -> Option<()> {
+        if self.open.handles.contains_key(&id) {
+            return None;
+        }
+        self.limit_memory(settings::policy());
+        if opening.is_some() && !self.hdf5.is_native(id) {
+            self.become_passive("a VOL connector is in use");
+        }
+        let number = self.register(id, Naming::Known)?.file;
+        self.examine(number, opening)
+    }
+
+    /// Runs calls that need a file's id. Without one of the program's, we borrow one from an object, which may be
+    /// the present call's first argument.
+    pub fn with_file_id<T>(&mut self, number: FileNumber, calls: impl FnOnce(&mut Self, Id) -> Option<T>) -> Option<T> {
+        let (hdf5, file) = (self.hdf5, self.open.files.get_mut(&number)?);
+        if let Some(&id) = file.file_ids.first() {
+            return calls(self, id);
+        }
+        let is_in_file = |&id: &Id| hdf5.identify(id).is_some_and(|key| key.file == number);
+        let object = file.object_ids.iter().next().copied().or_else(|| Some(self.subject).filter(is_in_file))?;
+        // Closing an id of a file that is open twice flushes it.
+        file.flushes.begun += u64::from(file.ids_seen > 1);
+        calls(self, hdf5.file_of(object)?.id)
+    }
+
+    /// Finds out how a file is open, and takes charge of its metadata cache if we may.
+    pub fn examine(&mut self, number: FileNumber, opening: Option<Opening>) -> Option<()> {
+        if self.open.files.get(&number)?.is_examined {
+            return Some(());
+        }
+        self.with_file_id(number, |work, id| work.examine_through(number, id, opening))
+    }
+
+    fn examine_through(&mut self, number: FileNumber, id: Id, opening: Option<Opening>) -> Option<()> {
+        let (hdf5, policy) = (self.hdf5, settings::policy());
+        let file = self.open.files.get_mut(&number)?;
+        file.is_examined = true;
+        if let Some(reason) = self.open.passive {
+            return self.pass_through(number, reason);
+        }
+        let intent = hdf5.intent(id)?;
+        if intent == Intent::Swmr {
+            return self.pass_through(number, "SWMR");
+        }
+        // The call's access list tells the driver, unless the file was open already.
+        let is_newest = |fd: &_| self.library.disk.descriptors().is_newest(*fd);
+        let just_opened = opening.and_then(|opening| hdf5.plain_descriptor(id, opening.access)).filter(is_newest);
+        let descriptor = just_opened.or_else(|| hdf5.plain_descriptor(id, hdf5.file_access(id)?.id));
+        // Without its reads we would be blind, as in a copy of libhdf5 that runs on another copy's insides.
+        file.descriptor = descriptor
+            .filter(|fd| self.library.disk.descriptors().open.get_mut(fd).map(|seen| seen.is_claimed = true).is_some());
+        self.open.by_descriptor.extend(file.descriptor.map(|fd| (fd, number)));
+
+        file.is_writable = intent == Intent::Write;
+        if !opening.is_some_and(|opening| opening.creates) {
+            file.flushes = Flushes { begun: 1, completed: 1, space_freed: false };
+            file.changes_at_flush = just_opened.map(|_| self.open.changes);
+        }
+        file.frees_at_flush = if just_opened.is_some() { self.open.frees } else { 0 };
+
+        let fixed = match policy.metadata_cache {
+            Limit::Bytes(bytes) if file.descriptor.is_some() || !self.library.api.is_parallel => Some(bytes),
+            _ if file.descriptor.is_none() => {
+                return self.pass_through(number, "its driver or page buffer hides its reads");
+            }
+            Limit::Keep => return Some(()),
+            _ => None,
+        };
+        file.cache = Some(MetadataCache::new(hdf5.cache_config(id)?, fixed, Instant::now()));
+        self.configure_cache(number, id)
+    }
+
+    /// Leaves a file to HDF5 from now on, and says so in the log.
+    pub fn pass_through(&mut self, number: FileNumber, reason: &'static str) -> Option<()> {
+        self.release_cache(number);
+        let file = self.open.files.get_mut(&number)?;
+        file.is_examined = true;
+        file.notes.passed_through = Some(reason);
+        self.publish_notes(number)
+    }
+
+    pub fn publish_notes(&mut self, number: FileNumber) -> Option<()> {
+        let file = self.open.files.get_mut(&number)?;
+        file.notes.metadata_cache_bytes = file.cache.as_ref().map(|cache| cache.size);
+        self.library.book.accounts().note(file.account?, file.notes);
+        Some(())
+    }
+
+    pub fn become_passive(&mut self, reason: &'static str) {
+        self.open.passive = Some(reason);
+        let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
+        numbers.into_iter().for_each(|number| _ = self.pass_through(number, reason));
+    }
+
+    /// The descriptor of a file that we may act on.
+    pub fn tamed_descriptor(&mut self, number: FileNumber) -> Option<std::os::fd::RawFd> {
+        self.examine(number, None);
+        self.open.files.get(&number).filter(|file| file.notes.passed_through.is_none())?.descriptor
+    }
+
+    /// The file that the present call's first argument is in.
+    pub fn subject_file(&self) -> Option<FileNumber> {
+        let known = self.open.handles.get(&self.subject).map(|handle| handle.file);
+        known.or_else(|| Some(self.hdf5.identify(self.subject)?.file))
+    }
+
+    /// Before a call that may make any part of a file durable.
+    pub fn may_flush(&mut self, number: FileNumber) -> Option<()> {
+        let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
+        file.flushes.begun += 1;
+        self.give_room(number)
+    }
+
+    /// Everything in the file's cache is clean now, so this is when it can be emptied.
+    pub fn flushed(&mut self, number: FileNumber) -> Option<()> {
+        let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
+        file.flushes.completed = file.flushes.begun;
+        (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
+        self.tend_cache(number, None)
+    }
+}

@@ -1,0 +1,198 @@
+//! Handlers that follow ids from open to close, and give each its account.
+
+use std::time::{Duration, Instant};
+
+use super::Work;
+use super::open::{Handle, Naming};
+use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
+use crate::ledger::{self, AccountId};
+
+/// HDF5 finds the path of a dataset that was opened by address by searching the file. Searches may take one part in
+/// this many of the time, with this much to begin with; beyond that, the log gives the address.
+const SEARCH_PACE: u32 = 20;
+const SEARCH_CREDIT: Duration = Duration::from_millis(200);
+
+impl Work<'_> {
+    /// Takes note of an id that the program has, and says which object it is.
+    pub fn register(&mut self, id: Id, naming: Naming) -> Option<ObjectKey> {
+        let key = self.hdf5.identify(id)?;
+        if self.open.handles.contains_key(&id) {
+            return Some(key);
+        }
+        let file = self.open.files.entry(key.file).or_default();
+        if id.is(IdKind::File) {
+            file.file_ids.push(id);
+            file.ids_seen += 1;
+        } else {
+            file.object_ids.insert(id);
+        }
+        let dataset = id.is(IdKind::Dataset).then_some(key.address);
+        if dataset.is_some() {
+            let dataset = self.open.datasets.entry(key).or_default();
+            file.datasets += usize::from(dataset.handles == 0);
+            dataset.handles += 1;
+        }
+        self.open.handles.insert(id, Handle { file: key.file, dataset, naming, account: AccountId::LIBRARY });
+        Some(key)
+    }
+
+    /// The account for calls on an id. A dataset that was opened before we looked is registered now.
+    #[inline]
+    pub fn account_of(&mut self, id: Id) -> AccountId {
+        match self.open.handles.get(&id) {
+            Some(handle) if handle.account != AccountId::LIBRARY => handle.account,
+            None if !id.is(IdKind::Dataset) => AccountId::LIBRARY,
+            _ => self.open_account(id).unwrap_or_default(),
+        }
+    }
+
+    #[cold]
+    fn open_account(&mut self, id: Id) -> Option<AccountId> {
+        if !self.open.handles.contains_key(&id) {
+            self.register(id, Naming::Unknown)?;
+        }
+        let &Handle { file, dataset, naming, .. } = self.open.handles.get(&id)?;
+        let file_account = self.file_account(file, id)?;
+        let account = match dataset {
+            None => self.library.book.accounts().reopen(file_account),
+            Some(address) => {
+                let path = self.path_of(id, naming).unwrap_or_else(|| format!("(dataset at {address})").into());
+                self.library.book.accounts().open_dataset(file_account, &path)
+            }
+        };
+        self.open.handles.get_mut(&id)?.account = account;
+        Some(account)
+    }
+
+    /// `id` is of anything in the file.
+    fn file_account(&mut self, number: FileNumber, id: Id) -> Option<AccountId> {
+        let file = self.open.files.get_mut(&number)?;
+        if file.account.is_none() {
+            let name = self.hdf5.file_name(id)?;
+            let mut accounts = self.library.book.accounts();
+            let account = accounts.open_file(&name);
+            accounts.note(account, file.notes);
+            file.account = Some(account);
+        }
+        file.account
+    }
+
+    fn path_of(&mut self, id: Id, naming: Naming) -> Option<Vec<u8>> {
+        match naming {
+            Naming::Known => self.hdf5.path(id),
+            // Under MPI, a search by some ranks alone could wait for the others for ever.
+            Naming::Unknown if !self.library.api.is_parallel => {
+                let began = Instant::now();
+                let rest_until = self.open.searches_rest_until.map_or(began, |until| until.max(began));
+                (rest_until <= began + SEARCH_CREDIT * SEARCH_PACE).then_some(())?;
+                let path = self.hdf5.path(id);
+                self.open.searches_rest_until = Some(rest_until + began.elapsed() * SEARCH_PACE);
+                path
+            }
+            _ => None,
+        }
+    }
+
+    /// An anonymous dataset has been linked: what it has cost so far goes to its name.
+    pub fn after_naming(&mut self, id: Id) -> Option<()> {
+        let handle = self.open.handles.get_mut(&id).filter(|handle| handle.naming == Naming::Anonymous)?;
+        handle.naming = Naming::Unknown;
+        let unnamed = Some(handle.account).filter(|&account| account != AccountId::LIBRARY)?;
+        let named = self.open_account(id)?;
+        let mut accounts = self.library.book.accounts();
+        accounts.assign(unnamed, named);
+        accounts.close(unnamed);
+        Some(())
+    }
+
+    /// A flushed file must not be left with a lean cache and no id through which to give it room.
+    pub fn before_close(&mut self, id: Id) -> Option<()> {
+        let number = self.open.handles.get(&id)?.file;
+        let file = self.open.files.get(&number).filter(|file| file.is_writable)?;
+        if id.is(IdKind::File) && self.hdf5.is_last_reference(id) {
+            // If the file is open twice, this flushes it.
+            self.may_flush(number);
+        } else if file.handles() == 1 && file.is_durable() {
+            self.give_room(number);
+        }
+        Some(())
+    }
+
+    pub fn after_close(&mut self, id: Id) {
+        if let Some(&Handle { file, .. }) = self.open.handles.get(&id).filter(|_| !self.hdf5.is_open(id)) {
+            self.forget(id);
+            // A strong close takes the file's objects with it.
+            if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
+                let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();
+                gone.into_iter().for_each(|id| _ = self.forget(id));
+            }
+        }
+        self.forget_closed_files();
+        self.trim_if_due(true);
+    }
+
+    pub fn forget(&mut self, id: Id) -> Option<()> {
+        let handle = self.open.handles.remove(&id)?;
+        if handle.account != AccountId::LIBRARY {
+            self.library.book.accounts().close(handle.account);
+        }
+        let file = self.open.files.get_mut(&handle.file)?;
+        file.file_ids.retain(|&other| other != id);
+        file.object_ids.remove(&id);
+        if let Some(key) = handle.key() {
+            let dataset = self.open.datasets.get_mut(&key)?;
+            dataset.handles -= 1;
+            if dataset.handles == 0 {
+                file.datasets -= 1;
+                file.closed(key.address, &self.open.datasets.remove(&key)?);
+            }
+        }
+        // With a descriptor, we learn when it really closes.
+        if file.handles() == 0 && file.descriptor.is_none() {
+            self.forget_file(handle.file);
+        }
+        Some(())
+    }
+
+    pub fn forget_closed_files(&mut self) {
+        if !self.library.disk.has_news() {
+            return;
+        }
+        for fd in self.library.disk.take_closed() {
+            if let Some(number) = self.open.by_descriptor.remove(&fd) {
+                self.forget_file(number);
+            }
+        }
+    }
+
+    pub fn forget_file(&mut self, number: FileNumber) {
+        let Some(file) = self.open.files.remove(&number) else { return };
+        for id in file.file_ids.iter().chain(&file.object_ids) {
+            self.open.handles.get(id).and_then(Handle::key).map(|key| self.open.datasets.remove(&key));
+            self.forget(*id);
+        }
+        if let Some(account) = file.account {
+            self.library.book.accounts().close(account);
+        }
+        if self.open.files.is_empty() {
+            self.open.passive = None;
+        }
+    }
+
+    /// After `H5close`, ids and file numbers start again.
+    pub fn after_close_library(&mut self) {
+        self.forget_closed_files();
+        let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
+        numbers.into_iter().for_each(|number| self.forget_file(number));
+        self.trim_if_due(false);
+        (self.open.policy, self.open.exposed) = (None, Vec::new());
+    }
+
+    /// Gives what an open call has cost to what it opened.
+    pub fn settle_open(&mut self, unassigned: AccountId, opened: Id) {
+        if ledger::counts_calls() {
+            let owner = self.account_of(opened);
+            self.library.book.accounts().assign(unassigned, owner);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The handler for new links: it converts an old-style group that is nearing the cliff.
+
+use super::Work;
+use super::arguments::Arguments;
+use crate::MIB;
+use crate::hdf5::{FileNumber, Id};
+use crate::ledger::{self, Finding, text};
+use crate::limits::groups::{Advice, heap_bytes};
+use crate::system::process;
+
+/// A conversion that ran out of disk would leave half a group. It takes at most this many bytes for each byte of
+/// names, as does a short name with its place in the index, and the flush before it takes some more.
+const DISK_PER_NAME_BYTE: u64 = 8;
+const DISK_MARGIN: u64 = 256 * MIB;
+
+impl Work<'_> {
+    #[inline]
+    pub fn after_link(&mut self, arguments: &Arguments, (location, name): (u8, u8)) -> Option<()> {
+        self.open.policy.filter(|policy| policy.convert_groups)?;
+        let path = arguments.text(name)?.to_bytes();
+        let path = &path[..path.iter().rposition(|&byte| byte != b'/')? + 1];
+        let (parent, leaf) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
+        let bytes = self.open.links.sample(leaf.len())?;
+        // Of a function's two locations, either may be given as "the same".
+        let location = Some(arguments.id(location)).filter(|&id| id != Id::DEFAULT).unwrap_or(self.subject);
+        self.sampled(location, if parent.is_empty() { b"." } else { parent }, leaf.len(), bytes)
+    }
+
+    #[cold]
+    fn sampled(&mut self, location: Id, parent: &[u8], name_length: usize, bytes: u64) -> Option<()> {
+        let hdf5 = self.hdf5;
+        self.is_calm.then_some(())?;
+        let group = hdf5.open_group(location, parent)?;
+        let key = hdf5.identify(group.id)?;
+        self.subject = group.id;
+        self.open.files.entry(key.file).or_default();
+        let fd = self.tamed_descriptor(key.file)?;
+        let largest_heap = self.library.disk.descriptors().open.get(&fd)?.reloads.largest_name_heap;
+        let groups = &mut self.open.files.get_mut(&key.file)?.groups;
+        groups.added(key.address, bytes);
+        // HDF5 may be walking through this very group.
+        self.is_outermost.then_some(())?;
+        if groups.advice(largest_heap) == Advice::Measure {
+            groups.measured(hdf5.old_style_links(group.id).map(|links| links * heap_bytes(name_length)), largest_heap);
+        }
+        let Advice::Convert { names } = groups.advice(largest_heap) else { return None };
+        groups.settle();
+        let has_room = process::room_to_grow(fd) >= names * DISK_PER_NAME_BYTE + DISK_MARGIN;
+        let converted = if has_room { self.convert(key.file, group.id, names) } else { None };
+        self.report(group.id, names, converted);
+        Some(())
+    }
+
+    /// In a file that has been flushed, a flush before leaves nothing dirty for the conversion to evict, and one
+    /// after makes the new group whole on disk.
+    fn convert(&mut self, number: FileNumber, group: Id, names: u64) -> Option<bool> {
+        let is_durable = self.open.files.get(&number)?.is_durable();
+        let flush = |work: &mut Self| {
+            if is_durable {
+                work.may_flush(number);
+                work.hdf5.flush(group)?;
+                work.flushed(number);
+                work.before_change();
+            }
+            Some(())
+        };
+        flush(self)?;
+        self.with_file_id(number, |work, id| {
+            let file = work.open.files.get_mut(&number)?;
+            let config = file.cache.as_ref()?.spacious(names);
+            file.is_lean = true;
+            work.hdf5.set_cache_config(id, &config)
+        });
+        let converted = self.hdf5.convert_group(group);
+        self.with_file_id(number, |work, id| {
+            // The old names are gone, and with them the reason for a large cache.
+            work.open.files.get_mut(&number)?.cache.as_mut()?.start_over();
+            work.configure_cache(number, id)
+        });
+        flush(self);
+        converted
+    }
+
+    fn report(&self, group: Id, names: u64, converted: Option<bool>) {
+        let [file, path] =
+            [self.hdf5.file_name(group), self.hdf5.path(group)].map(|name| text(&name.unwrap_or_default()));
+        let size = format!("This old-style group has about {:.1} MiB of names", names as f64 / MIB as f64);
+        let (code, outcome) = match converted {
+            Some(true) => ("group_converted", "and was converted to the new style"),
+            Some(false) => ("group_conversion_failed", "and converting it failed part of the way"),
+            None => {
+                ("group_not_converted", "but was not converted, since the disk is nearly full or cannot be written")
+            }
+        };
+        if converted == Some(false) {
+            process::warn(&format!("converting the group {path:?} in {file:?} failed; it may have lost links"));
+        }
+        let advice = "Create the file with H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST), \
+                      or libver=\"v108\" in h5py.";
+        let (message, library) = (format!("{size}, {outcome}."), self.library.book.library);
+        ledger::report(Finding { code, message, advice, library, file, path });
+    }
+}

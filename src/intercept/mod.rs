@@ -1,0 +1,200 @@
+//! What happens before and after each of the program's calls to HDF5, and when HDF5 calls the C library.
+//!
+//! This file hands each call to its handlers; passage.rs is what all calls share.
+
+mod arguments;
+mod datasets;
+mod disk;
+mod files;
+mod handles;
+mod library;
+mod links;
+mod memory;
+mod metadata;
+mod open;
+mod passage;
+mod table;
+mod transfers;
+mod turn;
+
+pub use arguments::{Arguments, WORDS};
+pub use library::Library;
+pub use passage::{Passage, Stopwatch};
+pub use table::Call;
+
+use self::files::Opening;
+use self::open::{Naming, Open};
+use self::table::{Direction, Effect, Handler};
+use self::transfers::Transfer;
+use crate::hdf5::{Id, IdKind, Session};
+use crate::ledger::{self, AccountId};
+use crate::settings::Limit;
+
+/// The state that a handler works on.
+struct Work<'a> {
+    library: &'a Library,
+    open: &'a mut Open,
+    hdf5: &'a Session<'a>,
+    /// The call's first argument.
+    subject: Id,
+    is_outermost: bool,
+    /// Whether HDF5 is in the middle of nothing but, at most, an iteration.
+    is_calm: bool,
+}
+
+impl Work<'_> {
+    /// What any call on a file or an object needs. All of them clear the error stack, and start HDF5 if need be.
+    #[inline]
+    fn prepare(&mut self, call: &Call) {
+        if matches!(call.effect, Effect::Changes | Effect::Frees) {
+            self.before_change();
+            self.open.frees += u64::from(call.effect == Effect::Frees);
+        }
+        if call.effect != Effect::None && self.is_calm {
+            self.tend();
+        }
+    }
+
+    /// Gives the call's result if it has been made here.
+    #[inline]
+    fn before(&mut self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
+        let mut makes_table = false;
+        match call.handler {
+            Handler::OpenFile { access: Some(_), .. } => {
+                let is_auto = self.open.policy.is_some_and(|policy| policy.metadata_cache == Limit::Auto);
+                makes_table = is_auto && self.open.file_crowd.is_growing(self.open.files.len());
+            }
+            Handler::OpenObject { .. } => makes_table = self.crowd_is_growing(),
+            Handler::CreateDataset { element, creation, access } => {
+                if let Some(id) = self.before_create(arguments, [element, creation], access) {
+                    return Some(id.0);
+                }
+                let creation = arguments.id(creation);
+                makes_table = self.crowd_is_growing()
+                    && creation != Id::DEFAULT
+                    && self.hdf5.allocates_early(creation) == Some(false);
+            }
+            Handler::Resize { .. } => _ = self.before_resize(),
+            Handler::Flush { .. } => _ = self.may_flush(self.subject_file()?),
+            Handler::Close => _ = self.before_close(self.subject),
+            Handler::StartSwmr => _ = self.pass_through(self.subject_file()?, "SWMR"),
+            // A mounted file's id leads to its parent's root, and flushes cross the mount.
+            Handler::Mount => self.become_passive("files are mounted on one another"),
+            Handler::SetFreeListLimits => self.before_set_free_list_limits(arguments),
+            _ => {}
+        }
+        if makes_table && self.is_outermost && self.open.passive.is_none() {
+            self.library.memory.watch_for_table();
+        }
+        None
+    }
+
+    /// Gives the call's result if it is to be another. After a failure, any call of ours would clear the error stack.
+    #[inline]
+    fn after(&mut self, call: &Call, arguments: &mut Arguments, owner: AccountId, result: i64) -> Option<i64> {
+        let gives_id = call.opens() || matches!(call.handler, Handler::GetDatasetAccess);
+        let succeeded = if gives_id { result >= 0 } else { result as i32 >= 0 };
+        if let Handler::Resize { only_grows } = call.handler {
+            self.after_resize(arguments, only_grows, succeeded);
+        }
+        if !succeeded {
+            self.after_failure(call, arguments);
+            return None;
+        }
+        let mut id = Id(result);
+        if call.opens() {
+            self.library.memory.thin_out_table();
+            self.forget_closed_files();
+            id = self.after_open(call.handler, arguments, id);
+            if id.0 < 0 {
+                return Some(id.0);
+            }
+            self.settle_open(owner, id);
+        }
+        match call.handler {
+            Handler::Name => _ = self.after_naming(self.subject),
+            Handler::Transfer(direction) => {
+                let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
+                return self.after_transfers([transfer].into_iter(), direction);
+            }
+            Handler::TransferMany(direction) => {
+                let [datasets, elements, selections] =
+                    [1, 2, 4].map(|at| arguments.array(at, arguments.word(0) as usize));
+                let each = datasets.iter().zip(elements).zip(selections);
+                let transfers = each.map(|((&dataset, &element), &selection)| Transfer { dataset, element, selection });
+                return self.after_transfers(transfers, direction);
+            }
+            Handler::TransferChunk { direction: Direction::Write, size } => {
+                self.count(self.subject, Direction::Write, |_| size.map(|at| arguments.word(at)));
+                self.stop_following(self.subject);
+            }
+            Handler::TransferChunk { direction, size } => self.count(self.subject, direction, |work| match size {
+                Some(at) => arguments.array(at, 1).first().copied().filter(|_| arguments.word(at - 1) != 0),
+                None => work
+                    .hdf5
+                    .stored_chunk_bytes(work.subject, arguments.array(2, work.hdf5.extent(work.subject)?.len())),
+            }),
+            Handler::Flush { whole_file: true } if self.is_calm => _ = self.flushed(self.subject_file()?),
+            Handler::Close => self.after_close(self.subject),
+            Handler::GetDatasetAccess => _ = self.after_get_dataset_access(id),
+            Handler::GetCacheConfig => _ = self.after_get_cache_config(arguments),
+            Handler::GetCacheSize => _ = self.after_get_cache_size(arguments),
+            Handler::SetCacheConfig => _ = self.after_set_cache_config(arguments),
+            Handler::CloseLibrary => self.after_close_library(),
+            _ => {}
+        }
+        if let Some(link) = call.link {
+            self.after_link(arguments, link);
+        }
+        Some(id.0)
+    }
+
+    fn after_open(&mut self, handler: Handler, arguments: &Arguments, id: Id) -> Id {
+        match handler {
+            Handler::OpenFile { access, creates } => {
+                self.after_open_file(id, access.map(|at| Opening { access: arguments.id(at), creates }));
+            }
+            Handler::OpenObject { access, by_name } if id.is(IdKind::Dataset) => {
+                let naming = if by_name { Naming::Known } else { Naming::Unknown };
+                return self.after_open_dataset(id, naming, arguments, arguments.id_or_default(access));
+            }
+            Handler::OpenObject { .. } if id.is(IdKind::Group) && ledger::counts_calls() => {
+                self.register(id, Naming::Known);
+            }
+            Handler::CreateDataset { element, .. } => {
+                // The name, if there is one, comes before the element type.
+                let naming = if element == 1 { Naming::Anonymous } else { Naming::Known };
+                self.register(id, naming);
+                self.open.handles.entry(id).and_modify(|handle| handle.naming = naming);
+            }
+            _ => {}
+        }
+        id
+    }
+
+    #[inline]
+    fn after_transfers(
+        &mut self,
+        mut transfers: impl Iterator<Item = Transfer> + Clone,
+        direction: Direction,
+    ) -> Option<i64> {
+        transfers.clone().for_each(|transfer| self.count_transfer(transfer, direction));
+        let failure = transfers.find_map(|transfer| match direction {
+            Direction::Read => self.after_read(transfer).and(None),
+            Direction::Write => self.after_write(transfer),
+        });
+        failure.map(|transfers::StoreFailed| -1)
+    }
+
+    #[cold]
+    fn after_failure(&mut self, call: &Call, arguments: &Arguments) {
+        match call.handler {
+            // It may have reached any part of the dataset.
+            Handler::Transfer(Direction::Write) => _ = self.stop_following(arguments.id(0)),
+            // HDF5 drops a dataset's id even if closing it fails.
+            Handler::Close if self.subject.is(IdKind::Dataset) => _ = self.forget(self.subject),
+            _ => {}
+        }
+        self.forget_closed_files();
+    }
+}

@@ -1,0 +1,162 @@
+//! What the program has open in one library, as far as we have seen.
+//!
+//! These are the program's ids. We hold none of our own between calls, since each would show in HDF5's counts and
+//! keep a file open.
+
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::hdf5::{ChunkCache, FileNumber, Id, ObjectKey};
+use crate::ledger::{AccountId, FileNotes};
+use crate::limits::appends::{Appends, Flushes};
+use crate::limits::chunk_cache::Crowd;
+use crate::limits::groups::{BusyGroups, Sampler};
+use crate::limits::heap::TrimPace;
+use crate::limits::metadata_cache::MetadataCache;
+use crate::limits::single_use::SingleUse;
+use crate::settings::Policy;
+
+#[derive(Default)]
+pub struct Open {
+    pub handles: FxHashMap<Id, Handle>,
+    pub files: FxHashMap<FileNumber, File>,
+    pub by_descriptor: FxHashMap<RawFd, FileNumber>,
+    pub datasets: FxHashMap<ObjectKey, Dataset>,
+
+    /// The settings when a file was last opened. `None` before the first, and after `H5close`.
+    pub policy: Option<Policy>,
+    /// Why every file is only counted, until all are closed.
+    pub passive: Option<&'static str>,
+
+    /// Calls so far that may have dirtied metadata, and that may have freed space. Links and virtual datasets lead
+    /// into other files, so each counts against all.
+    pub changes: u64,
+    pub frees: u64,
+    /// Flushed, writable files whose caches are lean. They need room before the next change.
+    pub exposed: Vec<FileNumber>,
+
+    /// What we gave to virtual datasets, whose sources inherit it.
+    pub inherited: Vec<Imposed>,
+    /// The program's own limits.
+    pub free_lists: Option<[i32; 6]>,
+    pub links: Sampler,
+    pub file_crowd: Crowd,
+    pub dataset_crowd: Crowd,
+    pub pace: TrimPace,
+    pub calls: u32,
+    pub next_round: Option<Instant>,
+    /// Until when searches for the paths of datasets have used up their share of the time.
+    pub searches_rest_until: Option<Instant>,
+}
+
+/// An id of a file or a dataset, or of a group while calls are counted.
+pub struct Handle {
+    pub file: FileNumber,
+    /// A dataset's address.
+    pub dataset: Option<u64>,
+    pub naming: Naming,
+    /// Open for as long as the handle. The library's, if calls have not been counted.
+    pub account: AccountId,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    /// HDF5 knows the path.
+    Known,
+    /// HDF5 would have to search for it.
+    Unknown,
+    Anonymous,
+}
+
+impl Handle {
+    #[inline]
+    pub fn key(&self) -> Option<ObjectKey> {
+        self.dataset.map(|address| ObjectKey { file: self.file, address })
+    }
+}
+
+#[derive(Default)]
+pub struct File {
+    pub file_ids: Vec<Id>,
+    pub ids_seen: u64,
+    pub object_ids: FxHashSet<Id>,
+    pub datasets: usize,
+    pub account: Option<AccountId>,
+    pub notes: FileNotes,
+
+    /// The fields below are set once it is examined. A file that the program reached through a link waits for that
+    /// until it matters.
+    pub is_examined: bool,
+    pub is_writable: bool,
+    /// Set if we act on the file: it uses the default driver, and nothing forbids it.
+    pub descriptor: Option<RawFd>,
+
+    /// Set if we size its metadata cache.
+    pub cache: Option<MetadataCache>,
+    pub is_lean: bool,
+
+    pub flushes: Flushes,
+    /// The library's counts at the last completed flush.
+    pub changes_at_flush: Option<u64>,
+    pub frees_at_flush: u64,
+
+    pub groups: BusyGroups,
+    /// Virtual datasets that were last closed too soon for a bound to repay its cost, and that cost.
+    pub brief_virtuals: FxHashMap<u64, Duration>,
+}
+
+impl File {
+    pub fn handles(&self) -> usize {
+        self.file_ids.len() + self.object_ids.len()
+    }
+
+    /// Whether a kill could cost something that the program has been promised.
+    pub fn is_durable(&self) -> bool {
+        self.is_writable && self.flushes.begun > 0
+    }
+}
+
+#[derive(Default)]
+pub struct Dataset {
+    pub handles: u32,
+    /// Known from its first change of extent, or from when appends are followed.
+    pub extent: Option<Vec<u64>>,
+    pub reads: Reads,
+    pub writes: Writes,
+    pub imposed: Option<Imposed>,
+    /// For a virtual dataset: when it was opened, and how long bounding it takes.
+    pub virtual_since: Option<(Instant, Duration)>,
+}
+
+pub enum Reads {
+    /// Too few to be worth a look.
+    Some(u32),
+    SingleUse(Box<SingleUse>),
+    Other,
+}
+
+impl Default for Reads {
+    fn default() -> Self {
+        Self::Some(0)
+    }
+}
+
+#[derive(Default)]
+pub enum Writes {
+    #[default]
+    None,
+    /// It takes a second one to be worth a look.
+    Some,
+    Appends(Box<Appends>),
+    Other,
+}
+
+/// A chunk cache that we put in place of the program's.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Imposed {
+    pub ours: ChunkCache,
+    /// What the dataset's access list would have shown.
+    pub shown: ChunkCache,
+}

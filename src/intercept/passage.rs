@@ -1,0 +1,196 @@
+//! The way into and out of every call: the turn, the clock, and the one guard around the handlers.
+//!
+//! No frame of ours is on the stack during the real call, so an exception or a `longjmp` may pass over it.
+
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::library::Activity;
+use super::table::{Effect, Handler};
+use super::turn::Standing;
+use super::{Arguments, Call, Library, Work};
+use crate::hdf5::{Id, IdKind, Session};
+use crate::ledger::{self, AccountId};
+use crate::system::clock;
+use crate::system::process::contain;
+
+/// The long way through the gate costs as much as a small call itself. So a function that no handler needs to see
+/// gets this many passes at a time, and the call after them stands for all in the count of time. With that call they
+/// are a prime, to fall in with no loop.
+const PASSES: u8 = 30;
+/// A call that took longer than this, about a microsecond, earns no passes while time is counted.
+const QUICK_TICKS: u64 = 3000;
+
+/// What the way in leaves for the way out.
+#[derive(Clone, Copy)]
+pub struct Passage {
+    standing: Standing,
+    /// For a call that handlers see: its own activity, and the one that it interrupts.
+    activities: Option<(Activity, Activity)>,
+    /// For a call that is timed: the clock, and the library's total time, when it began.
+    began: Option<(u64, u64)>,
+}
+
+/// How many passes a function was last given.
+#[derive(Default)]
+pub struct Stopwatch(AtomicU8);
+
+impl Call {
+    /// Whether handlers need not see it. Most closes are of types and lists, which we do not follow.
+    #[inline]
+    fn is_neutral(&self, subject: Id) -> bool {
+        let is_followed = || [IdKind::File, IdKind::Group, IdKind::Dataset].into_iter().any(|kind| subject.is(kind));
+        match self.handler {
+            Handler::None => self.effect == Effect::None,
+            Handler::Close => self.effect == Effect::None && !is_followed(),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn is_about_lock(&self) -> bool {
+        matches!(self.handler, Handler::TakeLock | Handler::ReleaseLock)
+    }
+}
+
+impl Library {
+    /// The way in. `frame` is an address in the gate's stack frame. An answer is the result of a call that is not to
+    /// reach HDF5.
+    #[inline]
+    pub fn before(&self, call: &Call, arguments: &mut Arguments, frame: usize) -> (Passage, Option<i64>) {
+        if call.is_about_lock() {
+            let passage = Passage { standing: Standing::Guest, activities: None, began: None };
+            return (passage, self.before_lock_call(call, arguments));
+        }
+        let standing = self.turn.enter(frame);
+        self.memory.stop_watching();
+        let began = ledger::counts_calls().then(|| (clock::ticks(), self.book.ticks.load(Relaxed)));
+        if call.is_neutral(arguments.id(0)) {
+            return (Passage { standing, activities: None, began }, None);
+        }
+        let (activities, answer) = self.before_handled(call, arguments, standing);
+        (Passage { standing, activities: Some(activities), began }, answer)
+    }
+
+    #[inline(never)]
+    fn before_handled(
+        &self,
+        call: &Call,
+        arguments: &mut Arguments,
+        standing: Standing,
+    ) -> ((Activity, Activity), Option<i64>) {
+        let is_outermost = standing == Standing::Outermost;
+        let enclosing =
+            if is_outermost { Activity::default() } else { Activity::from_bits(self.activity.load(Relaxed)) };
+        let iterates = call.effect == Effect::Iterates && (is_outermost || enclosing.iterates);
+        let mut own = Activity { owner: enclosing.owner, moves_data: call.moves_data(), iterates };
+        let answer = self.work(standing, enclosing, arguments.id(0), |work| {
+            work.prepare(call);
+            if ledger::counts_calls() {
+                own.owner =
+                    if call.opens() { self.book.accounts().open_unassigned() } else { work.account_of(work.subject) };
+                self.activity.store(own.bits(), Relaxed);
+            }
+            work.before(call, arguments)
+        });
+        self.activity.store(own.bits(), Relaxed);
+        ((own, enclosing), answer)
+    }
+
+    /// The way out. Gives what the program is to get for `result`, and how many passes the function gets.
+    #[inline]
+    pub fn after(
+        &self,
+        call: &Call,
+        stopwatch: &Stopwatch,
+        arguments: &mut Arguments,
+        passage: &Passage,
+        mut result: i64,
+    ) -> (i64, u8) {
+        let mut is_quick = true;
+        if let Some(activities) = passage.activities {
+            result = self.after_handled(call, arguments, passage, activities, result);
+        } else if let Some(began) = passage.began {
+            let ticks = self.ticks_since(began);
+            is_quick = ticks < QUICK_TICKS;
+            // The calls before a slow one were most likely still quick.
+            self.book.end_call(
+                AccountId::LIBRARY,
+                ticks + ticks.min(QUICK_TICKS) * u64::from(stopwatch.0.load(Relaxed)),
+                false,
+            );
+        }
+        // Without the turn, a callback from the call could wait for it while holding HDF5's lock.
+        let may_pass =
+            call.may_pass && !self.turn.is_contested() && (passage.activities.is_none() || passage.began.is_none());
+        let passes = if may_pass && is_quick { PASSES } else { 0 };
+        stopwatch.0.store(passes, Relaxed);
+        if passage.standing == Standing::Outermost {
+            self.turn.leave();
+        } else if call.is_about_lock() {
+            self.after_lock_call(call, arguments);
+        }
+        (result, passes)
+    }
+
+    #[inline(never)]
+    fn after_handled(
+        &self,
+        call: &Call,
+        arguments: &mut Arguments,
+        passage: &Passage,
+        (own, enclosing): (Activity, Activity),
+        mut result: i64,
+    ) -> i64 {
+        if !matches!(call.handler, Handler::None) || call.link.is_some() {
+            let subject = arguments.id(0);
+            let handlers = |work: &mut Work| work.after(call, arguments, own.owner, result);
+            result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
+        }
+        self.activity.store(enclosing.bits(), Relaxed);
+        let is_unassigned = call.opens() && own.owner != enclosing.owner;
+        if passage.began.is_some() || is_unassigned {
+            self.book.end_call(own.owner, passage.began.map_or(0, |began| self.ticks_since(began)), is_unassigned);
+        }
+        result
+    }
+
+    /// Less the time of calls from callbacks, which has been charged already.
+    #[inline]
+    fn ticks_since(&self, (began, total_before): (u64, u64)) -> u64 {
+        let now = clock::ticks();
+        self.last_call.store(now, Relaxed);
+        now.saturating_sub(began).saturating_sub(self.book.ticks.load(Relaxed).saturating_sub(total_before))
+    }
+
+    /// Runs a handler. Its panics, its failed calls and its `errno` stay inside.
+    #[inline]
+    fn work<T>(
+        &self,
+        standing: Standing,
+        enclosing: Activity,
+        subject: Id,
+        handler: impl FnOnce(&mut Work) -> Option<T>,
+    ) -> Option<T> {
+        contain(|| {
+            let (mut open, hdf5) = (self.open(standing)?, Session::new(&self.api));
+            let is_outermost = standing == Standing::Outermost;
+            let is_calm = is_outermost || standing == Standing::Nested && enclosing.iterates;
+            handler(&mut Work { library: self, open: &mut open, hdf5: &hdf5, subject, is_outermost, is_calm })
+        })?
+    }
+
+    /// The turn goes where HDF5's lock goes. Neither call waits for that lock, so neither may wait for the turn.
+    #[cold]
+    fn before_lock_call(&self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
+        let is_refused = call.handler == Handler::TakeLock && !self.turn.is_mine() && !self.turn.try_hold();
+        is_refused.then(|| arguments.put(1, false)).map(|()| 0)
+    }
+
+    #[cold]
+    fn after_lock_call(&self, call: &Call, arguments: &Arguments) {
+        if call.handler == Handler::ReleaseLock || arguments.array::<bool>(1, 1) != [true] {
+            self.turn.leave();
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The one table of intercepted calls: what each public function may do, and which handler it has.
+//!
+//! Numbers are positions of arguments. An `_async` function is listed without that suffix, and its positions leave
+//! out the three arguments that name the caller.
+
+/// What a call may do to the files that are open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub enum Effect {
+    /// Nothing: it works on property lists, dataspaces, types, ids or errors.
+    None,
+    Reads,
+    /// Reads, and calls the program back at moments when it may use the whole API.
+    Iterates,
+    /// Dirties metadata. So does any function that we do not know.
+    Changes,
+    /// Also frees space in the file.
+    Frees,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Handler {
+    None,
+    /// Gives a file id. `access` is absent when the file is open already.
+    OpenFile {
+        access: Option<u8>,
+        creates: bool,
+    },
+    /// Gives the id of a dataset or a group. HDF5 knows the path of an object that was found `by_name`.
+    OpenObject {
+        access: Option<u8>,
+        by_name: bool,
+    },
+    /// The element type is at `element`, and the dataspace follows it.
+    CreateDataset {
+        element: u8,
+        creation: u8,
+        access: Option<u8>,
+    },
+    /// Gives an object that is open, at position 0, a name.
+    Name,
+    Transfer(Direction),
+    /// A count, then an array for each of the first arguments of a `Transfer`.
+    TransferMany(Direction),
+    /// A stored chunk as it is. `size` is where its length is, or a pointer to that in a read.
+    TransferChunk {
+        direction: Direction,
+        size: Option<u8>,
+    },
+    /// A new extent is at position 1.
+    Resize {
+        only_grows: bool,
+    },
+    Flush {
+        whole_file: bool,
+    },
+    Close,
+    GetDatasetAccess,
+    GetCacheConfig,
+    GetCacheSize,
+    SetCacheConfig,
+    StartSwmr,
+    Mount,
+    SetFreeListLimits,
+    CloseLibrary,
+    TakeLock,
+    ReleaseLock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Call {
+    pub effect: Effect,
+    pub handler: Handler,
+    /// The location and the name of a link that it makes.
+    pub link: Option<(u8, u8)>,
+    /// Arguments before position 0.
+    pub skipped: u8,
+    /// Whether it may go unseen, at least while nothing is counted.
+    pub may_pass: bool,
+}
+
+impl Call {
+    /// `None` for what does not go through the gate: internal functions, which have `_` after their prefix,
+    /// `H5Epush2`, whose arguments are countless, and the error printers, which HDF5 knows by their address.
+    pub fn of(function: &str) -> Option<Self> {
+        let (name, skipped) = function.strip_suffix("_async").map_or((function, 0), |name| (name, 3));
+        let rest = name.strip_prefix("H5")?;
+        let (family, verb) = rest.split_at(rest.find(|c: char| !c.is_ascii_uppercase())?);
+        let is_gated = verb.starts_with(|c: char| c.is_ascii_lowercase())
+            && !matches!(name, "H5Epush2" | "H5Eprint1" | "H5Eprint2");
+        let (effect, handler) = (effect(family, verb), handler(name));
+        let may_pass = match family {
+            "A" | "D" => matches!(verb, "get_space" | "get_type"),
+            // A block that the program takes from HDF5 may be freed without our seeing it.
+            _ => effect == Effect::None && handler == Handler::None && !verb.ends_with("_memory"),
+        };
+        is_gated.then(|| Self { effect, handler, link: link(name), skipped, may_pass })
+    }
+
+    #[inline]
+    pub fn opens(&self) -> bool {
+        matches!(self.handler, Handler::OpenFile { .. } | Handler::OpenObject { .. } | Handler::CreateDataset { .. })
+    }
+
+    /// Whether raw data may be read during it, as well as metadata.
+    pub fn moves_data(&self) -> bool {
+        use Handler::*;
+        matches!(self.handler, Transfer(_) | TransferMany(_) | TransferChunk { .. })
+    }
+}
+
+fn effect(family: &str, verb: &str) -> Effect {
+    let begins = |verbs: &[&str]| verbs.iter().any(|start| verb.starts_with(start));
+    match family {
+        "" | "E" | "ES" | "FD" | "I" | "P" | "PL" | "S" | "TS" | "VL" | "Z" => Effect::None,
+        "T" if begins(&["committed"]) || !begins(&["commit", "open", "flush", "refresh"]) => Effect::None,
+        "A" | "D" | "G" | "L" | "O" if begins(&["iterate", "visit", "chunk_iter"]) => Effect::Iterates,
+        "G" | "L" | "O" if begins(&["delete", "unlink", "decr_refcount"]) => Effect::Frees,
+        // Opening or creating one file dirties no other.
+        "F" if begins(&["create", "reopen", "delete", "is_", "reset_", "set_mdc_config"]) => Effect::Reads,
+        "A" | "D" | "F" | "G" | "L" | "O" | "R" | "T"
+            if begins(&["get_", "open", "read", "exists", "close", "flush", "dereference", "vlen_", "token_"]) =>
+        {
+            Effect::Reads
+        }
+        _ => Effect::Changes,
+    }
+}
+
+fn handler(name: &str) -> Handler {
+    use Direction::*;
+    use Handler::*;
+    let by_name = |access| OpenObject { access, by_name: true };
+    let by_address = |access| OpenObject { access, by_name: false };
+    match name {
+        "H5Fcreate" => OpenFile { access: Some(3), creates: true },
+        "H5Fopen" => OpenFile { access: Some(2), creates: false },
+        "H5Freopen" | "H5Iget_file_id" => OpenFile { access: Option::None, creates: false },
+
+        "H5Dopen2" | "H5Dopen" | "H5Oopen" => by_name(Some(2)),
+        "H5Oopen_by_idx" => by_name(Some(5)),
+        "H5Dopen1" | "H5Gopen1" | "H5Gopen2" | "H5Gopen" => by_name(Option::None),
+        "H5Gcreate1" | "H5Gcreate2" | "H5Gcreate" | "H5Gcreate_anon" => by_name(Option::None),
+        "H5Oopen_by_addr" | "H5Oopen_by_token" | "H5Rdereference1" | "H5Rdereference" => by_address(Option::None),
+        "H5Rdereference2" => by_address(Some(1)),
+        "H5Ropen_object" => by_address(Some(2)),
+
+        "H5Dcreate1" => CreateDataset { element: 2, creation: 4, access: Option::None },
+        "H5Dcreate2" | "H5Dcreate" => CreateDataset { element: 2, creation: 5, access: Some(6) },
+        "H5Dcreate_anon" => CreateDataset { element: 1, creation: 3, access: Some(4) },
+        "H5Olink" | "H5Lcreate_hard" => Name,
+
+        "H5Dread" => Transfer(Read),
+        "H5Dwrite" => Transfer(Write),
+        "H5Dread_multi" => TransferMany(Read),
+        "H5Dwrite_multi" => TransferMany(Write),
+        "H5Dread_chunk" | "H5Dread_chunk1" => TransferChunk { direction: Read, size: Option::None },
+        "H5Dread_chunk2" => TransferChunk { direction: Read, size: Some(5) },
+        "H5Dwrite_chunk" => TransferChunk { direction: Write, size: Some(4) },
+        "H5Dset_extent" => Resize { only_grows: false },
+        "H5Dextend" => Resize { only_grows: true },
+
+        "H5Fflush" => Flush { whole_file: true },
+        "H5Dflush" | "H5Gflush" | "H5Oflush" | "H5Tflush" | "H5Fformat_convert" | "H5Dformat_convert"
+        | "H5Drefresh" | "H5Grefresh" | "H5Orefresh" | "H5Trefresh" => Flush { whole_file: false },
+        "H5Fclose" | "H5Dclose" | "H5Gclose" | "H5Oclose" | "H5Aclose" | "H5Tclose" | "H5Idec_ref" => Close,
+
+        "H5Dget_access_plist" => GetDatasetAccess,
+        "H5Fget_mdc_config" => GetCacheConfig,
+        "H5Fget_mdc_size" => GetCacheSize,
+        "H5Fset_mdc_config" => SetCacheConfig,
+        "H5Fstart_swmr_write" => StartSwmr,
+        "H5Fmount" => Mount,
+        "H5set_free_list_limits" => SetFreeListLimits,
+        "H5close" => CloseLibrary,
+        "H5TSmutex_acquire" => TakeLock,
+        "H5TSmutex_release" => ReleaseLock,
+        _ => None,
+    }
+}
+
+/// External and user-defined links are absent: HDF5 converts a group that receives one.
+fn link(name: &str) -> Option<(u8, u8)> {
+    Some(match name {
+        "H5Dcreate1" | "H5Dcreate2" | "H5Dcreate" | "H5Gcreate1" | "H5Gcreate2" | "H5Gcreate" => (0, 1),
+        "H5Tcommit1" | "H5Tcommit2" | "H5Tcommit" => (0, 1),
+        "H5Lcreate_soft" | "H5Olink" => (1, 2),
+        "H5Lcreate_hard" | "H5Lcopy" | "H5Lmove" | "H5Ocopy" | "H5Gmove2" => (2, 3),
+        "H5Gmove" => (0, 2),
+        "H5Glink" => (0, 3),
+        "H5Glink2" => (3, 4),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_function_is_taken_to_change_files() {
+        for name in ["H5Dteleport", "H5Mput", "H5Tcommit2", "H5Rcreate", "H5Awrite_async", "H5Orefresh"] {
+            assert_eq!(Call::of(name).map(|call| call.effect), Some(Effect::Changes), "{name}");
+        }
+    }
+
+    #[test]
+    fn internal_functions_are_not_gated() {
+        for name in ["H5D_close", "H5B2_open", "H5D__read", "H5_init_library", "H5FD_sec2_init", "malloc", "H5"] {
+            assert_eq!(Call::of(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Handlers for reads, writes and changes of extent: they count, and evict the chunks that the program is done with.
+
+use super::Work;
+use super::arguments::Arguments;
+use super::open::{Reads, Writes};
+use super::table::Direction;
+use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Region};
+use crate::ledger;
+use crate::limits::appends::{Appends, Flushes};
+use crate::limits::chunk_cache::is_crowd;
+use crate::limits::single_use::{READS_PER_VERDICT, SingleUse};
+use crate::settings::Limit;
+
+/// The dataset, the element type in memory and the selection in the file, of a transfer that has succeeded.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub dataset: Id,
+    pub element: Id,
+    pub selection: Id,
+}
+
+/// A chunk could not be stored. HDF5's error stack says why, and the program's call must fail with it.
+pub struct StoreFailed;
+
+impl Work<'_> {
+    pub fn count(&mut self, dataset: Id, direction: Direction, bytes: impl FnOnce(&Self) -> Option<u64>) {
+        if ledger::counts_calls() {
+            let (account, bytes) = (self.account_of(dataset), bytes(self).unwrap_or(0));
+            self.library.book.accounts().add(account, |total| match direction {
+                Direction::Read => (total.reads, total.bytes_read) = (total.reads + 1, total.bytes_read + bytes),
+                Direction::Write => {
+                    (total.writes, total.bytes_written) = (total.writes + 1, total.bytes_written + bytes)
+                }
+            });
+        }
+    }
+
+    #[inline]
+    pub fn count_transfer(&mut self, Transfer { dataset, element, selection }: Transfer, direction: Direction) {
+        self.count(dataset, direction, |work| work.hdf5.transfer_bytes(dataset, element, selection));
+    }
+
+    #[inline]
+    fn key_of(&self, dataset: Id) -> Option<ObjectKey> {
+        self.open.handles.get(&dataset)?.key()
+    }
+
+    /// After a write that went around HDF5's cache, or whose place we do not know.
+    pub fn stop_following(&mut self, dataset: Id) -> Option<()> {
+        let key = self.key_of(dataset)?;
+        self.open.datasets.get_mut(&key)?.writes = Writes::Other;
+        Some(())
+    }
+
+    #[inline]
+    pub fn after_write(&mut self, transfer: Transfer) -> Option<StoreFailed> {
+        let key = self.key_of(transfer.dataset)?;
+        let is_crowd = is_crowd(self.open.datasets.len());
+        let writes = &mut self.open.datasets.get_mut(&key)?.writes;
+        match writes {
+            Writes::None => *writes = Writes::Some,
+            Writes::Some if !is_crowd => {}
+            Writes::Other => {}
+            _ if !self.is_calm || !transfer.selection.is(IdKind::Dataspace) => *writes = Writes::Other,
+            Writes::Some => {
+                let appends = self.follow(transfer.dataset, key, &self.hdf5.region(transfer.selection)?);
+                self.open.datasets.get_mut(&key)?.writes = appends.map_or(Writes::Other, Writes::Appends);
+                return self.evict_finished(transfer, key);
+            }
+            Writes::Appends(_) => return self.evict_finished(transfer, key),
+        }
+        None
+    }
+
+    fn flushes(&self, key: ObjectKey) -> Option<Flushes> {
+        let file = self.open.files.get(&key.file).filter(|file| file.notes.passed_through.is_none())?;
+        Some(Flushes { space_freed: file.is_durable() && file.frees_at_flush != self.open.frees, ..file.flushes })
+    }
+
+    /// How a dataset is chunked and how many chunks HDF5 caches, if we may evict them.
+    fn evictable(&mut self, dataset: Id, key: ObjectKey) -> Option<(Chunking, u64)> {
+        (self.chunk_cache_limit() != Limit::Keep && self.hdf5.can_evict_chunks()).then_some(())?;
+        self.tamed_descriptor(key.file)?;
+        let (chunking, cache) = (self.hdf5.chunking(dataset)?, self.hdf5.chunk_cache_of_dataset(dataset)?);
+        let capacity = (cache.bytes as u64 / chunking.chunk_bytes.max(1)).min(cache.slots as u64);
+        Some((chunking, capacity))
+    }
+
+    /// Only in a read-only file, where no chunk is dirty.
+    #[inline]
+    pub fn after_read(&mut self, Transfer { dataset, selection, .. }: Transfer) -> Option<()> {
+        let (hdf5, key) = (self.hdf5, self.key_of(dataset)?);
+        let reads = match &mut self.open.datasets.get_mut(&key)?.reads {
+            Reads::Other => return None,
+            Reads::Some(count) if *count < READS_PER_VERDICT => {
+                *count += 1;
+                return None;
+            }
+            _ if !self.is_calm || !selection.is(IdKind::Dataspace) || self.open.passive.is_some() => Reads::Other,
+            Reads::Some(_) => {
+                let evictable = self.evictable(dataset, key).filter(|_| !self.open.files[&key.file].is_writable);
+                let single_use = evictable.and_then(|(chunking, capacity)| SingleUse::follow(chunking, capacity));
+                single_use.map_or(Reads::Other, |single_use| Reads::SingleUse(Box::new(single_use)))
+            }
+            Reads::SingleUse(single_use) => match single_use.read(&hdf5.region(selection)?) {
+                Ok(corner) if corner.is_none_or(|corner| hdf5.evict_clean_chunk(dataset, &corner)) => return None,
+                _ => Reads::Other,
+            },
+        };
+        self.open.datasets.get_mut(&key)?.reads = reads;
+        Some(())
+    }
+
+    #[cold]
+    fn follow(&mut self, dataset: Id, key: ObjectKey, write: &Region) -> Option<Box<Appends>> {
+        let (chunking, capacity) = self.evictable(dataset, key)?;
+        self.open.datasets.get_mut(&key)?.extent = Some(chunking.extent.clone());
+        Appends::follow(chunking, capacity, write, self.flushes(key)?).map(Box::new)
+    }
+
+    #[inline]
+    fn evict_finished(&mut self, transfer: Transfer, key: ObjectKey) -> Option<StoreFailed> {
+        let (hdf5, flushes) = (self.hdf5, self.flushes(key)?);
+        let dataset = self.open.datasets.get_mut(&key)?;
+        let (Writes::Appends(appends), Some(extent)) = (&mut dataset.writes, &dataset.extent) else { return None };
+        if appends.takes_on_trust(extent, flushes) {
+            return None;
+        }
+        let (write, may_repeat) = (hdf5.region(transfer.selection)?, || hdf5.selects_points(transfer.selection));
+        let Ok(layers) = appends.wrote(&write, may_repeat, extent, flushes) else {
+            dataset.writes = Writes::Other;
+            return None;
+        };
+        let evict = |layer| appends.each_corner(layer, extent, |corner| hdf5.evict_chunk(transfer.dataset, corner));
+        layers.into_iter().flatten().try_for_each(evict).is_none().then_some(StoreFailed)
+    }
+
+    #[inline]
+    pub fn before_resize(&mut self) -> Option<()> {
+        let key = self.key_of(self.subject)?;
+        let dataset = self.open.datasets.get_mut(&key)?;
+        if dataset.extent.is_none() {
+            dataset.extent = self.hdf5.extent(self.subject);
+        }
+        Some(())
+    }
+
+    /// A resize that failed may have been done in part.
+    #[inline]
+    pub fn after_resize(&mut self, arguments: &Arguments, only_grows: bool, succeeded: bool) -> Option<()> {
+        let key = self.key_of(self.subject)?;
+        let dataset = self.open.datasets.get_mut(&key)?;
+        let extent = dataset.extent.as_mut()?;
+        let new: &[u64] = if succeeded { arguments.array(1, extent.len()) } else { &[] };
+        if matches!(&dataset.writes, Writes::Appends(appends) if !succeeded || !appends.only_lengthens(extent, new)) {
+            dataset.writes = Writes::Some;
+        }
+        for (side, &new) in extent.iter_mut().zip(new).filter(|(side, new)| !only_grows || **new > **side) {
+            self.open.frees += u64::from(new < std::mem::replace(side, new));
+        }
+        if !succeeded {
+            dataset.extent = None;
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The counters of one dataset, file, library or process, as the log and the C API give them.
+
+use serde::Serialize;
+
+/// Counters, named as in the log. Later versions only add fields at the end.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Counters {
+    /// The program's successful read calls.
+    pub reads: u64,
+    /// The program's successful write calls.
+    pub writes: u64,
+    /// Bytes that those reads delivered.
+    pub bytes_read: u64,
+    /// Bytes that those writes handed over.
+    pub bytes_written: u64,
+    /// Heap blocks that libhdf5 took.
+    pub allocs: u64,
+    /// How many of those it has freed.
+    pub frees: u64,
+    /// The size of all blocks taken.
+    pub alloc_bytes: u64,
+    /// The size of the blocks not yet freed.
+    pub live_bytes: u64,
+    /// The highest that live_bytes has been.
+    pub peak_bytes: u64,
+    /// Bytes read from disk, metadata included.
+    pub disk_bytes_read: u64,
+    /// Bytes written to disk, metadata included.
+    pub disk_bytes_written: u64,
+    /// Nanoseconds spent in HDF5.
+    pub hdf5_ns: u64,
+}
+
+impl Counters {
+    /// Combines the fields that add up over time, and keeps this one's `live_bytes` and `peak_bytes`.
+    #[inline]
+    fn combine(&self, other: &Self, with: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            reads: with(self.reads, other.reads),
+            writes: with(self.writes, other.writes),
+            bytes_read: with(self.bytes_read, other.bytes_read),
+            bytes_written: with(self.bytes_written, other.bytes_written),
+            allocs: with(self.allocs, other.allocs),
+            frees: with(self.frees, other.frees),
+            alloc_bytes: with(self.alloc_bytes, other.alloc_bytes),
+            disk_bytes_read: with(self.disk_bytes_read, other.disk_bytes_read),
+            disk_bytes_written: with(self.disk_bytes_written, other.disk_bytes_written),
+            hdf5_ns: with(self.hdf5_ns, other.hdf5_ns),
+            ..*self
+        }
+    }
+
+    /// What has been added since `earlier`, with the present `live_bytes` and `peak_bytes`.
+    pub(super) fn since(&self, earlier: &Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    /// Adds a later record of the same thing.
+    pub(super) fn extend(&mut self, later: &Self) {
+        *self = Self { peak_bytes: self.peak_bytes.max(later.peak_bytes), ..later.combine(self, u64::saturating_add) };
+    }
+
+    /// Adds the counters of something else, whose peak is taken to have come on top of what is live here.
+    #[inline]
+    pub(super) fn absorb(&mut self, other: &Self) {
+        *self = Self {
+            live_bytes: self.live_bytes + other.live_bytes,
+            peak_bytes: self.peak_bytes.max(self.live_bytes + other.peak_bytes),
+            ..self.combine(other, u64::wrapping_add)
+        };
+    }
+
+    /// The accounts keep time in clock ticks, in `hdf5_ns`, until it is reported.
+    pub(super) fn in_ns(self, tick_ns: f64) -> Self {
+        Self { hdf5_ns: (self.hdf5_ns as f64 * tick_ns) as u64, ..self }
+    }
+}

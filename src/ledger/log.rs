@@ -1,0 +1,135 @@
+//! Where records go: appended to a file as JSON Lines, or gathered into a summary for stderr.
+
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::Serialize;
+
+use super::records::{FORMAT, LibraryRecord, Record, text};
+use super::summary::Summary;
+use crate::settings::{LogTarget, Settings};
+use crate::system::process;
+
+/// Where Open MPI, MPICH, PMIx and Slurm put a process's rank.
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+
+#[derive(Default)]
+pub struct Log {
+    settings: Settings,
+    /// The libraries now loaded. They open every new log, such as that of a forked child.
+    libraries: Vec<LibraryRecord>,
+    begun: bool,
+    failed: bool,
+    summary: Summary,
+}
+
+/// Processes may share a file, so every line says whose it is.
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    pid: u32,
+    time: f64,
+}
+
+impl Log {
+    pub fn configure(&mut self, settings: Settings) {
+        if settings.log != self.settings.log {
+            self.finish();
+            (self.begun, self.failed) = (false, false);
+        }
+        self.settings = settings;
+    }
+
+    pub fn interval(&self) -> std::time::Duration {
+        self.settings.interval
+    }
+
+    pub fn loaded(&mut self, library: LibraryRecord) {
+        self.write(vec![Record::Library(library.clone())]);
+        self.libraries.push(library);
+    }
+
+    pub fn unloaded(&mut self, number: u32) {
+        self.libraries.retain(|library| library.library != number);
+    }
+
+    pub fn write(&mut self, mut records: Vec<Record>) {
+        if records.is_empty() || self.failed || self.settings.log == LogTarget::None {
+            return;
+        }
+        if !std::mem::replace(&mut self.begun, true) {
+            let libraries = self.libraries.iter().cloned().map(Record::Library);
+            records.splice(0..0, std::iter::once(self.process_record()).chain(libraries));
+        }
+        let LogTarget::Path { directory, pattern } = &self.settings.log else {
+            return records.into_iter().for_each(|record| self.summary.add(record));
+        };
+        let path = directory.join(OsStr::from_bytes(&expand(pattern)));
+        if let Err(error) = append(&path, &records) {
+            process::warn(&format!("cannot write the log {path:?}: {error}; going on without it"));
+            self.failed = true;
+        }
+    }
+
+    fn process_record(&self) -> Record {
+        Record::Process {
+            format: FORMAT,
+            host: process::host_name(),
+            command: std::fs::read("/proc/self/cmdline")
+                .map(|line| line.split_inclusive(|&byte| byte == 0).map(|word| text(word).replace('\0', "")).collect())
+                .unwrap_or_default(),
+            settings: self.settings.given.clone(),
+            h5tame: env!("CARGO_PKG_VERSION"),
+        }
+    }
+
+    /// Prints the summary, if there is one.
+    pub fn finish(&mut self) {
+        let text = std::mem::take(&mut self.summary).into_text(std::process::id());
+        if !text.is_empty() {
+            process::print(&text);
+        }
+    }
+
+    /// In a forked child, which begins a log of its own once it has something to say.
+    pub fn restart(&mut self) {
+        (self.begun, self.summary) = (false, Summary::default());
+    }
+}
+
+fn expand(pattern: &[u8]) -> Vec<u8> {
+    let (mut path, mut rest) = (Vec::new(), pattern);
+    while let [first, after @ ..] = rest {
+        let meaning = match rest {
+            [b'%', b'p', ..] => Some(std::process::id().to_string()),
+            [b'%', b'h', ..] => Some(process::host_name()),
+            [b'%', b'r', ..] => Some(RANK_VARIABLES.iter().find_map(|v| std::env::var(v).ok()).unwrap_or("0".into())),
+            [b'%', b'%', ..] => Some("%".into()),
+            _ => None,
+        };
+        path.extend_from_slice(meaning.as_ref().map_or(std::slice::from_ref(first), String::as_bytes));
+        rest = &after[usize::from(meaning.is_some())..];
+    }
+    path
+}
+
+/// Whole lines in one append, so that processes never split each other's. The file is open only meanwhile, since
+/// programs close descriptors that they do not know.
+fn append(path: &Path, records: &[Record]) -> std::io::Result<()> {
+    let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3;
+    let (pid, mut lines) = (std::process::id(), Vec::new());
+    for record in records {
+        serde_json::to_writer(&mut lines, &Line { record, pid, time })?;
+        lines.push(b'\n');
+    }
+    let mut file = OpenOptions::new().create(true).append(true).custom_flags(libc::O_NOCTTY).open(path)?;
+    // Appends are not atomic on NFS without a lock. Where locks are missing, the append alone has to do.
+    _ = file.lock();
+    file.write_all(&lines)
+}

@@ -1,0 +1,289 @@
+//! Counters and the log: a book of accounts for each attached library, and when their records are written.
+//!
+//! Nothing here calls HDF5, so any thread may ask for a catch-up.
+
+mod accounts;
+mod counters;
+mod log;
+mod records;
+mod summary;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+pub use accounts::{AccountId, Accounts};
+pub use counters::Counters;
+pub use records::{FileNotes, Finding, text};
+
+use self::log::Log;
+use self::records::{LibraryRecord, Record};
+use crate::KIB;
+use crate::settings::{self, LogTarget};
+use crate::system::lock::{Guard, Lock, RawLock};
+use crate::system::{clock, process};
+
+/// Records are written this many at a time, which bounds both memory and the time that a book is locked.
+const BATCH: u32 = 256;
+/// A library adds to the process's live bytes in steps of this, so that libraries seldom share a cache line.
+const LIVE_STEP: u64 = 64 * KIB;
+
+static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
+static TRACKS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
+/// Whether the log is a file, and no thread is waiting to catch it up.
+static NEEDS_TIMER: AtomicBool = AtomicBool::new(false);
+static LAST_LIBRARY: AtomicU32 = AtomicU32::new(0);
+static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
+static PROCESS_PEAK: AtomicU64 = AtomicU64::new(0);
+static LEDGER: Lock<Option<Ledger>> = Lock::new(None);
+
+#[derive(Default)]
+struct Ledger {
+    log: Log,
+    books: Vec<&'static Book>,
+    /// The totals of libraries that have been unloaded.
+    unloaded: Counters,
+    /// Changes with the settings, which retires a timer that sleeps on the old interval.
+    timer: u64,
+}
+
+/// The accounts of one library.
+pub struct Book {
+    pub library: u32,
+    accounts: Lock<Accounts>,
+    /// All time in this library. Calls that have no owner add only here, without a lock.
+    pub ticks: AtomicU64,
+    /// Its share of `PROCESS_LIVE`.
+    published: AtomicU64,
+}
+
+#[inline]
+pub fn counts_calls() -> bool {
+    COUNTS_CALLS.load(Relaxed)
+}
+
+#[inline]
+pub fn tracks_allocations() -> bool {
+    TRACKS_ALLOCATIONS.load(Relaxed)
+}
+
+fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
+    work(LEDGER.lock().get_or_insert_with(|| {
+        let mut ledger = Ledger::default();
+        ledger.configure();
+        ledger
+    }))
+}
+
+impl Ledger {
+    fn configure(&mut self) {
+        let settings = settings::current();
+        clock::start();
+        COUNTS_CALLS.store(settings.counts_calls(), Relaxed);
+        TRACKS_ALLOCATIONS.store(settings.tracks_allocations(), Relaxed);
+        NEEDS_TIMER.store(matches!(settings.log, LogTarget::Path { .. }), Relaxed);
+        self.timer += 1;
+        self.log.configure(settings);
+    }
+
+    /// Says whether there was anything to write.
+    fn catch_up(&mut self) -> bool {
+        let (mut any, tick_ns) = (false, clock::tick_ns());
+        for book in self.books.iter().filter(|_| counts_calls()) {
+            let count = book.settled().begin_round();
+            for first in (0..count).step_by(BATCH as usize) {
+                let records = book.accounts().records(first..first + BATCH, tick_ns);
+                any |= !records.is_empty();
+                self.log.write(records);
+            }
+        }
+        any
+    }
+}
+
+impl Book {
+    #[inline]
+    pub fn accounts(&self) -> Guard<'_, Accounts> {
+        self.accounts.lock()
+    }
+
+    fn settled(&self) -> Guard<'_, Accounts> {
+        let mut accounts = self.accounts();
+        accounts.total(AccountId::LIBRARY).hdf5_ns = self.ticks.load(Relaxed);
+        accounts
+    }
+
+    pub fn counters(&self, id: AccountId) -> Counters {
+        self.settled().total(id).in_ns(clock::tick_ns())
+    }
+
+    #[inline]
+    pub fn allocated(&self, owner: AccountId, address: usize, bytes: u64) {
+        let mut accounts = self.accounts();
+        accounts.allocated(owner, address, bytes);
+        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
+    }
+
+    #[inline]
+    pub fn freed(&self, address: usize) {
+        let mut accounts = self.accounts();
+        accounts.freed(address);
+        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
+    }
+
+    #[inline]
+    fn publish(&self, live: u64, step: u64) {
+        if live.abs_diff(self.published.load(Relaxed)) >= step {
+            let change = live.wrapping_sub(self.published.swap(live, Relaxed));
+            PROCESS_PEAK.fetch_max(PROCESS_LIVE.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
+        }
+    }
+
+    /// Ends a counted call: charges its time to its owner, closes an account that was the call's alone, and keeps the
+    /// log going.
+    #[inline]
+    pub fn end_call(&self, owner: AccountId, ticks: u64, closes: bool) {
+        self.ticks.store(self.ticks.load(Relaxed) + ticks, Relaxed);
+        if owner != AccountId::LIBRARY {
+            let mut accounts = self.accounts();
+            accounts.add(owner, |total| total.hdf5_ns += ticks);
+            if closes {
+                accounts.close(owner);
+            }
+            if accounts.closed.len() >= BATCH as usize {
+                drop(accounts);
+                with_ledger(|ledger| ledger.log.write(self.accounts().records(0..0, 0.0)));
+            }
+        }
+        if NEEDS_TIMER.load(Relaxed) {
+            start_timer();
+        }
+    }
+}
+
+/// The log must catch up even while the program is idle or stuck, which takes a thread. It ends when a whole
+/// interval brought nothing, so it never keeps a process alive, and the next call starts another.
+#[cold]
+fn start_timer() {
+    if !NEEDS_TIMER.swap(false, Relaxed) {
+        return;
+    }
+    let (timer, interval) = with_ledger(|ledger| (ledger.timer, ledger.log.interval()));
+    let goes_on = move |ledger: &mut Ledger| {
+        if ledger.timer != timer {
+            return false;
+        }
+        ledger.catch_up() || {
+            NEEDS_TIMER.store(true, Relaxed);
+            // A call may have ended between the two lines above.
+            ledger.catch_up();
+            false
+        }
+    };
+    // If no thread can be started, the log is still written at exit.
+    _ = process::spawn_quiet("h5tame-log", move || {
+        std::thread::sleep(interval);
+        while with_ledger(goes_on) {
+            std::thread::sleep(interval);
+        }
+    });
+}
+
+fn announce(ledger: &mut Ledger, path: &[u8], version: &str, reason: Option<&'static str>) -> u32 {
+    let library = LAST_LIBRARY.fetch_add(1, Relaxed) + 1;
+    let attached = reason.is_none();
+    ledger.log.loaded(LibraryRecord { library, path: text(path), version: version.into(), attached, reason });
+    library
+}
+
+/// Logs a library that we attach to, and opens its book.
+pub fn attached(path: &[u8], version: &str) -> &'static Book {
+    with_ledger(|ledger| {
+        let library = announce(ledger, path, version, None);
+        let accounts = Lock::new(Accounts::new(library));
+        let book = &*Box::leak(Box::new(Book { library, accounts, ticks: 0.into(), published: 0.into() }));
+        ledger.books.push(book);
+        book
+    })
+}
+
+pub fn not_attached(path: &[u8], version: &str, reason: &'static str) {
+    with_ledger(|ledger| announce(ledger, path, version, Some(reason)));
+}
+
+/// Writes a library's last records and empties its book.
+pub fn unloaded(book: &Book) {
+    with_ledger(|ledger| {
+        ledger.catch_up();
+        ledger.unloaded.absorb(&Counters { live_bytes: 0, ..book.counters(AccountId::LIBRARY) });
+        ledger.books.retain(|other| other.library != book.library);
+        ledger.log.unloaded(book.library);
+        *book.accounts() = Accounts::new(book.library);
+        book.publish(0, 0);
+    });
+}
+
+pub fn report(finding: Finding) {
+    with_ledger(|ledger| ledger.log.write(vec![Record::Finding(finding)]));
+}
+
+/// Takes note of changed settings.
+pub fn configure() {
+    with_ledger(Ledger::configure);
+}
+
+pub fn catch_up() {
+    if let Some(ledger) = &mut *LEDGER.lock() {
+        ledger.catch_up();
+    }
+}
+
+/// The process is exiting. HDF5 is about to free everything, which must not hide what the program left open.
+pub fn freeze_allocations() {
+    TRACKS_ALLOCATIONS.store(false, Relaxed);
+}
+
+pub fn finish() {
+    if let Some(ledger) = &mut *LEDGER.lock() {
+        ledger.catch_up();
+        ledger.log.finish();
+    }
+}
+
+pub fn process_counters() -> Counters {
+    with_ledger(|ledger| {
+        let mut sum = ledger.unloaded;
+        let mut peak_bytes = PROCESS_PEAK.load(Relaxed).max(sum.peak_bytes);
+        for book in &ledger.books {
+            let counters = book.counters(AccountId::LIBRARY);
+            sum.absorb(&counters);
+            peak_bytes = peak_bytes.max(counters.peak_bytes).max(sum.live_bytes);
+        }
+        Counters { peak_bytes, ..sum }
+    })
+}
+
+/// In a forked child.
+pub fn restart() {
+    if let Some(ledger) = &mut *LEDGER.lock() {
+        for book in &ledger.books {
+            book.ticks.store(0, Relaxed);
+            book.accounts().restart();
+        }
+        PROCESS_PEAK.store(PROCESS_LIVE.load(Relaxed), Relaxed);
+        ledger.unloaded = Counters::default();
+        ledger.log.restart();
+        // The timer thread did not come along.
+        ledger.configure();
+    }
+}
+
+/// The lock that is taken before any book's.
+pub fn lock() -> &'static RawLock {
+    LEDGER.raw()
+}
+
+impl Book {
+    pub fn lock(&self) -> &RawLock {
+        self.accounts.raw()
+    }
+}

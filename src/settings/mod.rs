@@ -1,0 +1,303 @@
+//! The one table of settings, behind both the environment and `h5tame_set`.
+
+mod values;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+pub use values::{Limit, LogTarget};
+
+use crate::system::lock::{Lock, RawLock};
+use crate::{KIB, MIB};
+
+const PREFIX: &str = "H5TAME_";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    #[default]
+    Tame,
+    Observe,
+    Off,
+}
+
+/// The settings that the handlers consult.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub mode: Mode,
+    pub chunk_cache: Limit,
+    pub metadata_cache: Limit,
+    pub free_lists: Limit,
+    pub trim: bool,
+    pub convert_groups: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    policy: Policy,
+    pub log: LogTarget,
+    /// `None` follows the log.
+    counters: Option<bool>,
+    pub interval: Duration,
+    /// Each setting as it was given, for the log.
+    pub given: BTreeMap<&'static str, String>,
+}
+
+struct Setting {
+    name: &'static str,
+    default: &'static str,
+    /// The valid forms, for messages.
+    forms: &'static str,
+    apply: fn(&mut Settings, &[u8]) -> Result<(), String>,
+}
+
+/// HDF5 accepts a metadata cache of 1 KiB to 128 MiB, and takes free-list limits as C `int`s.
+const TABLE: [Setting; 14] = [
+    Setting {
+        name: "mode",
+        default: "tame",
+        forms: "tame, observe or off",
+        apply: |s, v| {
+            let modes = [("tame", Mode::Tame), ("observe", Mode::Observe), ("off", Mode::Off)];
+            values::word(v, &modes).map(|mode| s.policy.mode = mode)
+        },
+    },
+    Setting {
+        name: "chunk_cache",
+        default: "auto",
+        forms: "auto, keep, or a size such as 4M",
+        apply: |s, v| values::limit(v, 0..=MIB << 20).map(|limit| s.policy.chunk_cache = limit),
+    },
+    Setting {
+        name: "metadata_cache",
+        default: "auto",
+        forms: "auto, keep, or a size from 1K to 128M",
+        apply: |s, v| values::limit(v, KIB..=128 * MIB).map(|limit| s.policy.metadata_cache = limit),
+    },
+    Setting {
+        name: "free_lists",
+        default: "auto",
+        forms: "auto, keep, or a size under 2G",
+        apply: |s, v| values::limit(v, 0..=i32::MAX as u64).map(|limit| s.policy.free_lists = limit),
+    },
+    Setting {
+        name: "trim",
+        default: "on",
+        forms: "on or off",
+        apply: |s, v| values::switch(v).map(|on| s.policy.trim = on),
+    },
+    Setting {
+        name: "groups",
+        default: "auto",
+        forms: "auto or keep",
+        apply: |s, v| values::word(v, &[("auto", true), ("keep", false)]).map(|on| s.policy.convert_groups = on),
+    },
+    Setting {
+        name: "log",
+        default: "",
+        forms: "stderr, or a path in which %p is the process id, %h the host and %r the MPI rank",
+        apply: |s, v| values::log_target(v).map(|target| s.log = target),
+    },
+    Setting {
+        name: "counters",
+        default: "auto",
+        forms: "auto, on or off",
+        apply: |s, v| {
+            values::word(v, &[("auto", None)]).or_else(|_| values::switch(v).map(Some)).map(|on| s.counters = on)
+        },
+    },
+    Setting {
+        name: "interval",
+        default: "10s",
+        forms: "a time of 1ms or more, such as 500ms, 10s or 2min",
+        apply: |s, v| values::interval(v).map(|interval| s.interval = interval),
+    },
+    // Reserved names: checked and logged. This version holds back no data, so they have nothing to govern.
+    Setting {
+        name: "budget",
+        default: "auto",
+        forms: "auto, or a size such as 256M",
+        apply: |_, v| values::word(v, &[("auto", 0)]).or_else(|_| values::size(v, 0..=u64::MAX)).map(drop),
+    },
+    Setting {
+        name: "reads",
+        default: "cache",
+        forms: "cache or direct",
+        apply: |_, v| values::word(v, &[("cache", ()), ("direct", ())]),
+    },
+    Setting {
+        name: "writes",
+        default: "queue",
+        forms: "queue or direct",
+        apply: |_, v| values::word(v, &[("queue", ()), ("direct", ())]),
+    },
+    Setting {
+        name: "dataspaces",
+        default: "pool",
+        forms: "pool or keep",
+        apply: |_, v| values::word(v, &[("pool", ()), ("keep", ())]),
+    },
+    Setting {
+        name: "threads",
+        default: "auto",
+        forms: "auto, or a whole number",
+        apply: |_, v| values::word(v, &[("auto", 0)]).or_else(|_| values::count(v)).map(drop),
+    },
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    UnknownName,
+    BadValue { cause: String, forms: &'static str, default: &'static str },
+}
+
+impl Settings {
+    fn defaults() -> Self {
+        let mut settings = Self::default();
+        for setting in &TABLE {
+            settings.set(setting.name, b"").expect("the default is valid");
+        }
+        settings
+    }
+
+    /// The settings that these variables give, and a message for each variable that was refused.
+    fn from_variables<S: AsRef<OsStr>>(variables: impl Iterator<Item = (S, S)>) -> (Self, Vec<String>) {
+        let mut settings = Self::defaults();
+        let complaints = variables.filter_map(|(variable, value)| {
+            let variable = variable.as_ref().to_string_lossy();
+            let (_, name) = variable.split_at_checked(PREFIX.len()).filter(|(p, _)| p.eq_ignore_ascii_case(PREFIX))?;
+            let refusal = settings.set(name, value.as_ref().as_bytes()).err()?;
+            let variable = variable.escape_debug();
+            Some(match refusal {
+                Refusal::UnknownName => {
+                    let names = TABLE.map(|setting| setting.name.to_uppercase()).join(", ");
+                    format!("{variable} is not a setting, and is ignored; after {PREFIX} comes one of {names}")
+                }
+                Refusal::BadValue { cause, forms, default } => {
+                    let default = if default.is_empty() { "none" } else { default };
+                    format!("{variable}={:?}: {cause}; give {forms}; using the default, {default}", value.as_ref())
+                }
+            })
+        });
+        let complaints = complaints.collect();
+        (settings, complaints)
+    }
+
+    /// An empty value means the default. A refused one changes nothing.
+    fn set(&mut self, name: &str, value: &[u8]) -> Result<(), Refusal> {
+        let setting = TABLE.iter().find(|s| s.name.eq_ignore_ascii_case(name.trim())).ok_or(Refusal::UnknownName)?;
+        let Setting { name, default, forms, apply } = *setting;
+        let value = Some(values::unwrapped(value)).filter(|v| !v.is_empty()).unwrap_or(default.as_bytes());
+        apply(self, value).map_err(|cause| Refusal::BadValue { cause, forms, default })?;
+        self.given.insert(name, String::from_utf8_lossy(value).into_owned());
+        Ok(())
+    }
+
+    /// Outside `tame` mode, everything is left to the program.
+    pub fn policy(&self) -> Policy {
+        match self.policy.mode {
+            Mode::Tame => self.policy,
+            mode => {
+                let keep = Limit::Keep;
+                Policy { mode, chunk_cache: keep, metadata_cache: keep, free_lists: keep, ..Policy::default() }
+            }
+        }
+    }
+
+    pub fn tracks_allocations(&self) -> bool {
+        self.policy.mode != Mode::Off && self.counters.unwrap_or(self.log != LogTarget::None)
+    }
+
+    pub fn counts_calls(&self) -> bool {
+        self.tracks_allocations() || self.policy.mode != Mode::Off && self.log != LogTarget::None
+    }
+}
+
+/// Empty until first needed, so that a program without HDF5 is never bothered, and one that sets variables before
+/// it loads HDF5 is heard.
+static CURRENT: Lock<Option<Settings>> = Lock::new(None);
+
+fn with_current<T>(work: impl FnOnce(&mut Settings) -> T) -> T {
+    work(CURRENT.lock().get_or_insert_with(|| {
+        let (settings, complaints) = Settings::from_variables(std::env::vars_os());
+        complaints.iter().for_each(|complaint| crate::system::process::warn(complaint));
+        settings
+    }))
+}
+
+pub fn current() -> Settings {
+    with_current(|settings| settings.clone())
+}
+
+pub fn policy() -> Policy {
+    with_current(|settings| settings.policy())
+}
+
+pub fn set(name: &str, value: &[u8]) -> Result<(), Refusal> {
+    with_current(|settings| settings.set(name, value))
+}
+
+pub fn lock() -> &'static RawLock {
+    CURRENT.raw()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        Settings::from_variables(variables.iter().copied())
+    }
+
+    #[test]
+    fn typed_forms_give_the_clean_result() {
+        for typed in ["64M", "64m", "64 MiB", "64mb", " 64M\r", "\"64M\"", "'64 M'", "67108864", "0.0625G", "65536k"] {
+            let (settings, complaints) = read(&[("H5TAME_CHUNK_CACHE", typed)]);
+            assert_eq!((settings.policy.chunk_cache, complaints.len()), (Limit::Bytes(64 * MIB), 0), "{typed:?}");
+        }
+        for typed in ["1.5s", "1500ms", "1.5", "1.5 S", "1s 500ms", "1.5 seconds"] {
+            assert_eq!(read(&[("H5TAME_INTERVAL", typed)]).0.interval, Duration::from_millis(1500), "{typed:?}");
+        }
+        for typed in ["off", "OFF", "0", "No", "false"] {
+            assert!(!read(&[("h5tame_trim", typed)]).0.policy.trim, "{typed:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_cause_and_leaves_the_default() {
+        for (name, value, cause) in [
+            ("H5TAME_METADATA_CACHE", "1G", "out of range"),
+            ("H5TAME_METADATA_CACHE", "1,5M", "comma"),
+            ("H5TAME_CHUNK_CACHE", "-4M", "not a size"),
+            ("H5TAME_CHUNK_CACHE", "99999999999999999999T", "not a size"),
+            ("H5TAME_MODE", "fast\nline", "not a known word"),
+            ("H5TAME_INTERVAL", "0", "too short"),
+            ("H5TAME_INTERVAL", "soon", "not a time"),
+            ("H5TAME_THREADS", "2.5", "not a whole number"),
+            ("H5TAME_LOG", "1", "not a path"),
+            ("H5TAME_BUDGTE", "1G", "BUDGET"),
+        ] {
+            let (settings, complaints) = read(&[(name, value), ("PATH", "/bin")]);
+            assert_eq!(settings, Settings::defaults());
+            let [complaint] = &complaints[..] else { panic!("{complaints:?}") };
+            assert!(complaint.contains(name) && complaint.contains(cause) && !complaint.contains('\n'), "{complaint}");
+        }
+    }
+
+    #[test]
+    fn counters_follow_the_log_unless_set() {
+        let tracks = |variables| read(variables).0.tracks_allocations();
+        assert!(!tracks(&[]) && tracks(&[("H5TAME_LOG", "stderr")]) && tracks(&[("H5TAME_COUNTERS", "on")]));
+        assert!(!tracks(&[("H5TAME_LOG", "stderr"), ("H5TAME_COUNTERS", "off")]));
+    }
+
+    #[test]
+    fn the_manual_lists_every_setting_with_its_default() {
+        let manual = include_str!("../../docs/settings.md");
+        for Setting { name, default, .. } in TABLE {
+            let default = if default.is_empty() { "unset".into() } else { format!("`{default}`") };
+            assert!(manual.contains(&format!("| `{PREFIX}{}` | {default} |", name.to_uppercase())), "{name}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Safe forms of what we need from the kernel and the C library.
+
+pub mod c_heap;
+pub mod clock;
+pub mod lock;
+pub mod own_heap;
+pub mod process;

@@ -1,0 +1,99 @@
+//! This process and its threads, and the rules for living in someone else's.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU8};
+
+static NEVER: AtomicU8 = AtomicU8::new(0);
+/// glibc's own flag, since 2.32.
+static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new(&raw const NEVER as *mut _);
+
+/// True only if no second thread has ever been started, so that locks need no atomic instructions.
+#[inline]
+pub fn is_single_threaded() -> bool {
+    // SAFETY: the pointer is to a byte that lives as long as the process.
+    unsafe { &*SINGLE_THREADED.load(Relaxed) }.load(Relaxed) != 0
+}
+
+/// `flag` is the address of `__libc_single_threaded`, or `None` if that cannot be trusted: threads that another
+/// namespace's C library starts do not clear it.
+///
+/// # Safety
+/// The address must be that variable's.
+pub unsafe fn learn_of_threads_from(flag: Option<*mut AtomicU8>) {
+    SINGLE_THREADED.store(flag.unwrap_or(&raw const NEVER as *mut _), Relaxed);
+}
+
+/// Unique among live threads, never zero, and kept by the forking thread in the child.
+#[inline]
+pub fn thread_id() -> usize {
+    let id: usize;
+    // SAFETY: by the x86-64 ABI, the first word of a thread's control block points to that block.
+    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) id, options(nostack, pure, readonly, preserves_flags)) };
+    id
+}
+
+#[inline]
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the C library gives each thread a valid `errno` for its lifetime.
+    unsafe {
+        let errno = libc::__errno_location();
+        let saved = *errno;
+        let result = work();
+        *errno = saved;
+        result
+    }
+}
+
+/// Runs our code on behalf of C: `errno` is kept, and a panic gives `None` instead of unwinding into the caller.
+#[inline]
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    keeping_errno(|| catch_unwind(AssertUnwindSafe(work)).ok())
+}
+
+/// Writes to stderr in one call and without a lock, which a forked child might find taken.
+pub fn print(text: &str) {
+    // SAFETY: the pointer and length describe `text`. If stderr is closed, there is nobody to tell.
+    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+}
+
+pub fn warn(message: &str) {
+    print(&format!("h5tame: {message}\n"));
+}
+
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length leaves the last byte zero.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled by one call before the next one reads it.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        thread.map(drop)
+    }
+}
+
+/// By how many bytes an open file can grow before the disk is full or the file size limit is reached.
+pub fn room_to_grow(fd: RawFd) -> u64 {
+    // SAFETY: all three structs are plain integers, for which zero is valid, and the calls only fill them.
+    unsafe {
+        let (mut disk, mut file, mut limit) = std::mem::zeroed::<(libc::statvfs, libc::stat, libc::rlimit)>();
+        if libc::fstatvfs(fd, &mut disk) | libc::fstat(fd, &mut file) | libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit)
+            != 0
+        {
+            return 0;
+        }
+        disk.f_bavail.saturating_mul(disk.f_frsize).min(limit.rlim_cur.saturating_sub(file.st_size as u64))
+    }
+}

@@ -1,0 +1,54 @@
+"""The program sees what it would without us, by every route. Stock HDF5 is the oracle."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+SETTINGS = [{"log": ""}, {}, {"chunk_cache": "0", "metadata_cache": "4K", "free_lists": "0"}, {"mode": "observe"}]
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=["default", "logged", "tiny", "observe"])
+@pytest.mark.parametrize("source", ["observable.c", "routes.c"])
+def test_getters_errors_and_ids_are_stocks(run, host, build, source, settings):
+    program = host(source, build)
+    assert run(program, **settings).stdout == run(program, preload=False).stdout != ""
+
+
+def test_every_route_is_counted_under_its_datasets_name(run, host, build):
+    result = run(host("routes.c", build))
+    created = result.log.of("dataset", file="created.h5").per("path", "writes")
+    assert created == {f"/{line.split()[0]}": 100 for line in result.stdout.splitlines() if line.startswith("create")}
+    opened = result.log.of("dataset", file="opened.h5").per("path", "reads")
+    assert list(opened.values()) == [2] * result.stdout.count("\n/") and len(opened) >= 10
+    assert {"/by_addr", "/dereference1", "/dereference2", "/a_by_idx"} <= opened.keys()
+
+    transfers = result.log.of("dataset", file="transfers.h5")
+    assert len(transfers) == {"1.10.1": 1, "1.14.6": 5, "2.2.0": 5}.get(build.name, 2)
+    for record in transfers:
+        assert [record[key] for key in ("reads", "writes", "bytes_read", "bytes_written")] == [1, 1, 80000, 80000]
+
+
+def test_a_chunk_cache_size_applies_on_every_route(run, host, build):
+    cached, uncached = (run(host("routes.c", build), chunk_cache=size).log for size in ("keep", "0"))
+    for file, field, factor in [("created.h5", "disk_bytes_written", 20), ("opened.h5", "disk_bytes_read", 1.8)]:
+        before, after = (log.of("dataset", file=file).per("path", field) for log in (cached, uncached))
+        used = [path for path in before if before[path] > 5000]
+        assert len(used) >= 3 and [path for path in used if after[path] < factor * before[path]] == []
+
+
+SAME_DATA = """
+import h5py, sys
+a, b = (h5py.File(name) for name in sys.argv[1:])
+assert list(a) == list(b) and all(a[name].shape == b[name].shape and (a[name][:] == b[name][:]).all() for name in a)
+"""
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_appends_read_and_store_the_same_data(run, host, build, seed):
+    program = host("random_appends.c", build)
+    stock = run(program, str(seed), preload=False).stdout
+    shutil.move("a.h5", "stock.h5")
+    assert run(program, str(seed), log="").stdout == stock != ""
+    subprocess.run([sys.executable, "-c", SAME_DATA, "stock.h5", "a.h5"], check=True)

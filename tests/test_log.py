@@ -1,0 +1,108 @@
+"""The log, the summary, and messages about settings."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+
+import pytest
+from logs import Log
+
+from builds import environment
+
+ODD_NAMES = [b'quote"and\\slash', b"new\nline", b"invalid\xff\xfe", b"invalid\xfd", b"\x1b[31mred", "ünï 数".encode()]
+
+
+def test_records_have_their_fields_and_add_up(run, host, build, tmp_path):
+    log = run(host("writer.c", build), trim=" OFF ").log
+    process, library = log[:2]
+    assert (process["type"], process["format"], process["host"]) == ("process", 1, socket.gethostname())
+    assert process["command"] == [str(host("writer.c", build))]
+    assert (process["settings"]["trim"], process["settings"]["mode"]) == ("OFF", "tame")
+    assert os.path.samefile(library["path"], build.library)
+    dataset, file, totals = (log.of(kind) for kind in ("dataset", "file", "totals"))
+    assert dataset.total("bytes_written") == file.total("bytes_written") == totals.total("bytes_written") == 600
+    for field in ("allocs", "frees", "alloc_bytes", "hdf5_ns", "disk_bytes_written"):
+        assert 0 < dataset.total(field) < file.total(field) <= totals.total(field), field
+    assert file.total("disk_bytes_written") >= (tmp_path / "a.h5").stat().st_size / 2
+    assert totals.total("hdf5_ns") < (log[-1]["time"] - process["time"] + 0.01) * 1e9
+
+
+def test_what_is_left_open_at_exit_shows_as_live(run, host):
+    records = run(host("named.c"), "a.h5", "data").log.of("dataset")
+    assert records[-1]["live_bytes"] > 8000 and records.total("disk_bytes_written") >= 8000
+
+
+def test_without_counters_calls_are_still_logged(run, host):
+    records = run(host("writer.c"), counters="off").log.of("dataset")
+    assert (records.total("writes"), records.total("allocs")) == (7, 0)
+
+
+def test_odd_names_stay_text_in_the_log(run, host):
+    log = run(host("named.c"), b"odd\n\xff.h5", *ODD_NAMES).log
+    names = ["/" + name.decode(errors="backslashreplace") for name in ODD_NAMES]
+    assert log.per("file path", "writes") == {("odd\n\\xff.h5", name): 1 for name in names}
+
+
+def test_the_summary_has_the_top_20_and_cannot_steer_the_terminal(run, host):
+    plain = [f"d{n}" for n in range(30)]
+    lines = run(host("named.c"), "a.h5", *plain, *ODD_NAMES, log="STDERR", noisy=True).stderr.splitlines()
+    library, _header, *datasets, total = lines
+    assert "1.10.8" in library and len(datasets) == 20 and "total" in total and " 36 " in total
+    assert datasets[0].endswith("a.h5:/ünï 数") and all(line.isprintable() for line in lines)
+
+
+def test_processes_that_share_a_path_keep_their_lines_whole(host, tmp_path):
+    names = [f"{'x' * 200}{n}" for n in range(300)]
+    env = environment(True, log="shared.jsonl", interval="1ms")
+    processes = [subprocess.Popen([host("named.c"), f"{n}.h5", *names], env=env, cwd=tmp_path) for n in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    log = Log(map(json.loads, (tmp_path / "shared.jsonl").read_text().splitlines()))
+    assert log.per("pid", "writes") == {process.pid: 300 for process in processes}
+
+
+def test_a_path_is_expanded_and_outlives_a_change_of_folder(run, host, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "3")
+    run(host("named.c"), "a.h5", "data", log="%h-%r-100%%-%p.jsonl")
+    [path] = tmp_path.glob("*.jsonl")
+    log = Log(map(json.loads, path.read_text().splitlines()))
+    assert path.name == f"{socket.gethostname()}-3-100%-{log[0]['pid']}.jsonl" and log.per("path", "writes")
+
+
+def test_an_idle_process_catches_up_before_it_is_killed(host, tmp_path):
+    env, log = environment(True, log="log.jsonl", interval="50ms") | {"WAIT": "1"}, tmp_path / "log.jsonl"
+    with subprocess.Popen([host("named.c"), "a.h5", "data"], env=env, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        # The thread that does it ends when it finds nothing more.
+        deadline = time.monotonic() + 60
+        while len(os.listdir(f"/proc/{process.pid}/task")) > 1 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        process.kill()
+    assert time.monotonic() < deadline
+    assert Log(map(json.loads, log.read_text().splitlines())).per("path", "writes") == {"/data": 1}
+
+
+@pytest.mark.parametrize("path", ["absent/log.jsonl", ".", "/dev/full"])
+def test_an_unwritable_log_gets_one_warning(run, host, path):
+    result = run(host("forks.c"), log=path, interval="1ms", noisy=True)
+    [warning] = result.stderr.splitlines()
+    assert warning.startswith("h5tame: cannot write the log")
+
+
+def test_a_bad_setting_gets_one_line_and_the_default(run, host):
+    result = run(host("writer.c"), metadata_cache="lots", noisy=True, trimm="on")
+    bad_value, bad_name = result.stderr.splitlines()
+    assert "H5TAME_METADATA_CACHE" in bad_value and "1K to 128M" in bad_value
+    assert "H5TAME_TRIMM" in bad_name and "TRIM," in bad_name
+    assert result.log[0]["settings"]["metadata_cache"] == "auto" and result.stdout == "written\n"
+
+
+def test_closed_datasets_take_no_memory_and_are_rolled_up_past_100000(run, host):
+    result = run(host("many_datasets.c"), interval="1h")
+    early, late = map(int, result.stdout.split())
+    assert late - early < 2000
+    records = result.log.of("dataset")
+    rolled_up = Log(record for record in records if record["path"].endswith("/*"))
+    assert records.total("writes") == 150_000 and rolled_up.total("datasets") == rolled_up.total("writes") == 50_000
+    assert {record["path"] for record in rolled_up} == {f"/g{g}/*" for g in range(10, 15)}

@@ -1,0 +1,45 @@
+"""The builds of HDF5 that tests and benchmarks use, and how to compile and run a program against one."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+H5TAME = ROOT / "target/release/libh5tame.so"
+WORKLOADS = ROOT / "bench/workloads"
+COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    include: Path
+    lib: Path
+
+    @property
+    def library(self) -> Path:
+        return (self.lib / "libhdf5.so").resolve()
+
+    def compile(self, source: Path, output: Path, *flags: str, link: bool = True) -> Path:
+        """Warnings are errors. `flags` come before libhdf5, so they may name libraries that need it."""
+        command = [COMPILERS[source.suffix], "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", output]
+        command += [f"-I{ROOT}/include", "-I" if source.suffix == ".f90" else "-isystem", self.include]
+        command += [f'-DHDF5_LIBRARY="{self.library}"', f"-L{self.lib}", f"-Wl,-rpath,{self.lib}", *flags]
+        subprocess.run([*command, *(["-lhdf5"] if link else []), "-lm", "-pthread"], check=True)
+        return output
+
+
+DEBIAN = Build("debian", Path("/usr/include/hdf5/serial"), Path("/usr/lib/x86_64-linux-gnu/hdf5/serial"))
+
+
+def conda(version: str) -> Build:
+    prefix = ROOT / f"target/env/hdf5-{version}"
+    return Build(version, prefix / "include", prefix / "lib")
+
+
+def environment(preload: bool, **settings: object) -> dict[str, str]:
+    """This process's environment with only these settings, such as `log="stderr"`."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("H5TAME_", "LD_PRELOAD"))}
+    variables |= {f"H5TAME_{name.upper()}": str(value) for name, value in settings.items()}
+    return variables | ({"LD_PRELOAD": str(H5TAME)} if preload else {})
