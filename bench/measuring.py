@@ -43,7 +43,9 @@ def prepared(workload: str, build: Build | None) -> Iterator[tuple[list[str], Pa
         else:
             program = [sys.executable, str(WORKLOADS / name)]
         command = [*program, str(scratch), *options]
-        only_writes = name.startswith("appenders") or "write=1" in options or name == "groups" and "read=1" not in options
+        only_writes = (
+            name.startswith("appenders") or "write=1" in options or name == "groups" and "read=1" not in options
+        )
         if not only_writes:
             subprocess.run([*command, "--prepare"], check=True, stdout=subprocess.DEVNULL, env=environment(False))
         yield command, scratch

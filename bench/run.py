@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from measuring import Figures, measure
-
 from builds import DEBIAN, Build, conda
+from measuring import Figures, measure
 
 Results = dict[str, Figures]
 

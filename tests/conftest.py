@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from logs import Log
 
 from builds import DEBIAN, conda, environment
+from logs import Log
 
 HOSTS = Path(__file__).parent / "hosts"
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
@@ -49,8 +49,8 @@ def host(tmp_path_factory):
 def run(tmp_path, monkeypatch):
     """Runs a command in the test's folder, preloaded and with a fresh log unless told otherwise.
 
-    Gives the completed process, with the log as `log`. It must end with `status`, and without `noisy` leave stderr
-    empty.
+    Gives the completed process, with the log as `log`. It must end with `status` unless that is None, and leave
+    stderr empty unless it is `noisy`.
     """
     monkeypatch.chdir(tmp_path)
 
@@ -59,7 +59,7 @@ def run(tmp_path, monkeypatch):
         log.unlink(missing_ok=True)
         env = environment(preload, **{"log": log} | settings)
         result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-        assert (result.returncode, "" if noisy else result.stderr) == (status, ""), result.stderr
+        assert status in (None, result.returncode) and (noisy or not result.stderr), result.stderr
         result.log = Log(json.loads(line) for line in log.read_text().splitlines()) if log.exists() else None
         return result
 

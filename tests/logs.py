@@ -26,6 +26,3 @@ class Log(list):
         marks = [-1] + [n for n, record in enumerate(self) if record["type"] == "mark"]
         end = self.index({"type": "mark", "name": mark})
         return Log(self[marks[marks.index(end) - 1] + 1 : end])
-
-    def after(self, mark):
-        return Log(self[self.index({"type": "mark", "name": mark}) :])

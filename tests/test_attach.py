@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from conftest import HOSTS
 
 from builds import DEBIAN, H5TAME, conda
+from conftest import HOSTS
 
 LINK_H5TAME = (f"-L{H5TAME.parent}", f"-Wl,-rpath,{H5TAME.parent}", "-Wl,--no-as-needed", "-lh5tame")
 
@@ -40,7 +40,9 @@ def test_calls_through_hdf5s_other_libraries_are_counted(run, host, build, sourc
     assert run(host(source, build, *library.split())).log.per("path", "writes") == writes
 
 
-@pytest.mark.parametrize(("source", "library", "writes"), [("fortran.f90", "-lhdf5_fortran", 4), ("netcdf.c", "-lnetcdf", 6)])
+@pytest.mark.parametrize(
+    ("source", "library", "writes"), [("fortran.f90", "-lhdf5_fortran", 4), ("netcdf.c", "-lnetcdf", 6)]
+)
 def test_fortran_and_netcdf_are_counted(run, host, source, library, writes):
     assert run(host(source, DEBIAN, library)).log.per("path", "writes") == {"/data": writes}
 
@@ -158,4 +160,9 @@ def test_three_wheels_in_one_process_have_their_own_counts(run):
 def test_the_library_needs_no_hdf5_and_exports_none_of_its_names():
     assert "hdf5" not in subprocess.check_output(["readelf", "-d", H5TAME], text=True)
     exports = subprocess.check_output(["nm", "-D", "--defined-only", "-j", H5TAME], text=True).split()
-    assert {name for name in exports if not name.startswith("h5tame_")} == {"__gmon_start__", "_exit", "_Exit", "dlmopen"}
+    assert {name for name in exports if not name.startswith("h5tame_")} == {
+        "__gmon_start__",
+        "_exit",
+        "_Exit",
+        "dlmopen",
+    }

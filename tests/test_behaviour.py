@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from logs import Log
+
 SETTINGS = [{"log": ""}, {}, {"chunk_cache": "0", "metadata_cache": "4K", "free_lists": "0"}, {"mode": "observe"}]
 
 
@@ -20,7 +22,7 @@ def test_every_route_is_counted_under_its_datasets_name(run, host, build):
     result = run(host("routes.c", build))
     created = result.log.of("dataset", file="created.h5").per("path", "writes")
     assert created == {f"/{line.split()[0]}": 100 for line in result.stdout.splitlines() if line.startswith("create")}
-    opened = result.log.of("dataset", file="opened.h5").per("path", "reads")
+    opened = Log(r for r in result.log.of("dataset") if r["file"].endswith("opened.h5")).per("path", "reads")
     assert list(opened.values()) == [2] * result.stdout.count("\n/") and len(opened) >= 10
     assert {"/by_addr", "/dereference1", "/dereference2", "/a_by_idx"} <= opened.keys()
 
@@ -33,7 +35,8 @@ def test_every_route_is_counted_under_its_datasets_name(run, host, build):
 def test_a_chunk_cache_size_applies_on_every_route(run, host, build):
     cached, uncached = (run(host("routes.c", build), chunk_cache=size).log for size in ("keep", "0"))
     for file, field, factor in [("created.h5", "disk_bytes_written", 20), ("opened.h5", "disk_bytes_read", 1.8)]:
-        before, after = (log.of("dataset", file=file).per("path", field) for log in (cached, uncached))
+        in_file = ([r for r in log.of("dataset") if r["file"].endswith(file)] for log in (cached, uncached))
+        before, after = (Log(records).per("path", field) for records in in_file)
         used = [path for path in before if before[path] > 5000]
         assert len(used) >= 3 and [path for path in used if after[path] < factor * before[path]] == []
 

@@ -5,9 +5,9 @@ import sys
 import tomllib
 
 import pytest
-from test_attach import LINK_H5TAME
 
 from builds import DEBIAN, H5TAME, ROOT
+from test_attach import LINK_H5TAME
 
 
 @pytest.mark.parametrize("compiler", ["gcc -std=c99 -x c", "g++ -std=c++11 -x c++"])

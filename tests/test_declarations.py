@@ -32,7 +32,9 @@ def prototypes(build, tmp_path):
 
 def test_our_declarations_match_the_headers(prototypes):
     ours = re.findall(r"^ +(H5\w+)\((.*)\) -> (\w+);", (ROOT / "src/hdf5/ffi.rs").read_text(), re.MULTILINE)
-    present = [(name, [*filter(None, arguments.split(", ")), result]) for name, arguments, result in ours if name in prototypes]
+    present = [
+        (name, [*filter(None, arguments.split(", ")), result]) for name, arguments, result in ours if name in prototypes
+    ]
     assert len(present) > 55
     assert [name for name, types in present if list(map(kind, types)) != list(map(kind, prototypes[name]))] == []
 

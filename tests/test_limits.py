@@ -55,7 +55,12 @@ def test_a_group_near_the_cliff_is_converted_and_holds_the_same_links(run, host,
 
 @pytest.mark.parametrize(
     ("how", "count", "settings"),
-    [("plain", 2000, {}), ("callback", 5000, {}), ("plain", 5000, {"groups": "keep"}), ("plain", 5000, {"mode": "observe"})],
+    [
+        ("plain", 2000, {}),
+        ("callback", 5000, {}),
+        ("plain", 5000, {"groups": "keep"}),
+        ("plain", 5000, {"mode": "observe"}),
+    ],
 )
 def test_other_groups_keep_their_style(run, host, how, count, settings):
     result = run(host("big_group.c"), how, "0", str(count), **settings)
@@ -104,7 +109,9 @@ def test_slot_tables_take_little_memory(run, host):
 
 def test_memory_is_returned_after_closing(run, host, build):
     program = host("many_appends.c", build)
-    kept, trimmed = (int(run(program, "plain", chunk_cache="keep", trim=trim, log="").stdout.split()[1]) for trim in ("off", "on"))
+    kept, trimmed = (
+        int(run(program, "plain", chunk_cache="keep", trim=trim, log="").stdout.split()[1]) for trim in ("off", "on")
+    )
     assert kept > 15_000 and trimmed < 4000
 
 

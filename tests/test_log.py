@@ -7,9 +7,9 @@ import subprocess
 import time
 
 import pytest
-from logs import Log
 
 from builds import environment
+from logs import Log
 
 ODD_NAMES = [b'quote"and\\slash', b"new\nline", b"invalid\xff\xfe", b"invalid\xfd", b"\x1b[31mred", "ünï 数".encode()]
 
@@ -30,8 +30,8 @@ def test_records_have_their_fields_and_add_up(run, host, build, tmp_path):
 
 
 def test_what_is_left_open_at_exit_shows_as_live(run, host):
-    records = run(host("named.c"), "a.h5", "data").log.of("dataset")
-    assert records[-1]["live_bytes"] > 8000 and records.total("disk_bytes_written") >= 8000
+    log = run(host("named.c"), "a.h5", "data").log
+    assert log.of("dataset")[-1]["live_bytes"] > 12_000 and log.of("file").total("disk_bytes_written") > 12_000
 
 
 def test_without_counters_calls_are_still_logged(run, host):

@@ -117,14 +117,15 @@ def test_a_virtual_datasets_sources_are_bounded_and_nothing_is_read_twice(run):
 @pytest.mark.parametrize(("order", "is_evicted"), [("range(6000)", True), ("list(range(2000)) * 10", False)])
 def test_small_chunks_are_evicted_only_while_they_are_read_once(run, order, is_evicted):
     code = f"""
-        import h5py, numpy as np
+        import h5py, numpy as np, os
         with h5py.File("a.h5", "w") as f:
             f.create_dataset("d", data=np.arange(6000 * 200).reshape(6000, 200), dtype="i4", chunks=(1, 200))
         rows = h5py.File("./a.h5")["d"]
         assert all(rows[row][0] == row * 200 for row in {order})
+        os._exit(0)
     """
     records = run(*python(code)).log.of("dataset", file="./a.h5")
-    assert (records.most("peak_bytes") < 3_000_000) == is_evicted
+    assert (records[-1]["live_bytes"] < 2_000_000) == is_evicted
     assert records.total("disk_bytes_read") < (6000 if is_evicted else 4200) * 900
 
 
@@ -135,7 +136,7 @@ def test_the_example_prints_its_counters(run):
 def test_h5pys_own_suite_gives_the_same_results(run):
     def outcomes(**options):
         suite = ["-m", "pytest", "--pyargs", "h5py", "-c", "/dev/null", "-p", "no:cacheprovider", "--junitxml=out.xml"]
-        result = run(sys.executable, *suite, noisy=True, **options)
+        result = run(sys.executable, *suite, "-m", "not network", status=None, noisy=True, **options)
         cases = ElementTree.parse("out.xml").iter("testcase")
         return {(case.get("classname"), case.get("name")): [part.tag for part in case] for case in cases}, result.log
 

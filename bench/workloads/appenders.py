@@ -1,6 +1,7 @@
 """appenders.c as an h5py user writes it: many files, each with many append-only datasets.
 Tuned: a one-chunk cache, and malloc_trim after close.
 """
+
 import ctypes
 
 import h5py
@@ -14,13 +15,16 @@ FILES, DATASETS, ROWS, APPENDS = 100, 30, 1024, 16
 def run(home: str, tuned: bool) -> measure.Outcome:
     cache = {"rdcc_nslots": 1, "rdcc_nbytes": ROWS * 8} if tuned else {}
     files = [h5py.File(f"{home}/out-{n}.h5", "w", **cache) for n in range(FILES)]
-    series = [f.create_dataset(f"series{d}", (0,), "f8", maxshape=(None,), chunks=(ROWS,))
-              for f in files for d in range(DATASETS)]
+    series = [
+        f.create_dataset(f"series{d}", (0,), "f8", maxshape=(None,), chunks=(ROWS,))
+        for f in files
+        for d in range(DATASETS)
+    ]
     readings = np.random.default_rng(0).normal(size=ROWS).cumsum()
     for a in range(APPENDS):
         for dataset in series:
             dataset.resize(((a + 1) * ROWS,))
-            dataset[a * ROWS:] = readings
+            dataset[a * ROWS :] = readings
     for f in files:
         f.close()
     if tuned:

@@ -3,6 +3,7 @@ Tuned: new-style groups, through libver="v108".
 
 Options: entries=12000 name=1000 limit=12 (CPU seconds)
 """
+
 import time
 
 import h5py
@@ -24,7 +25,9 @@ def run(home: str, tuned: bool) -> measure.Outcome:
         while done < ENTRIES and now - began < CPU_LIMIT:
             key = done * 2654435761 % ENTRIES
             for group in groups:
-                group.create_dataset(str(key).zfill(NAME_LENGTH), data=(key + values) % 7, dtype="i2", compression="gzip")
+                group.create_dataset(
+                    str(key).zfill(NAME_LENGTH), data=(key + values) % 7, dtype="i2", compression="gzip"
+                )
             done += 1
             now = time.process_time()
             if done - window_done >= ENTRIES // 10 or now - window_start >= 1:

@@ -3,6 +3,7 @@ Finished recordings keep their full caches (8 MiB each since HDF5 2.0).
 The memory figures are the sum over the workers, which leave through os._exit.
 Tuned: drop each Dataset object once its recording is done.
 """
+
 import multiprocessing
 import zlib
 from multiprocessing.connection import Connection
@@ -32,7 +33,7 @@ def worker(home: str, tuned: bool, rank: int, pipe: Connection) -> None:
     for r in rng.permutation(range(rank, RECORDINGS, WORKERS)):
         opened[r] = f[f"r{r}"]
         for at in rng.integers(0, LENGTH - 200, 60):
-            crc = zlib.crc32(opened[r][:, at:at + 200], crc)
+            crc = zlib.crc32(opened[r][:, at : at + 200], crc)
         if tuned:
             del opened[r]
     pipe.send((crc, measure.status_mib("VmHWM"), measure.status_mib("VmRSS")))
@@ -50,8 +51,11 @@ def run(home: str, tuned: bool) -> measure.Outcome:
     crcs, peaks, ends = zip(*[pipe.recv() for _, pipe in jobs], strict=True)
     for p, _ in jobs:
         p.join()
-    return {"peak_mib": round(sum(peaks), 1), "end_mib": round(sum(ends), 1),
-            "checksum": f"{zlib.crc32(repr(crcs).encode()):08x}"}
+    return {
+        "peak_mib": round(sum(peaks), 1),
+        "end_mib": round(sum(ends), 1),
+        "checksum": f"{zlib.crc32(repr(crcs).encode()):08x}",
+    }
 
 
 if __name__ == "__main__":

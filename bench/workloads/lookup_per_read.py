@@ -2,6 +2,7 @@
 Each look-up opens and closes the dataset, which throws its chunk cache away.
 Tuned: keep the Dataset object.
 """
+
 import zlib
 
 import h5py
@@ -13,8 +14,7 @@ import measure
 def prepare(home: str) -> None:
     rng = np.random.default_rng(2)
     with h5py.File(f"{home}/rows.h5", "w") as f:
-        f.create_dataset("x", data=rng.integers(0, 64, (2048, 256)).astype("f4"),
-                         chunks=(256, 256), compression="gzip")
+        f.create_dataset("x", data=rng.integers(0, 64, (2048, 256)).astype("f4"), chunks=(256, 256), compression="gzip")
 
 
 def run(home: str, tuned: bool) -> measure.Outcome:

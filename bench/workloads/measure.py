@@ -5,6 +5,7 @@
 --prepare writes the input files. --tuned applies the best cure that we know by hand.
 The last line printed is one JSON object.
 """
+
 import json
 import os
 import resource

@@ -2,6 +2,7 @@
 One layer of chunks (75 MiB) overflows netCDF's cache: each step inflates and deflates it again.
 Tuned: set_var_chunk_cache large enough for the layer.
 """
+
 import zlib
 
 import netCDF4
@@ -18,8 +19,9 @@ def run(home: str, tuned: bool) -> measure.Outcome:
     with netCDF4.Dataset(path, "w") as nc:
         for name, size in (("time", None), ("y", N), ("x", N)):
             nc.createDimension(name, size)
-        v = nc.createVariable("temp", "f4", ("time", "y", "x"), zlib=True, complevel=1,
-                              shuffle=False, chunksizes=(STEPS, 128, 128))
+        v = nc.createVariable(
+            "temp", "f4", ("time", "y", "x"), zlib=True, complevel=1, shuffle=False, chunksizes=(STEPS, 128, 128)
+        )
         if tuned:
             v.set_var_chunk_cache(size=80 << 20)
         for t in range(STEPS):
@@ -29,6 +31,7 @@ def run(home: str, tuned: bool) -> measure.Outcome:
         with netCDF4.Dataset(path) as nc:
             nc.set_auto_mask(False)
             return zlib.crc32(nc["temp"][:])
+
     return read_back
 
 

@@ -2,6 +2,7 @@
 The chunks under one frame (18 MiB) overflow the cache, so every frame inflates them all again.
 Tuned: a cache that holds one layer of chunks.
 """
+
 import zlib
 
 import h5py
@@ -13,8 +14,13 @@ import measure
 def prepare(home: str) -> None:
     rng = np.random.default_rng(1)
     with h5py.File(f"{home}/stack.h5", "w") as f:
-        f.create_dataset("stack", data=rng.integers(0, 16, (32, 384, 768), dtype="u2"),
-                         chunks=(32, 64, 64), compression="gzip", compression_opts=1)
+        f.create_dataset(
+            "stack",
+            data=rng.integers(0, 16, (32, 384, 768), dtype="u2"),
+            chunks=(32, 64, 64),
+            compression="gzip",
+            compression_opts=1,
+        )
 
 
 def run(home: str, tuned: bool) -> measure.Outcome:

@@ -2,6 +2,7 @@
 Under HDF5 1.x such chunks bypass the 1 MiB cache. Since 2.0 they fit, so a miss loads 2 MiB.
 Tuned: switch the chunk cache off.
 """
+
 import zlib
 
 import h5py
@@ -16,7 +17,7 @@ def prepare(home: str) -> None:
     with h5py.File(f"{home}/rows.h5", "w") as f:
         d = f.create_dataset("x", (ROWS, 256), "i4", chunks=(2048, 256))
         for at in range(0, ROWS, 2048):
-            d[at:at + 2048] = np.arange(at * 256, (at + 2048) * 256).reshape(-1, 256)
+            d[at : at + 2048] = np.arange(at * 256, (at + 2048) * 256).reshape(-1, 256)
 
 
 def run(home: str, tuned: bool) -> measure.Outcome:

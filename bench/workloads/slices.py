@@ -1,6 +1,7 @@
 """slices.c as an h5py user writes it, with a second pass, in which users have reported further growth.
 Tuned: a 256 KiB metadata cache and no chunk cache.
 """
+
 import zlib
 
 import h5py

@@ -2,6 +2,7 @@
 HDF5 opens the sources internally, keeps them all open, and gives each its own chunk cache.
 Tuned: a cache of one chunk, which the sources inherit.
 """
+
 import zlib
 
 import h5py
@@ -21,7 +22,7 @@ def prepare(home: str) -> None:
             d = f.create_dataset("d", (FRAMES, SIDE, SIDE), "i4", chunks=(1, SIDE, SIDE), compression="gzip")
             for t in range(FRAMES):
                 d.id.write_direct_chunk((t, 0, 0), packed)
-        layout[s * FRAMES:(s + 1) * FRAMES] = h5py.VirtualSource(f"{s}.h5", "d", (FRAMES, SIDE, SIDE))
+        layout[s * FRAMES : (s + 1) * FRAMES] = h5py.VirtualSource(f"{s}.h5", "d", (FRAMES, SIDE, SIDE))
     with h5py.File(f"{home}/all.h5", "w") as f:
         f.create_virtual_dataset("d", layout, fillvalue=-1)
 

@@ -53,6 +53,10 @@ pub fn sized(bytes: u64, asked: ChunkCache, chunking: &Chunking, is_writable: bo
     if is_writable && (!chunking.is_lossless || chunking.is_filtered && bytes <= asked.bytes as u64) {
         return None;
     }
+    if bytes == 0 {
+        // As HDF5 reports it.
+        return Some(ChunkCache { slots: 0, bytes: 0, ..asked });
+    }
     let slots = next_prime((bytes / chunking.chunk_bytes.max(1)).saturating_mul(SLOTS_PER_CHUNK).min(MOST_SLOTS));
     let least = if bytes > asked.bytes as u64 { asked.slots } else { 0 };
     Some(ChunkCache { slots: least.max(slots as usize), bytes: bytes as usize, ..asked })

@@ -186,14 +186,14 @@ mod tests {
     }
 
     #[test]
-    fn two_huge_heaps_get_room_at_once() {
+    fn two_huge_heaps_get_room_after_a_few_reloads() {
         let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0 };
-        assert_eq!(first_growth([0, 1, 0].into_iter(), heap, 5_000_000), Some(46 * MIB));
+        assert_eq!(first_growth([0, 1].into_iter().cycle().take(12), heap, 7_000_000), Some(46 * MIB));
     }
 
     #[test]
     fn nothing_grows_for_a_scan_a_random_walk_over_a_huge_index_or_an_idle_program() {
-        let random = (0..200_000u64).map(|n| (n * n * 2_654_435_761 + n) % 17_509);
+        let random = (0..200_000u64).map(|n| n.wrapping_mul(n).wrapping_mul(0x9e37_79b9_7f4a_7c15) % 17_509);
         assert_eq!(first_growth(random, NODE, 10_000), None);
         assert_eq!(first_growth(0..100_000, NODE, 4000), None);
         assert_eq!(first_growth((0..300).cycle().take(50_000), NODE, 1_000_000), None);

@@ -43,4 +43,6 @@ int main(int argc, char **argv)
     H5G_info_t info;
     CHECK(H5Gget_info(group, &info));
     printf("%s %d\n", info.storage_type == H5G_STORAGE_TYPE_SYMBOL_TABLE ? "old" : "new", (int)info.nlinks);
+    CHECK(H5Gclose(group));
+    CHECK(H5Fclose(file));
 }

@@ -38,6 +38,7 @@ int main(void)
 {
     enum { DATASETS = 300, LENGTH = 30000 };
     h5tame_counters counters, process;
+    CHECK(h5tame_set("chunk_cache", "keep"));
     hid_t file = new_file("a.h5"), early = new_series(file, "early", 10, 4, 0), series[DATASETS];
     errors();
     CHECK(fill(early, 0, 10));
@@ -60,11 +61,13 @@ int main(void)
     EXPECT(counters.live_bytes > LENGTH * 4 && counters.allocs > counters.frees && counters.hdf5_ns > 0);
     sizes(series[7]);
 
+    void *volatile end_of_heap = malloc(120000);
     for (int d = 0; d < DATASETS; d++)
         CHECK(H5Dclose(series[d]));
     EXPECT(h5tame_dataset_counters(series[7], &counters, sizeof counters) == H5TAME_ERROR_UNKNOWN_ID);
     long resident = resident_kib();
     EXPECT(h5tame_trim() == 0 && resident_kib() < resident - 20000);
+    free(end_of_heap);
 
     EXPECT(h5tame_set("log", "late.jsonl") == 0 && h5tame_flush() == 0 && access("late.jsonl", R_OK) == 0);
     puts(h5tame_version());

@@ -74,7 +74,6 @@ static void open_each(void)
     file = new_file("linking.h5");
     CHECK(H5Lcreate_external("opened.h5", "/external", file, "link", DEFAULT, DEFAULT));
     CHECK(H5Fclose(file));
-    mark("prepared");
 
     file = CHECK(H5Fopen("linking.h5", H5F_ACC_RDONLY, DEFAULT));
     read_twice("external", H5Dopen2(file, "link", DEFAULT));
