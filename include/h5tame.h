@@ -106,7 +106,8 @@ const char *h5tame_version(void);
 
 /**
  * Changes a setting. The name is that of its environment variable, in lower case and without "H5TAME_"; an empty
- * value means the default. A new limit applies from the next file that is opened. Returns 0 or an error code.
+ * value means the default. A cache size applies to the files and datasets that are opened afterwards.
+ * Returns 0 or an error code.
  *
  * # Safety
  * Each argument is null or a string.

@@ -56,7 +56,8 @@ pub extern "C" fn h5tame_version() -> *const c_char {
 }
 
 /// Changes a setting. The name is that of its environment variable, in lower case and without "H5TAME_"; an empty
-/// value means the default. A new limit applies from the next file that is opened. Returns 0 or an error code.
+/// value means the default. A cache size applies to the files and datasets that are opened afterwards.
+/// Returns 0 or an error code.
 ///
 /// # Safety
 /// Each argument is null or a string.

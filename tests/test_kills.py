@@ -25,6 +25,10 @@ def test_flushed_datasets_survive_later_creates(kept, scenario):
     assert all(kept(scenario, more) >= stock[more] for more in stock)
 
 
+def test_flushed_datasets_survive_new_attributes(kept):
+    assert kept("attribute", 20) == kept("attribute", 20, preload=False) == 200
+
+
 def test_a_fixed_small_cache_gives_way(kept):
     assert kept("create", 400, metadata_cache="64K") == kept("create", 400, preload=False) == 200
 

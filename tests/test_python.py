@@ -44,8 +44,8 @@ def test_ctypes_is_counted(run):
 
 def test_filter_plugins_trade_buffers_with_hdf5(run):
     code = """
-        import h5py, hdf5plugin, numpy as np
-        filters = [hdf5plugin.Blosc(), hdf5plugin.Blosc2(), hdf5plugin.LZ4(), hdf5plugin.Zstd(), hdf5plugin.Bitshuffle()]
+        import h5py, hdf5plugin as plugin, numpy as np
+        filters = [plugin.Blosc(), plugin.Blosc2(), plugin.LZ4(), plugin.Zstd(), plugin.Bitshuffle()]
         with h5py.File("a.h5", "w") as f:
             series = [f.create_dataset(f"d{n}", (0,), "i8", maxshape=(None,), chunks=(1000,), **options)
                       for n, options in enumerate(filters)]

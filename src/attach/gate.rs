@@ -19,7 +19,7 @@ pub struct Lane {
 pub static LANES: [Lane; SLOTS * FUNCTIONS] =
     [const { Lane { real: AtomicUsize::new(0), passes: AtomicI64::new(0) } }; SLOTS * FUNCTIONS];
 
-/// Takes back the passes that a slot's last library had left.
+/// Takes back all passes of a slot.
 pub fn close_lanes(slot: usize) {
     for lane in LANES[slot * FUNCTIONS..][..FUNCTIONS].iter().filter(|lane| lane.passes.load(Relaxed) > 0) {
         lane.passes.store(0, Relaxed);
@@ -72,7 +72,9 @@ pub unsafe extern "C" fn leave(frame: &mut Frame) -> i64 {
         let (attached, route) = route_of(*stub);
         let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real);
         let (result, passes) = attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result);
-        if passes > 0 {
+        if attached.library.recalls_passes() {
+            close_lanes(*stub / FUNCTIONS);
+        } else if passes > 0 {
             LANES[*stub].real.store(route.real, Relaxed);
             LANES[*stub].passes.store(passes.into(), Release);
         }

@@ -225,8 +225,8 @@ unsafe extern "C" fn wrapped_dlmopen(
         let handle = real(namespace, found.as_ref().map_or(name, |path| path.as_ptr()), flags);
         if let Some(map) = handle.cast::<LinkMap>().as_ref() {
             contain(|| {
-                let objects = while_nothing_changes(|_| with_dependencies(map.base, namespace_of(map)))?;
-                Some(super::attach_among(&objects, &objects))
+                let objects = while_nothing_changes(|_| with_dependencies(map.base, namespace_of(map)));
+                objects.inspect(|objects| super::attach_among(objects, objects));
             });
         }
         handle

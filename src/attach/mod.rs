@@ -12,6 +12,7 @@ mod slots;
 mod x86_64;
 
 use std::ffi::CStr;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -27,8 +28,8 @@ use crate::settings::{self, Mode};
 use crate::system::c_heap::CHeap;
 use crate::system::lock::Lock;
 
-/// The bases of the objects that are being attached or were refused, so that each is dealt with once.
-static CLAIMED: Lock<Vec<usize>> = Lock::new(Vec::new());
+/// Where the objects lie that are being attached or were refused, so that each is dealt with once.
+static CLAIMED: Lock<Vec<Range<usize>>> = Lock::new(Vec::new());
 
 /// Whether an object holds an HDF5 that has not been dealt with. If so, the caller must.
 fn claim(object: &Object) -> bool {
@@ -37,8 +38,8 @@ fn claim(object: &Object) -> bool {
         return false;
     }
     let mut claimed = CLAIMED.lock();
-    let is_new = is_unattached() && !claimed.contains(&object.base);
-    claimed.extend(is_new.then_some(object.base));
+    let is_new = is_unattached() && !claimed.contains(&object.span());
+    claimed.extend(is_new.then(|| object.span()));
     is_new
 }
 
@@ -58,7 +59,7 @@ fn refuse(object: &Object, reason: &'static str) {
 fn attach_among(new: &[Object], namespace: &[Object]) {
     for object in new.iter().filter(|object| claim(object)) {
         match attach(object, namespace) {
-            Ok(()) => CLAIMED.lock().retain(|&base| base != object.base),
+            Ok(()) => CLAIMED.lock().retain(|span| *span != object.span()),
             Err(reason) => refuse(object, reason),
         }
     }

@@ -160,9 +160,9 @@ impl Session<'_> {
         let (mut index, mut count) = (0, 0);
         // SAFETY: the pointers are to locals of the declared types, and each buffer has the size given.
         unsafe {
-            // This runs at every open. Fetching the creation list would add a third to that; these two hardly count.
-            if quietly!(self, H5Dget_chunk_index_type(dataset, &mut index)).is_some()
-                || quietly!(self, H5Dget_offset(dataset)).is_some()
+            // This may run at every open. Fetching the creation list would add a third to that; these two hardly count.
+            if quietly!(self, H5Dget_offset(dataset)).is_some()
+                || quietly!(self, H5Dget_chunk_index_type(dataset, &mut index)).is_some()
             {
                 return None;
             }

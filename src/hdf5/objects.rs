@@ -34,17 +34,24 @@ impl Session<'_> {
 
     /// A file id stands for its root group.
     pub fn identify(&self, object: Id) -> Option<ObjectKey> {
+        self.silence();
+        self.identify_new(object)
+    }
+
+    /// For an id that HDF5's own connector has just given out, which cannot fail. It runs at every open, and
+    /// silencing would double its cost.
+    pub fn identify_new(&self, object: Id) -> Option<ObjectKey> {
         let (mut info, mut stat) = (ObjectInfo::default(), ObjectStat::default());
         let functions = &self.api.functions;
         // SAFETY: both structs have room for what any version writes.
         unsafe {
             if functions.H5Oget_info3.is_some() {
-                quietly!(self, H5Oget_info3(object, &mut info, ffi::H5O_INFO_BASIC))?;
+                plainly!(self, H5Oget_info3(object, &mut info, ffi::H5O_INFO_BASIC))?;
             } else if functions.H5Oget_info2.is_some() {
-                quietly!(self, H5Oget_info2(object, &mut info, ffi::H5O_INFO_BASIC))?;
+                plainly!(self, H5Oget_info2(object, &mut info, ffi::H5O_INFO_BASIC))?;
             } else {
                 // Before 1.10.3, H5Oget_info walks the object's whole index.
-                quietly!(self, H5Gget_objinfo(object, c".".as_ptr(), true, &mut stat))?;
+                plainly!(self, H5Gget_objinfo(object, c".".as_ptr(), true, &mut stat))?;
                 (info.fileno, info.addr) = (stat.fileno[0], stat.objno[0]);
             }
         }

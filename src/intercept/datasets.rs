@@ -105,6 +105,10 @@ impl Work<'_> {
 
     fn cache_for_virtual(&mut self, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<Imposed> {
         let file = self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
+        // A virtual dataset's mappings are in a global heap, which most files never read.
+        let has_global_heap =
+            |fd| self.library.disk.descriptors().open.get(&fd).is_some_and(|seen| seen.has_global_heap);
+        (!file.is_examined || file.descriptor.is_some_and(has_global_heap)).then_some(())?;
         if let Some(&cost) = file.brief_virtuals.get(&key.address) {
             self.open.datasets.get_mut(&key)?.virtual_since = Some((Instant::now(), cost));
             return None;

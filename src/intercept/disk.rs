@@ -21,12 +21,16 @@ const TIMED_READS: u32 = 8;
 /// The time of a larger read tells of copying, not of the storage.
 const SMALL_READ: u64 = 16 * KIB;
 
+#[derive(Default)]
 pub struct Descriptor {
     name: Vec<u8>,
     /// Tells it from earlier files with the same number.
     serial: u64,
     account: Option<AccountId>,
     pub reloads: Reloads,
+    /// What has been read so far: the largest heap of a group's names, and any global heap.
+    pub largest_name_heap: u64,
+    pub has_global_heap: bool,
     /// Whether a file that we know uses it.
     pub is_claimed: bool,
 }
@@ -92,8 +96,8 @@ impl Library {
     pub fn on_open(&self, fd: RawFd, name: &[u8]) {
         let mut descriptors = self.disk.descriptors();
         descriptors.opened += 1;
-        let (name, serial, reloads) = (name.into(), descriptors.opened, Reloads::default());
-        descriptors.open.insert(fd, Box::new(Descriptor { name, serial, account: None, reloads, is_claimed: false }));
+        let descriptor = Descriptor { name: name.into(), serial: descriptors.opened, ..Descriptor::default() };
+        descriptors.open.insert(fd, Box::new(descriptor));
     }
 
     pub fn on_close(&self, fd: RawFd) {
@@ -113,7 +117,10 @@ impl Library {
         if let Some(metadata) = blocks::classify(block, self.moves_data()) {
             let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
             let Descriptors { open, history, busy, .. } = &mut *self.disk.descriptors();
-            if let Some(Descriptor { reloads, serial, .. }) = open.get_mut(&fd).map(Box::as_mut) {
+            if let Some(seen) = open.get_mut(&fd) {
+                seen.largest_name_heap = seen.largest_name_heap.max(metadata.name_heap);
+                seen.has_global_heap |= metadata.is_global_heap;
+                let Descriptor { reloads, serial, .. } = &mut **seen;
                 took.inspect(|took| reloads.timed(took.as_nanos() as f64));
                 let looks = reloads.loaded_bytes / LOOK_BYTES;
                 let is_due = reloads.loaded(history, (*serial, offset()), metadata);

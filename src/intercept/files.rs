@@ -1,5 +1,6 @@
 //! Handlers that decide what we may do with a file, and follow its flushes.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Work;
@@ -7,7 +8,7 @@ use super::open::Naming;
 use crate::hdf5::{FileNumber, Id, Intent};
 use crate::limits::appends::Flushes;
 use crate::limits::metadata_cache::MetadataCache;
-use crate::settings::{self, Limit};
+use crate::settings::Limit;
 
 /// How a file came to be open, if this call opened it.
 #[derive(Clone, Copy)]
@@ -21,7 +22,6 @@ impl Work<'_> {
         if self.open.handles.contains_key(&id) {
             return None;
         }
-        self.limit_memory(settings::policy());
         if opening.is_some() && !self.hdf5.is_native(id) {
             self.become_passive("a VOL connector is in use");
         }
@@ -52,7 +52,7 @@ impl Work<'_> {
     }
 
     fn examine_through(&mut self, number: FileNumber, id: Id, opening: Option<Opening>) -> Option<()> {
-        let (hdf5, policy) = (self.hdf5, settings::policy());
+        let (hdf5, policy) = (self.hdf5, self.open.policy?);
         let file = self.open.files.get_mut(&number)?;
         file.is_examined = true;
         if let Some(reason) = self.open.passive {
@@ -75,6 +75,7 @@ impl Work<'_> {
         if !opening.is_some_and(|opening| opening.creates) {
             file.flushes = Flushes { begun: 1, completed: 1, space_freed: false };
             file.changes_at_flush = just_opened.map(|_| self.open.changes);
+            self.library.needs_next_change.fetch_or(file.is_writable, Relaxed);
         }
         file.frees_at_flush = if just_opened.is_some() { self.open.frees } else { 0 };
 
@@ -136,6 +137,7 @@ impl Work<'_> {
         let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
         file.flushes.completed = file.flushes.begun;
         (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
+        self.library.needs_next_change.store(true, Relaxed);
         self.tend_cache(number, None)
     }
 }

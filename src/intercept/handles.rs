@@ -13,9 +13,9 @@ const SEARCH_PACE: u32 = 20;
 const SEARCH_CREDIT: Duration = Duration::from_millis(200);
 
 impl Work<'_> {
-    /// Takes note of an id that the program has, and says which object it is.
+    /// Takes note of an id that the program has just got, and says which object it is.
     pub fn register(&mut self, id: Id, naming: Naming) -> Option<ObjectKey> {
-        let key = self.hdf5.identify(id)?;
+        let key = if self.open.passive.is_none() { self.hdf5.identify_new(id) } else { self.hdf5.identify(id) }?;
         if self.open.handles.contains_key(&id) {
             return Some(key);
         }
@@ -49,6 +49,7 @@ impl Work<'_> {
     #[cold]
     fn open_account(&mut self, id: Id) -> Option<AccountId> {
         if !self.open.handles.contains_key(&id) {
+            self.hdf5.identify(id)?;
             self.register(id, Naming::Unknown)?;
         }
         let &Handle { file, dataset, naming, .. } = self.open.handles.get(&id)?;
@@ -147,11 +148,15 @@ impl Work<'_> {
                 file.closed(key.address, &self.open.datasets.remove(&key)?);
             }
         }
-        // With a descriptor, we learn when it really closes.
-        if file.handles() == 0 && file.descriptor.is_none() {
-            self.forget_file(handle.file);
-        }
+        self.forget_if_out_of_sight(handle.file);
         Some(())
+    }
+
+    /// Without a descriptor, we would not learn when a file that we have no id in closes.
+    pub fn forget_if_out_of_sight(&mut self, number: FileNumber) {
+        if self.open.files.get(&number).is_some_and(|file| file.handles() == 0 && file.descriptor.is_none()) {
+            self.forget_file(number);
+        }
     }
 
     pub fn forget_closed_files(&mut self) {
@@ -167,6 +172,7 @@ impl Work<'_> {
 
     pub fn forget_file(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.remove(&number) else { return };
+        self.open.exposed.remove(&number);
         for id in file.file_ids.iter().chain(&file.object_ids) {
             self.open.handles.get(id).and_then(Handle::key).map(|key| self.open.datasets.remove(&key));
             self.forget(*id);
@@ -185,7 +191,7 @@ impl Work<'_> {
         let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
         numbers.into_iter().for_each(|number| self.forget_file(number));
         self.trim_if_due(false);
-        (self.open.policy, self.open.exposed) = (None, Vec::new());
+        (self.open.policy, self.open.revision) = (None, None);
     }
 
     /// Gives what an open call has cost to what it opened.

@@ -22,6 +22,8 @@ pub struct Library {
     pub(super) activity: AtomicU64,
     /// The clock when the last counted call ended.
     pub(super) last_call: AtomicU64,
+    /// Set when a file has become clean, so that the next change must not go unseen.
+    pub(super) needs_next_change: AtomicBool,
     open: Lock<Open>,
     /// Set in a child that was forked while another thread was in a handler.
     is_abandoned: AtomicBool,
@@ -50,8 +52,8 @@ impl Activity {
 impl Library {
     pub fn new(api: Api, book: &'static Book, is_thread_safe: bool, heap: Option<CHeap>) -> Self {
         let (turn, memory) = (Turn::new(is_thread_safe), Memory::new(heap));
-        let (disk, activity, last_call, open, is_abandoned) = Default::default();
-        Self { api, book, turn, disk, memory, activity, last_call, open, is_abandoned }
+        let (disk, activity, last_call, needs_next_change, open, is_abandoned) = Default::default();
+        Self { api, book, turn, disk, memory, activity, last_call, needs_next_change, open, is_abandoned }
     }
 
     #[inline]
@@ -71,6 +73,12 @@ impl Library {
             let waits = standing != Standing::Guest && !self.open.raw().is_mine() && !self.is_abandoned.load(Relaxed);
             waits.then(|| self.open.lock())
         })
+    }
+
+    /// Whether all passes must be taken back now.
+    #[inline]
+    pub fn recalls_passes(&self) -> bool {
+        self.needs_next_change.load(Relaxed) && self.needs_next_change.swap(false, Relaxed)
     }
 
     /// The counters of an open dataset, and when this library was last used, if this thread did that.

@@ -34,8 +34,11 @@ impl Work<'_> {
         let key = hdf5.identify(group.id)?;
         self.subject = group.id;
         self.open.files.entry(key.file).or_default();
-        let fd = self.tamed_descriptor(key.file)?;
-        let largest_heap = self.library.disk.descriptors().open.get(&fd)?.reloads.largest_name_heap;
+        let Some(fd) = self.tamed_descriptor(key.file) else {
+            self.forget_if_out_of_sight(key.file);
+            return None;
+        };
+        let largest_heap = self.library.disk.descriptors().open.get(&fd)?.largest_name_heap;
         let groups = &mut self.open.files.get_mut(&key.file)?.groups;
         groups.added(key.address, bytes);
         // HDF5 may be walking through this very group.

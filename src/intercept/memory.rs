@@ -10,6 +10,7 @@ use crate::ledger;
 use crate::limits::heap::{self, Swing};
 use crate::settings::{self, Mode};
 use crate::system::c_heap::{self, CHeap, footprint};
+use crate::system::process::contain;
 
 /// A smaller table has too few whole pages to be worth a system call.
 const LARGE_TABLE: usize = 16 << 10;
@@ -85,7 +86,7 @@ impl Library {
             memory.heap.inspect(|heap| heap.expect_blocks_of(heap::churn_block(size)));
         }
         if ledger::tracks_allocations() {
-            self.book.allocated(self.owner(), block, footprint(size));
+            contain(|| self.book.allocated(self.owner(), block, footprint(size)));
         }
     }
 
@@ -98,17 +99,17 @@ impl Library {
             memory.table.store(0, Relaxed);
         }
         if ledger::tracks_allocations() {
-            self.book.freed(block);
+            contain(|| self.book.freed(block));
         }
     }
 }
 
 impl Work<'_> {
-    /// Applies the settings for memory, when a file is opened and they are not the ones last applied.
-    pub fn limit_memory(&mut self, policy: settings::Policy) {
-        if self.open.policy.replace(policy) == Some(policy) {
-            return;
-        }
+    /// Takes up the settings, and applies those for memory.
+    #[cold]
+    pub fn adopt_settings(&mut self) {
+        self.open.revision = Some(settings::revision());
+        let policy = *self.open.policy.insert(settings::policy());
         let churn_block = if policy.mode == Mode::Tame { 0 } else { usize::MAX };
         self.library.memory.churn_block.store(churn_block, Relaxed);
         if let Some(limits) = heap::free_list_limits(policy.free_lists, self.open.free_lists) {

@@ -25,8 +25,8 @@ impl Work<'_> {
     #[inline]
     pub fn before_change(&mut self) {
         self.open.changes += 1;
-        while let Some(number) = self.open.exposed.pop() {
-            self.give_room(number);
+        if !self.open.exposed.is_empty() {
+            std::mem::take(&mut self.open.exposed).into_iter().for_each(|number| _ = self.give_room(number));
         }
     }
 
@@ -131,7 +131,7 @@ impl Work<'_> {
         };
         self.hdf5.set_cache_config(id, &config)?;
         if lean && is_durable && !file.is_lean {
-            self.open.exposed.push(number);
+            self.open.exposed.insert(number);
         }
         file.is_lean = lean;
         self.publish_notes(number);
@@ -140,7 +140,7 @@ impl Work<'_> {
 
     pub fn give_room(&mut self, number: FileNumber) -> Option<()> {
         self.open.files.get(&number).filter(|file| file.is_lean)?;
-        self.open.exposed.retain(|&other| other != number);
+        self.open.exposed.remove(&number);
         self.with_file_id(number, |work, id| work.set_cache(number, id, false))
     }
 

@@ -28,7 +28,7 @@ use self::table::{Direction, Effect, Handler};
 use self::transfers::Transfer;
 use crate::hdf5::{Id, IdKind, Session};
 use crate::ledger::{self, AccountId};
-use crate::settings::Limit;
+use crate::settings::{self, Limit};
 
 /// The state that a handler works on.
 struct Work<'a> {
@@ -51,6 +51,9 @@ impl Work<'_> {
             self.open.frees += u64::from(call.effect == Effect::Frees);
         }
         if call.effect != Effect::None && self.is_calm {
+            if self.open.revision != Some(settings::revision()) {
+                self.adopt_settings();
+            }
             self.tend();
         }
     }

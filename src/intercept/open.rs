@@ -25,8 +25,9 @@ pub struct Open {
     pub by_descriptor: FxHashMap<RawFd, FileNumber>,
     pub datasets: FxHashMap<ObjectKey, Dataset>,
 
-    /// The settings when a file was last opened. `None` before the first, and after `H5close`.
+    /// The settings, and their revision. `None` before the first call on a file, and after `H5close`.
     pub policy: Option<Policy>,
+    pub revision: Option<u32>,
     /// Why every file is only counted, until all are closed.
     pub passive: Option<&'static str>,
 
@@ -35,7 +36,7 @@ pub struct Open {
     pub changes: u64,
     pub frees: u64,
     /// Flushed, writable files whose caches are lean. They need room before the next change.
-    pub exposed: Vec<FileNumber>,
+    pub exposed: FxHashSet<FileNumber>,
 
     /// What we gave to virtual datasets, whose sources inherit it.
     pub inherited: Vec<Imposed>,

@@ -36,7 +36,7 @@ pub struct Passage {
 pub struct Stopwatch(AtomicU8);
 
 impl Call {
-    /// Whether handlers need not see it. Most closes are of types and lists, which we do not follow.
+    /// Whether handlers need not see it. `H5Idec_ref` mostly closes types and lists, which we do not follow.
     #[inline]
     fn is_neutral(&self, subject: Id) -> bool {
         let is_followed = || [IdKind::File, IdKind::Group, IdKind::Dataset].into_iter().any(|kind| subject.is(kind));

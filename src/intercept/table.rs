@@ -95,11 +95,15 @@ impl Call {
         let is_gated = verb.starts_with(|c: char| c.is_ascii_lowercase())
             && !matches!(name, "H5Epush2" | "H5Eprint1" | "H5Eprint2");
         let (effect, handler) = (effect(family, verb), handler(name));
-        let may_pass = match family {
-            "A" | "D" => matches!(verb, "get_space" | "get_type"),
-            // A block that the program takes from HDF5 may be freed without our seeing it.
-            _ => effect == Effect::None && handler == Handler::None && !verb.ends_with("_memory"),
-        };
+        let may_pass = handler == Handler::None
+            && match effect {
+                // A block that the program takes from HDF5 may be freed without our seeing it.
+                Effect::None => !verb.ends_with("_memory"),
+                Effect::Reads => true,
+                // Only the first change after a flush matters, and a flush takes back all passes.
+                Effect::Changes => family == "A",
+                Effect::Iterates | Effect::Frees => false,
+            };
         is_gated.then(|| Self { effect, handler, link: link(name), skipped, may_pass })
     }
 
@@ -169,7 +173,7 @@ fn handler(name: &str) -> Handler {
         "H5Fflush" => Flush { whole_file: true },
         "H5Dflush" | "H5Gflush" | "H5Oflush" | "H5Tflush" | "H5Fformat_convert" | "H5Dformat_convert"
         | "H5Drefresh" | "H5Grefresh" | "H5Orefresh" | "H5Trefresh" => Flush { whole_file: false },
-        "H5Fclose" | "H5Dclose" | "H5Gclose" | "H5Oclose" | "H5Aclose" | "H5Tclose" | "H5Idec_ref" => Close,
+        "H5Fclose" | "H5Dclose" | "H5Gclose" | "H5Oclose" | "H5Idec_ref" => Close,
 
         "H5Dget_access_plist" => GetDatasetAccess,
         "H5Fget_mdc_config" => GetCacheConfig,

@@ -106,6 +106,14 @@ impl Book {
         self.accounts.lock()
     }
 
+    fn take_closed(&self) -> Vec<Record> {
+        std::mem::take(&mut self.accounts().closed)
+    }
+
+    pub fn lock(&self) -> &RawLock {
+        self.accounts.raw()
+    }
+
     fn settled(&self) -> Guard<'_, Accounts> {
         let mut accounts = self.accounts();
         accounts.total(AccountId::LIBRARY).hdf5_ns = self.ticks.load(Relaxed);
@@ -151,11 +159,11 @@ impl Book {
             }
             if accounts.closed.len() >= BATCH as usize {
                 drop(accounts);
-                with_ledger(|ledger| ledger.log.write(self.accounts().records(0..0, 0.0)));
+                process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
             }
         }
         if NEEDS_TIMER.load(Relaxed) {
-            start_timer();
+            process::contain(start_timer);
         }
     }
 }
@@ -280,10 +288,4 @@ pub fn restart() {
 /// The lock that is taken before any book's.
 pub fn lock() -> &'static RawLock {
     LEDGER.raw()
-}
-
-impl Book {
-    pub fn lock(&self) -> &RawLock {
-        self.accounts.raw()
-    }
 }

@@ -11,6 +11,7 @@ pub struct Metadata {
     pub memory: u64,
     /// For the head of an old-style group's heap of names: the size of that heap.
     pub name_heap: u64,
+    pub is_global_heap: bool,
 }
 
 /// The blocks that a read or write of a dataset may load: chunk indexes, their headers, and variable-length data.
@@ -35,7 +36,8 @@ pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
         return None;
     }
     // Only the start of a global heap is read at first; its header has the size.
-    let bytes = if signature == b"GCOL" && moves_data { little_endian(block, 8).max(read) } else { read };
+    let is_global_heap = signature == b"GCOL";
+    let bytes = if is_global_heap && moves_data { little_endian(block, 8).max(read) } else { read };
     let factor = match (signature, block.get(4)) {
         // A node of the old chunk index has room in each key for 32 axes.
         (b"TREE", Some(1)) => 8,
@@ -44,7 +46,7 @@ pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
         _ => 3,
     };
     let name_heap = if signature == b"HEAP" { little_endian(block, 8) } else { 0 };
-    Some(Metadata { bytes, memory: bytes * factor, name_heap })
+    Some(Metadata { bytes, memory: bytes * factor, name_heap, is_global_heap })
 }
 
 #[cfg(test)]

@@ -47,7 +47,6 @@ pub struct Reloads {
     /// Since the file was opened.
     pub loads: u64,
     pub loaded_bytes: u64,
-    pub largest_name_heap: u64,
     /// What a small read takes on this file's storage.
     latency_ns: f64,
     /// By the power of two of the distance, up to 128 MiB. Older evidence fades.
@@ -85,7 +84,6 @@ impl Reloads {
         history.loads += 1;
         self.loads += 1;
         self.loaded_bytes += block.bytes;
-        self.largest_name_heap = self.largest_name_heap.max(block.name_heap);
         self.bytes += block.bytes as f64;
         self.memory += block.memory as f64;
         let load_ns = self.latency_ns + LOAD_NS + LOAD_NS_PER_BYTE * block.bytes as f64;
@@ -177,7 +175,7 @@ mod tests {
         })
     }
 
-    const NODE: Metadata = Metadata { bytes: 3000, memory: 24_000, name_heap: 0 };
+    const NODE: Metadata = Metadata { bytes: 3000, memory: 24_000, name_heap: 0, is_global_heap: false };
 
     #[test]
     fn a_loop_over_a_modest_working_set_gets_room_for_it() {
@@ -187,7 +185,7 @@ mod tests {
 
     #[test]
     fn two_huge_heaps_get_room_after_a_few_reloads() {
-        let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0 };
+        let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0, is_global_heap: false };
         assert_eq!(first_growth([0, 1].into_iter().cycle().take(12), heap, 7_000_000), Some(46 * MIB));
     }
 

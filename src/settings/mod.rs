@@ -5,6 +5,8 @@ mod values;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use values::{Limit, LogTarget};
@@ -218,6 +220,8 @@ impl Settings {
 /// it loads HDF5 is heard.
 static CURRENT: Lock<Option<Settings>> = Lock::new(None);
 
+static REVISION: AtomicU32 = AtomicU32::new(0);
+
 fn with_current<T>(work: impl FnOnce(&mut Settings) -> T) -> T {
     work(CURRENT.lock().get_or_insert_with(|| {
         let (settings, complaints) = Settings::from_variables(std::env::vars_os());
@@ -235,7 +239,13 @@ pub fn policy() -> Policy {
 }
 
 pub fn set(name: &str, value: &[u8]) -> Result<(), Refusal> {
-    with_current(|settings| settings.set(name, value))
+    with_current(|settings| settings.set(name, value).inspect(|()| _ = REVISION.fetch_add(1, Relaxed)))
+}
+
+/// Changes whenever a setting does.
+#[inline]
+pub fn revision() -> u32 {
+    REVISION.load(Relaxed)
 }
 
 pub fn lock() -> &'static RawLock {

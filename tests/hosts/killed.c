@@ -22,6 +22,13 @@ static void check(void)
     _exit(0);
 }
 
+/* So large that a few of them overflow a small cache. */
+static void add_attribute(hid_t file, int d)
+{
+    hid_t space = CHECK(H5Screate_simple(1, (hsize_t[]){15000}, NULL));
+    CHECK(H5Aclose(H5Acreate_by_name(file, numbered("d", d), "a", H5T_NATIVE_INT, space, DEFAULT, DEFAULT, DEFAULT)));
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -36,6 +43,7 @@ int main(int argc, char **argv)
         if (!appends)
             CHECK(H5Dclose(series[d]));
     }
+    add_attribute(file, FLUSHED - 1);
     CHECK(H5Fflush(file, H5F_SCOPE_LOCAL));
 
     if (strstr(scenario, "reopen")) {
@@ -62,7 +70,9 @@ int main(int argc, char **argv)
         CHECK(H5Dclose(series[0]) | H5Ldelete(file, "d0", DEFAULT));
 
     for (int step = 0; step < more; step++)
-        if (appends)
+        if (strstr(scenario, "attribute"))
+            add_attribute(file, step);
+        else if (appends)
             for (int d = 1; d < FLUSHED; d++)
                 CHECK(append(series[d], HALF + step * HALF, HALF));
         else {
