@@ -166,3 +166,8 @@ def test_the_library_needs_no_hdf5_and_exports_none_of_its_names():
         "_Exit",
         "dlmopen",
     }
+
+
+@pytest.mark.parametrize("arguments", [[], ["second"]], ids=["first", "second"])
+def test_an_error_handler_may_use_hdf5_while_another_thread_does(run, host, build, arguments):
+    assert run("timeout", "10", host("error_handlers.c", build), *arguments, log="").stdout == "done\n"

@@ -1,5 +1,6 @@
 """Python's clients of HDF5."""
 
+import os
 import sys
 import textwrap
 from xml.etree import ElementTree
@@ -145,3 +146,16 @@ def test_h5pys_own_suite_gives_the_same_results(run):
     assert outcomes(log="")[0] == stock
     counted, log = outcomes(chunk_cache="64K", metadata_cache="16K")
     assert counted == stock and log.of("dataset").total("writes") > 1000
+
+
+def test_the_metadata_cache_grows_within_one_long_call(run):
+    code = """
+        import h5py
+        with h5py.File("a.h5", "w") as f:
+            table = f.create_dataset("table", (5000, 20), h5py.string_dtype())
+            for column in range(20):
+                table[:, column] = [f"{column} {row:030}" for row in range(5000)]
+        assert h5py.File("./a.h5")["table"][:][7, 3] == b"3 %030d" % 7
+    """
+    records = run(*python(code)).log.of("dataset", file="./a.h5")
+    assert records.total("disk_bytes_read") < 10 * os.path.getsize("a.h5")

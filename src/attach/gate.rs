@@ -1,27 +1,30 @@
 //! The Rust side of the gate, through which every public function of an attached library is called.
 
 use std::mem::MaybeUninit;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
 use crate::intercept::{Arguments, Passage, WORDS};
+use crate::system::process::thread_id;
 
-/// Lets a function's next few calls go straight to HDF5, for the price of five instructions.
+/// Lets one thread's next few calls of a function go straight to HDF5.
 #[repr(C)]
 pub struct Lane {
     pub real: AtomicUsize,
+    pub thread: AtomicUsize,
     /// The assembly counts it down, and takes the long way once it is negative.
     pub passes: AtomicI64,
 }
 
 /// One for each stub.
 pub static LANES: [Lane; SLOTS * FUNCTIONS] =
-    [const { Lane { real: AtomicUsize::new(0), passes: AtomicI64::new(0) } }; SLOTS * FUNCTIONS];
+    [const { Lane { real: AtomicUsize::new(0), thread: AtomicUsize::new(0), passes: AtomicI64::new(0) } };
+        SLOTS * FUNCTIONS];
 
 /// Takes back all passes of a slot.
 pub fn close_lanes(slot: usize) {
-    for lane in LANES[slot * FUNCTIONS..][..FUNCTIONS].iter().filter(|lane| lane.passes.load(Relaxed) > 0) {
+    for lane in LANES[slot * FUNCTIONS..][..FUNCTIONS].iter().filter(|lane| lane.passes.load(SeqCst) > 0) {
         lane.passes.store(0, Relaxed);
     }
 }
@@ -53,6 +56,7 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
         frame.way_out.write(None);
         return route.real;
     }
+    attached.library.admit(&route.call, || close_lanes(stub / FUNCTIONS));
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
     let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real) };
@@ -75,8 +79,14 @@ pub unsafe extern "C" fn leave(frame: &mut Frame) -> i64 {
         if attached.library.recalls_passes() {
             close_lanes(*stub / FUNCTIONS);
         } else if passes > 0 {
-            LANES[*stub].real.store(route.real, Relaxed);
-            LANES[*stub].passes.store(passes.into(), Release);
+            let lane = &LANES[*stub];
+            lane.real.store(route.real, Relaxed);
+            lane.thread.store(thread_id(), Relaxed);
+            lane.passes.store(passes.into(), SeqCst);
+            // A second thread may have arrived, and taken back all passes, a moment ago.
+            if attached.library.turn.is_contested() {
+                lane.passes.store(0, Relaxed);
+            }
         }
         result
     }

@@ -160,9 +160,11 @@ unsafe fn reading(
 }
 
 #[inline]
-fn written(library: &Library, fd: c_int, length: isize) -> isize {
+unsafe fn written(library: &Library, fd: c_int, buffer: Block, length: isize) -> isize {
     if length > 0 {
-        contain(|| library.on_write(fd, length as u64));
+        // SAFETY: so much has just been written from the buffer.
+        let block = unsafe { std::slice::from_raw_parts(buffer.cast(), length as usize) };
+        contain(|| library.on_write(fd, block));
     }
     length
 }
@@ -220,9 +222,10 @@ hooks! {
         }
         reading(library, fd, buffer, || real(fd, buffer, size, offset), |_| offset)
     };
-    fn write(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| written(library, fd, real(fd, buffer, size));
+    fn write(fd: c_int, buffer: Block, size: usize) -> isize =
+        |library, real| written(library, fd, buffer, real(fd, buffer, size));
     fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize =
-        |library, real| written(library, fd, real(fd, buffer, size, offset));
+        |library, real| written(library, fd, buffer, real(fd, buffer, size, offset));
 }
 
 /// Registers a handler of ours right after HDF5's, so that it runs right before, at exit and at `dlclose`.

@@ -72,7 +72,7 @@ pub extern "C" fn _Exit(status: c_int) -> ! {
 pub extern "C" fn before_shutdown(slot: usize) {
     // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
     let attached = unsafe { slots::get(slot) };
-    attached.library.turn.stop_waiting();
+    attached.library.shuts_down();
     if !attached.is_unloading.load(Relaxed) {
         ledger::freeze_allocations();
     }

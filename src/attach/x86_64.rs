@@ -17,9 +17,8 @@ const GATE_STUB: usize = 16;
 const IMPORT_STUB: usize = 32;
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 64;
-const _: () = assert!(size_of::<Lane>() == 16);
 
-// A stub puts its number in r11, which carries no argument. If its function has a pass left, the gate jumps straight
+// A stub puts its number in r11, which carries no argument. If this thread has a pass left for it, the gate jumps straight
 // there. If not, it saves the arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets
 // `leave` see the result. It has unwind information and no cleanup.
 global_asm!(
@@ -44,10 +43,15 @@ global_asm!(
     "h5tame_gate:",
     ".cfi_startproc",
     "lea r10, [rip + {lanes}]",
-    "lea r10, [r10 + 8 * r11]",
-    "sub qword ptr [r10 + 8 * r11 + {passes}], 1",
+    "imul rax, r11, {lane_size}",
+    "add r10, rax",
+    "mov rax, fs:0",
+    "cmp rax, [r10 + {thread}]",
+    "jne 3f",
+    "sub qword ptr [r10 + {passes}], 1",
     "js 3f",
-    "jmp [r10 + 8 * r11 + {real}]",
+    "mov eax, 8", // in case a future function is variadic
+    "jmp [r10 + {real}]",
     "3:",
     "push rbp",
     ".cfi_def_cfa_offset 16",
@@ -83,7 +87,7 @@ global_asm!(
     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
     "movsd xmm\\n, [rsp + {floats} + 8 * \\n]",
     ".endr",
-    "mov eax, 8", // in case a future function is variadic
+    "mov eax, 8",
     "call r11",
     "mov [rsp + {result}], rax",
     "movsd [rsp + {floats}], xmm0",
@@ -99,6 +103,8 @@ global_asm!(
     ".popsection",
     stubs = const SLOTS * FUNCTIONS,
     lanes = sym gate::LANES,
+    lane_size = const size_of::<Lane>(),
+    thread = const offset_of!(Lane, thread),
     passes = const offset_of!(Lane, passes),
     real = const offset_of!(Lane, real),
     outgoing = const OUTGOING,

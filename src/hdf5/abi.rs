@@ -108,6 +108,7 @@ fn constants_match() {
     same!(::H5F_ACC_RDONLY, ::H5F_ACC_RDWR, ::H5F_ACC_SWMR_WRITE, ::H5F_ACC_SWMR_READ, ::H5O_INFO_BASIC);
     same!(::H5S_MAX_RANK, ::H5S_UNLIMITED, ::HADDR_UNDEF, H5F_scope_t::H5F_SCOPE_LOCAL, H5T_cset_t::H5T_CSET_UTF8);
     same!(H5G_storage_type_t::H5G_STORAGE_TYPE_SYMBOL_TABLE, H5D_layout_t::H5D_CHUNKED, H5D_layout_t::H5D_VIRTUAL);
+    same!(H5T_class_t::H5T_STRING, H5T_class_t::H5T_REFERENCE, H5T_class_t::H5T_VLEN);
     same!(H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY, H5S_sel_type::H5S_SEL_POINTS);
     #[cfg(not(feature = "check-hdf5-2"))]
     same!(H5R_type_t::H5R_OBJECT);

@@ -148,6 +148,17 @@ impl Session<'_> {
         }
     }
 
+    /// Errs towards yes: HDF5 reports variable-length strings as strings.
+    pub fn uses_global_heap(&self, dataset: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe {
+            self.own(quietly!(self, H5Dget_type(dataset))).is_none_or(|element| {
+                let classes = [ffi::H5T_VLEN, ffi::H5T_STRING, ffi::H5T_REFERENCE];
+                classes.into_iter().any(|class| quietly!(self, H5Tdetect_class(element.id, class)) != Some(0))
+            })
+        }
+    }
+
     pub fn allocates_early(&self, creation: Id) -> Option<bool> {
         let mut time = 0;
         // SAFETY: the pointer is to a local of the declared type.
@@ -205,6 +216,15 @@ impl Session<'_> {
     ) -> Option<Id> {
         // SAFETY: the name ends in a zero.
         unsafe { quietly!(self, H5Dcreate2(location, name.as_ptr(), element, space, Id::DEFAULT, creation, access)) }
+    }
+
+    pub fn has_link_callback(&self, access: Id) -> bool {
+        let (mut callback, mut data) = (0, null_mut());
+        if access != Id::DEFAULT {
+            // SAFETY: the pointers are to locals of the declared types.
+            unsafe { quietly!(self, H5Pget_elink_cb(access, &mut callback, &mut data)) };
+        }
+        callback != 0
     }
 
     fn is_dataset_access(&self, list: Id) -> bool {

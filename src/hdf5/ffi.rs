@@ -35,6 +35,9 @@ pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
 pub const H5F_SCOPE_LOCAL: c_int = 0;
 pub const H5O_INFO_BASIC: c_uint = 1;
 pub const H5R_OBJECT: c_int = 0;
+pub const H5T_STRING: c_int = 3;
+pub const H5T_REFERENCE: c_int = 7;
+pub const H5T_VLEN: c_int = 9;
 pub const H5T_CSET_UTF8: c_int = 1;
 pub const H5G_STORAGE_TYPE_SYMBOL_TABLE: c_int = 0;
 pub const H5D_CHUNKED: c_int = 2;
@@ -135,6 +138,7 @@ macro_rules! with_functions {
                 H5Eauto_is_v2(Id, *mut c_uint) -> c_int;
                 H5Eclear2(Id) -> c_int;
                 H5Eget_auto2(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Eget_num(Id) -> isize;
                 H5Eset_auto2(Id, usize, *mut c_void) -> c_int;
                 H5Fflush(Id, c_int) -> c_int;
                 H5Fget_access_plist(Id) -> Id;
@@ -163,6 +167,7 @@ macro_rules! with_functions {
                 H5Pget_cache(Id, *mut c_int, *mut usize, *mut usize, *mut f64) -> c_int;
                 H5Pget_chunk(Id, c_int, *mut u64) -> c_int;
                 H5Pget_driver(Id) -> Id;
+                H5Pget_elink_cb(Id, *mut usize, *mut *mut c_void) -> c_int;
                 H5Pget_filter2(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
                 H5Pget_layout(Id) -> c_int;
                 H5Pget_nfilters(Id) -> c_int;
@@ -178,8 +183,10 @@ macro_rules! with_functions {
                 H5Sget_select_npoints(Id) -> i64;
                 H5Sget_select_type(Id) -> c_int;
                 H5Sget_simple_extent_dims(Id, *mut u64, *mut u64) -> c_int;
+                H5Tdetect_class(Id, c_int) -> c_int;
                 H5Tget_size(Id) -> usize;
                 H5garbage_collect() -> c_int;
+                H5open() -> c_int;
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
             {

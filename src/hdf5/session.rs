@@ -202,6 +202,17 @@ impl<'a> Session<'a> {
         Some(text)
     }
 
+    /// Waits until no other thread holds HDF5's lock. It leaves the error stack alone.
+    pub fn wait_for_lock(&self) {
+        // SAFETY: no arguments.
+        unsafe { self.api.functions.H5open.map(|open| open()) };
+    }
+
+    pub fn has_no_errors(&self) -> bool {
+        // SAFETY: no pointers.
+        unsafe { plainly!(self, H5Eget_num(Id::DEFAULT)) == Some(0) }
+    }
+
     /// Has HDF5 hand its free lists to the C heap.
     pub fn collect_garbage(&self) {
         // SAFETY: no arguments.

@@ -70,11 +70,22 @@ impl Work<'_> {
         Some(id)
     }
 
-    /// Gives the id that the program is to get, which is another if the dataset had to be opened anew.
+    pub fn after_create(&mut self, id: Id, naming: Naming) -> Option<()> {
+        let key = self.register(id, naming)?;
+        self.open.handles.get_mut(&id)?.naming = naming;
+        self.open.datasets.get_mut(&key)?.born = Some(self.open.files.get(&key.file)?.flushes.begun);
+        Some(())
+    }
+
+    /// Gives the id that the program is to get, which is another if the dataset had to be opened anew. It is not if
+    /// that would call the program back a second time.
     pub fn after_open_dataset(&mut self, id: Id, naming: Naming, arguments: &Arguments, access: Id) -> Id {
         let Some(key) = self.register(id, naming) else { return id };
         let began = Instant::now();
         let Some(imposed) = self.cache_for_opened(id, key, access) else { return id };
+        if self.hdf5.has_link_callback(access) {
+            return id;
+        }
         let reopened = self.reopen(id, key, imposed.ours, arguments, access);
         if let Some(new) = reopened.filter(|new| new.0 >= 0) {
             let virtual_since = self.open.datasets.get(&key).and_then(|dataset| dataset.virtual_since);
@@ -106,9 +117,7 @@ impl Work<'_> {
     fn cache_for_virtual(&mut self, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<Imposed> {
         let file = self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
         // A virtual dataset's mappings are in a global heap, which most files never read.
-        let has_global_heap =
-            |fd| self.library.disk.descriptors().open.get(&fd).is_some_and(|seen| seen.has_global_heap);
-        (!file.is_examined || file.descriptor.is_some_and(has_global_heap)).then_some(())?;
+        (!file.is_examined || self.library.disk.with(file.descriptor, |seen| seen.has_global_heap)?).then_some(())?;
         if let Some(&cost) = file.brief_virtuals.get(&key.address) {
             self.open.datasets.get_mut(&key)?.virtual_since = Some((Instant::now(), cost));
             return None;
@@ -120,6 +129,8 @@ impl Work<'_> {
         // One mapping with a block number in its names stands for any number of sources.
         let is_open_ended = samples.iter().flatten().any(|name| name.windows(2).any(|pair| pair == b"%b"));
         let sources = if is_open_ended { u64::MAX } else { mappings as u64 };
+        // Closing a source that the program has open for writing flushes it.
+        self.open.files.values_mut().for_each(|file| file.flushes.begun += u64::from(file.is_durable()));
         let samples: Vec<Chunking> = samples.iter().filter_map(|names| self.source_chunking(id, names)).collect();
         self.open.datasets.get_mut(&key)?.virtual_since = Some((began, began.elapsed()));
         let ours = match limit {

@@ -28,9 +28,11 @@ pub struct Descriptor {
     serial: u64,
     account: Option<AccountId>,
     pub reloads: Reloads,
-    /// What has been read so far: the largest heap of a group's names, and any global heap.
+    /// What has passed so far: the largest heap of a group's names, and any global heap.
     pub largest_name_heap: u64,
     pub has_global_heap: bool,
+    /// Whether HDF5 has written since the last flush. If that was a filtered chunk, it has freed the old one.
+    pub may_have_moved_chunk: bool,
     /// Whether a file that we know uses it.
     pub is_claimed: bool,
 }
@@ -62,6 +64,12 @@ impl Descriptors {
 impl Disk {
     pub fn descriptors(&self) -> Guard<'_, Descriptors> {
         self.descriptors.lock()
+    }
+
+    /// `None` for a descriptor that we did not see opened.
+    #[inline]
+    pub fn with<T>(&self, fd: Option<RawFd>, work: impl FnOnce(&mut Descriptor) -> T) -> Option<T> {
+        self.descriptors().open.get_mut(&fd?).map(|seen| work(seen))
     }
 
     pub fn lock(&self) -> &RawLock {
@@ -114,16 +122,18 @@ impl Library {
 
     #[inline]
     pub fn on_read(&self, fd: RawFd, block: &[u8], began: Option<Instant>, offset: impl FnOnce() -> i64) {
-        if let Some(metadata) = blocks::classify(block, self.moves_data()) {
+        let mut is_overdue = false;
+        if let Some(metadata) = blocks::classify(block, self.activity().moves_data) {
             let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
             let Descriptors { open, history, busy, .. } = &mut *self.disk.descriptors();
             if let Some(seen) = open.get_mut(&fd) {
                 seen.largest_name_heap = seen.largest_name_heap.max(metadata.name_heap);
-                seen.has_global_heap |= metadata.is_global_heap;
+                seen.has_global_heap |= blocks::is_global_heap(block);
                 let Descriptor { reloads, serial, .. } = &mut **seen;
                 took.inspect(|took| reloads.timed(took.as_nanos() as f64));
                 let looks = reloads.loaded_bytes / LOOK_BYTES;
                 let is_due = reloads.loaded(history, (*serial, offset()), metadata);
+                is_overdue = reloads.is_overdue();
                 if (is_due || reloads.loaded_bytes / LOOK_BYTES > looks) && !busy.contains(&fd) {
                     busy.push(fd);
                     self.disk.has_news.store(true, Relaxed);
@@ -131,11 +141,18 @@ impl Library {
             }
         }
         self.count_traffic(fd, |total| total.disk_bytes_read += block.len() as u64);
+        if is_overdue {
+            self.interject(|work| work.grow_within_call(fd));
+        }
     }
 
     #[inline]
-    pub fn on_write(&self, fd: RawFd, bytes: u64) {
-        self.count_traffic(fd, |total| total.disk_bytes_written += bytes);
+    pub fn on_write(&self, fd: RawFd, block: &[u8]) {
+        if let Some(seen) = self.disk.descriptors().open.get_mut(&fd) {
+            seen.has_global_heap |= blocks::is_global_heap(block);
+            seen.may_have_moved_chunk |= !self.activity().frees_nothing;
+        }
+        self.count_traffic(fd, |total| total.disk_bytes_written += block.len() as u64);
     }
 
     #[inline]
@@ -146,7 +163,7 @@ impl Library {
             let file = descriptors.open.get_mut(&fd).map_or(AccountId::LIBRARY, |descriptor| {
                 *descriptor.account.get_or_insert_with(|| accounts.open_file(&descriptor.name))
             });
-            accounts.add_disk_traffic(self.owner(), file, change);
+            accounts.add_disk_traffic(self.activity().owner, file, change);
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Work;
+use super::disk::Descriptor;
 use super::open::Naming;
 use crate::hdf5::{FileNumber, Id, Intent};
 use crate::limits::appends::Flushes;
@@ -67,8 +68,9 @@ impl Work<'_> {
         let just_opened = opening.and_then(|opening| hdf5.plain_descriptor(id, opening.access)).filter(is_newest);
         let descriptor = just_opened.or_else(|| hdf5.plain_descriptor(id, hdf5.file_access(id)?.id));
         // Without its reads we would be blind, as in a copy of libhdf5 that runs on another copy's insides.
-        file.descriptor = descriptor
-            .filter(|fd| self.library.disk.descriptors().open.get_mut(fd).map(|seen| seen.is_claimed = true).is_some());
+        let claim =
+            |seen: &mut Descriptor| (seen.is_claimed, seen.may_have_moved_chunk) = (true, just_opened.is_none());
+        file.descriptor = self.library.disk.with(descriptor, claim).and(descriptor);
         self.open.by_descriptor.extend(file.descriptor.map(|fd| (fd, number)));
 
         file.is_writable = intent == Intent::Write;
@@ -76,6 +78,7 @@ impl Work<'_> {
             file.flushes = Flushes { begun: 1, completed: 1, space_freed: false };
             file.changes_at_flush = just_opened.map(|_| self.open.changes);
             self.library.needs_next_change.fetch_or(file.is_writable, Relaxed);
+            self.open.has_flushed |= file.is_writable;
         }
         file.frees_at_flush = if just_opened.is_some() { self.open.frees } else { 0 };
 
@@ -129,6 +132,7 @@ impl Work<'_> {
     pub fn may_flush(&mut self, number: FileNumber) -> Option<()> {
         let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
         file.flushes.begun += 1;
+        self.open.has_flushed = true;
         self.give_room(number)
     }
 
@@ -138,6 +142,7 @@ impl Work<'_> {
         file.flushes.completed = file.flushes.begun;
         (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
         self.library.needs_next_change.store(true, Relaxed);
+        self.library.disk.with(file.descriptor, |seen| seen.may_have_moved_chunk = false);
         self.tend_cache(number, None)
     }
 }

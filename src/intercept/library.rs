@@ -19,7 +19,7 @@ pub struct Library {
     pub disk: Disk,
     pub memory: Memory,
     /// The innermost call in progress, as an `Activity`.
-    pub(super) activity: AtomicU64,
+    activity: AtomicU64,
     /// The clock when the last counted call ended.
     pub(super) last_call: AtomicU64,
     /// Set when a file has become clean, so that the next change must not go unseen.
@@ -35,17 +35,23 @@ pub struct Activity {
     pub owner: AccountId,
     pub moves_data: bool,
     pub iterates: bool,
+    pub is_delicate: bool,
+    /// Whatever it writes to disk replaces nothing that was flushed.
+    pub frees_nothing: bool,
 }
 
 impl Activity {
     #[inline]
-    pub fn bits(self) -> u64 {
-        u64::from(self.owner.0) | u64::from(self.moves_data) << 32 | u64::from(self.iterates) << 33
+    fn bits(self) -> u64 {
+        let flags = [self.moves_data, self.iterates, self.is_delicate, self.frees_nothing].map(u8::from);
+        u64::from(self.owner.0) | u64::from(u32::from_le_bytes(flags)) << 32
     }
 
     #[inline]
-    pub fn from_bits(bits: u64) -> Self {
-        Self { owner: AccountId(bits as u32), moves_data: bits >> 32 & 1 != 0, iterates: bits >> 33 & 1 != 0 }
+    fn from_bits(bits: u64) -> Self {
+        let [moves_data, iterates, is_delicate, frees_nothing] =
+            ((bits >> 32) as u32).to_le_bytes().map(|flag| flag != 0);
+        Self { owner: AccountId(bits as u32), moves_data, iterates, is_delicate, frees_nothing }
     }
 }
 
@@ -57,13 +63,19 @@ impl Library {
     }
 
     #[inline]
-    pub(super) fn owner(&self) -> AccountId {
-        Activity::from_bits(self.activity.load(Relaxed)).owner
+    pub(super) fn activity(&self) -> Activity {
+        Activity::from_bits(self.activity.load(Relaxed))
     }
 
     #[inline]
-    pub(super) fn moves_data(&self) -> bool {
-        Activity::from_bits(self.activity.load(Relaxed)).moves_data
+    pub(super) fn set_activity(&self, activity: Activity) {
+        self.activity.store(activity.bits(), Relaxed);
+    }
+
+    /// HDF5 is about to close everything, under its own lock but without the turn.
+    pub fn shuts_down(&self) {
+        self.turn.stop_waiting();
+        self.set_activity(Activity { is_delicate: true, ..Activity::default() });
     }
 
     /// `None` in a callback from one of our own calls, which then passes through. A guest never waits.

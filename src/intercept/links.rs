@@ -38,11 +38,12 @@ impl Work<'_> {
             self.forget_if_out_of_sight(key.file);
             return None;
         };
-        let largest_heap = self.library.disk.descriptors().open.get(&fd)?.largest_name_heap;
-        let groups = &mut self.open.files.get_mut(&key.file)?.groups;
-        groups.added(key.address, bytes);
+        let largest_heap = self.library.disk.with(Some(fd), |seen| seen.largest_name_heap)?;
+        self.open.files.get_mut(&key.file)?.groups.added(key.address, bytes);
         // HDF5 may be walking through this very group.
         self.is_outermost.then_some(())?;
+        self.flush_if_nearly_full(key.file, group.id);
+        let groups = &mut self.open.files.get_mut(&key.file)?.groups;
         if groups.advice(largest_heap) == Advice::Measure {
             groups.measured(hdf5.old_style_links(group.id).map(|links| links * heap_bytes(name_length)), largest_heap);
         }
@@ -54,20 +55,29 @@ impl Work<'_> {
         Some(())
     }
 
+    fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
+        if self.open.files.get(&number)?.is_durable() {
+            self.may_flush(number);
+            self.hdf5.flush(group)?;
+            self.flushed(number);
+            self.before_change();
+        }
+        Some(())
+    }
+
+    /// A new-style group scatters new links all over its index, so it fills the cache with dirty entries sooner than
+    /// the old one would have. An eviction would tear what was flushed, so a flush comes first.
+    fn flush_if_nearly_full(&mut self, number: FileNumber, group: Id) -> Option<()> {
+        self.open.files.get(&number).filter(|file| file.has_converted_group && file.is_durable())?;
+        let usage = self.with_file_id(number, |work, id| work.hdf5.cache_use(id))?;
+        (usage.held > usage.limit / 4 * 3).then(|| self.flush_if_durable(number, group))?
+    }
+
     /// In a file that has been flushed, a flush before leaves nothing dirty for the conversion to evict, and one
     /// after makes the new group whole on disk.
     fn convert(&mut self, number: FileNumber, group: Id, names: u64) -> Option<bool> {
-        let is_durable = self.open.files.get(&number)?.is_durable();
-        let flush = |work: &mut Self| {
-            if is_durable {
-                work.may_flush(number);
-                work.hdf5.flush(group)?;
-                work.flushed(number);
-                work.before_change();
-            }
-            Some(())
-        };
-        flush(self)?;
+        self.flush_if_durable(number, group)?;
+        self.open.files.get_mut(&number)?.has_converted_group = true;
         self.with_file_id(number, |work, id| {
             let file = work.open.files.get_mut(&number)?;
             let config = file.cache.as_ref()?.spacious(names);
@@ -76,11 +86,10 @@ impl Work<'_> {
         });
         let converted = self.hdf5.convert_group(group);
         self.with_file_id(number, |work, id| {
-            // The old names are gone, and with them the reason for a large cache.
-            work.open.files.get_mut(&number)?.cache.as_mut()?.start_over();
+            work.open.files.get_mut(&number)?.cache.as_mut()?.converted(names);
             work.configure_cache(number, id)
         });
-        flush(self);
+        self.flush_if_durable(number, group);
         converted
     }
 

@@ -81,12 +81,12 @@ impl Library {
             memory.table.store(block, Relaxed);
             memory.table_size.store(size, Relaxed);
         }
-        if heap::churn_block(size) > memory.churn_block.load(Relaxed) && self.moves_data() {
+        if heap::churn_block(size) > memory.churn_block.load(Relaxed) && self.activity().moves_data {
             memory.churn_block.store(heap::churn_block(size), Relaxed);
             memory.heap.inspect(|heap| heap.expect_blocks_of(heap::churn_block(size)));
         }
         if ledger::tracks_allocations() {
-            contain(|| self.book.allocated(self.owner(), block, footprint(size)));
+            contain(|| self.book.allocated(self.activity().owner, block, footprint(size)));
         }
     }
 

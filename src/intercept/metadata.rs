@@ -1,5 +1,6 @@
 //! Handlers that apply the policy for metadata caches, and hide it from the program's getters.
 
+use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use super::Work;
@@ -72,35 +73,50 @@ impl Work<'_> {
         self.trim_if_due(true);
     }
 
+    /// One call can reload the same blocks for seconds. Growing changes only a few numbers in the cache, so it is safe
+    /// in the middle of a load; but closing a borrowed id could flush.
+    #[cold]
+    pub fn grow_within_call(&mut self, fd: RawFd) -> Option<()> {
+        let number = *self.open.by_descriptor.get(&fd)?;
+        self.open.files.get(&number).filter(|file| file.is_lean && !(file.is_writable && file.file_ids.is_empty()))?;
+        self.with_file_id(number, |work, id| {
+            work.resize(number, id, None)?;
+            work.set_cache(number, id, true)
+        })
+    }
+
     /// Grows a file's cache if its reloads call for it. In a round, tries to shrink it.
     pub fn tend_cache(&mut self, number: FileNumber, round: Option<Instant>) -> Option<()> {
         self.open.files.get(&number)?.cache.as_ref()?;
         self.with_file_id(number, |work, id| {
-            let (now, usage) = (round.unwrap_or_else(Instant::now), work.hdf5.cache_use(id)?);
-            let file = work.open.files.get_mut(&number)?;
-            let may_be_lean = file.may_be_lean(work.open.changes);
-            let is_written = file.is_writable && file.changes_at_flush != Some(work.open.changes);
-            let cache = file.cache.as_mut()?;
-            let Descriptors { open, history, .. } = &mut *work.library.disk.descriptors();
-            let mut reloads = file.descriptor.and_then(|fd| open.get_mut(&fd)).map(|seen| &mut seen.reloads);
-            let distance = match reloads.as_mut() {
-                // Within a call, HDF5 has made room for a large entry, but for nothing beside it.
-                _ if file.is_lean && usage.limit > cache.size => Some(usage.limit),
-                Some(reloads) if reloads.is_due() => Some(reloads.verdict(history, now, usage.limit, is_written)),
-                _ => None,
-            };
-            let resized = distance.is_some_and(|distance| cache.grow(usage.limit, distance, file.datasets, now))
-                || round.is_some() && cache.shrink(file.datasets, now);
-            if let Some(reloads) = reloads.filter(|_| resized) {
-                reloads.resized(history, now);
-            }
-            (resized || may_be_lean && !file.is_lean && cache.is_bloated(usage.held)).then_some(())
-        })?;
-        self.with_file_id(number, |work, id| {
+            work.resize(number, id, round)?;
             work.configure_cache(number, id)?;
             // A cache evicts only when it is used, and an idle file's would not be.
             work.hdf5.identify(id).map(drop)
         })
+    }
+
+    /// Decides on a size. `None` if the cache can stay as it is.
+    fn resize(&mut self, number: FileNumber, id: Id, round: Option<Instant>) -> Option<()> {
+        let (now, usage) = (round.unwrap_or_else(Instant::now), self.hdf5.cache_use(id)?);
+        let file = self.open.files.get_mut(&number)?;
+        let may_be_lean = file.may_be_lean(self.open.changes);
+        let is_written = file.is_writable && file.changes_at_flush != Some(self.open.changes);
+        let cache = file.cache.as_mut()?;
+        let Descriptors { open, history, .. } = &mut *self.library.disk.descriptors();
+        let mut reloads = file.descriptor.and_then(|fd| open.get_mut(&fd)).map(|seen| &mut seen.reloads);
+        let distance = match reloads.as_mut() {
+            // Within a call, HDF5 has made room for a large entry, but for nothing beside it.
+            _ if file.is_lean && usage.limit > cache.size => Some(usage.limit),
+            Some(reloads) if reloads.is_due() => Some(reloads.verdict(history, now, usage.limit, is_written)),
+            _ => None,
+        };
+        let resized = distance.is_some_and(|distance| cache.grow(usage.limit, distance, file.datasets, now))
+            || round.is_some() && cache.shrink(file.datasets, now);
+        if let Some(reloads) = reloads.filter(|_| resized) {
+            reloads.resized(history, now);
+        }
+        (resized || may_be_lean && !file.is_lean && cache.is_bloated(usage.held)).then_some(())
     }
 
     /// Makes a file's cache lean if it may be, and roomy if not.
@@ -125,8 +141,7 @@ impl Work<'_> {
         let config = if lean {
             cache.lean()
         } else {
-            let loads =
-                file.descriptor.and_then(|fd| Some(self.library.disk.descriptors().open.get(&fd)?.reloads.loads));
+            let loads = self.library.disk.with(file.descriptor, |seen| seen.reloads.loads);
             cache.roomy(loads.unwrap_or(u64::MAX), file.datasets)
         };
         self.hdf5.set_cache_config(id, &config)?;

@@ -167,8 +167,7 @@ impl Work<'_> {
             Handler::CreateDataset { element, .. } => {
                 // The name, if there is one, comes before the element type.
                 let naming = if element == 1 { Naming::Anonymous } else { Naming::Known };
-                self.register(id, naming);
-                self.open.handles.entry(id).and_modify(|handle| handle.naming = naming);
+                self.after_create(id, naming);
             }
             _ => {}
         }

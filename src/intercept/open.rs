@@ -35,6 +35,8 @@ pub struct Open {
     /// into other files, so each counts against all.
     pub changes: u64,
     pub frees: u64,
+    /// Whether any writable file has been durable.
+    pub has_flushed: bool,
     /// Flushed, writable files whose caches are lean. They need room before the next change.
     pub exposed: FxHashSet<FileNumber>,
 
@@ -104,6 +106,7 @@ pub struct File {
     pub frees_at_flush: u64,
 
     pub groups: BusyGroups,
+    pub has_converted_group: bool,
     /// Virtual datasets that were last closed too soon for a bound to repay its cost, and that cost.
     pub brief_virtuals: FxHashMap<u64, Duration>,
 }
@@ -124,6 +127,10 @@ pub struct Dataset {
     pub handles: u32,
     /// Known from its first change of extent, or from when appends are followed.
     pub extent: Option<Vec<u64>>,
+    /// If we saw it created: its file's `flushes.begun` then.
+    pub born: Option<u64>,
+    /// Whether its elements may point into a global heap, once that has mattered.
+    pub uses_global_heap: Option<bool>,
     pub reads: Reads,
     pub writes: Writes,
     pub imposed: Option<Imposed>,

@@ -54,6 +54,19 @@ impl Call {
 }
 
 impl Library {
+    /// A call on a pass holds HDF5's lock without the turn, so a callback from it could wait for the turn while the
+    /// turn's holder waits for that lock. Before a second thread takes the turn, passes end, and such calls finish.
+    #[inline]
+    pub fn admit(&self, call: &Call, take_back_passes: impl FnOnce()) {
+        if !call.is_about_lock() && self.turn.is_newcomer() {
+            if self.turn.waits() {
+                take_back_passes();
+                Session::new(&self.api).wait_for_lock();
+            }
+            self.turn.settle();
+        }
+    }
+
     /// The way in. `frame` is an address in the gate's stack frame. An answer is the result of a call that is not to
     /// reach HDF5.
     #[inline]
@@ -80,20 +93,27 @@ impl Library {
         standing: Standing,
     ) -> ((Activity, Activity), Option<i64>) {
         let is_outermost = standing == Standing::Outermost;
-        let enclosing =
-            if is_outermost { Activity::default() } else { Activity::from_bits(self.activity.load(Relaxed)) };
+        let enclosing = if is_outermost { Activity::default() } else { self.activity() };
         let iterates = call.effect == Effect::Iterates && (is_outermost || enclosing.iterates);
-        let mut own = Activity { owner: enclosing.owner, moves_data: call.moves_data(), iterates };
+        let is_delicate = enclosing.is_delicate || call.is_delicate();
+        let mut own = Activity {
+            owner: enclosing.owner,
+            moves_data: call.moves_data(),
+            iterates,
+            is_delicate,
+            frees_nothing: false,
+        };
         let answer = self.work(standing, enclosing, arguments.id(0), |work| {
             work.prepare(call);
+            own.frees_nothing = work.open.has_flushed && work.is_about_unflushed_dataset();
             if ledger::counts_calls() {
                 own.owner =
                     if call.opens() { self.book.accounts().open_unassigned() } else { work.account_of(work.subject) };
-                self.activity.store(own.bits(), Relaxed);
+                self.set_activity(own);
             }
             work.before(call, arguments)
         });
-        self.activity.store(own.bits(), Relaxed);
+        self.set_activity(own);
         ((own, enclosing), answer)
     }
 
@@ -120,7 +140,6 @@ impl Library {
                 false,
             );
         }
-        // Without the turn, a callback from the call could wait for it while holding HDF5's lock.
         let may_pass =
             call.may_pass && !self.turn.is_contested() && (passage.activities.is_none() || passage.began.is_none());
         let passes = if may_pass && is_quick { PASSES } else { 0 };
@@ -147,7 +166,7 @@ impl Library {
             let handlers = |work: &mut Work| work.after(call, arguments, own.owner, result);
             result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
         }
-        self.activity.store(enclosing.bits(), Relaxed);
+        self.set_activity(enclosing);
         let is_unassigned = call.opens() && own.owner != enclosing.owner;
         if passage.began.is_some() || is_unassigned {
             self.book.end_call(own.owner, passage.began.map_or(0, |began| self.ticks_since(began)), is_unassigned);
@@ -161,6 +180,14 @@ impl Library {
         let now = clock::ticks();
         self.last_call.store(now, Relaxed);
         now.saturating_sub(began).saturating_sub(self.book.ticks.load(Relaxed).saturating_sub(total_before))
+    }
+
+    /// Runs a handler from the middle of one of HDF5's reads, where a file driver too may call the API.
+    pub(super) fn interject(&self, handler: impl FnOnce(&mut Work) -> Option<()>) {
+        let activity = self.activity();
+        if !activity.is_delicate {
+            self.work(Standing::Guest, activity, Id(-1), |work| work.hdf5.has_no_errors().then(|| handler(work)));
+        }
     }
 
     /// Runs a handler. Its panics, its failed calls and its `errno` stay inside.

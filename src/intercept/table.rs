@@ -12,9 +12,9 @@ pub enum Effect {
     Reads,
     /// Reads, and calls the program back at moments when it may use the whole API.
     Iterates,
-    /// Dirties metadata. So does any function that we do not know.
+    /// Dirties metadata.
     Changes,
-    /// Also frees space in the file.
+    /// May also free space in the file. So may any function that we do not know.
     Frees,
 }
 
@@ -97,12 +97,14 @@ impl Call {
         let (effect, handler) = (effect(family, verb), handler(name));
         let may_pass = handler == Handler::None
             && match effect {
-                // A block that the program takes from HDF5 may be freed without our seeing it.
-                Effect::None => !verb.ends_with("_memory"),
+                // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should find the turn held.
+                Effect::None => {
+                    !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
+                }
                 Effect::Reads => true,
                 // Only the first change after a flush matters, and a flush takes back all passes.
-                Effect::Changes => family == "A",
-                Effect::Iterates | Effect::Frees => false,
+                Effect::Changes | Effect::Frees => family == "A",
+                Effect::Iterates => false,
             };
         is_gated.then(|| Self { effect, handler, link: link(name), skipped, may_pass })
     }
@@ -110,6 +112,12 @@ impl Call {
     #[inline]
     pub fn opens(&self) -> bool {
         matches!(self.handler, Handler::OpenFile { .. } | Handler::OpenObject { .. } | Handler::CreateDataset { .. })
+    }
+
+    /// Whether a file may be half open, or its cache busy with more than loading, during it.
+    pub fn is_delicate(&self) -> bool {
+        use Handler::*;
+        matches!(self.handler, OpenFile { .. } | Flush { .. } | Close | StartSwmr | Mount | CloseLibrary)
     }
 
     /// Whether raw data may be read during it, as well as metadata.
@@ -125,7 +133,9 @@ fn effect(family: &str, verb: &str) -> Effect {
         "" | "E" | "ES" | "FD" | "I" | "P" | "PL" | "S" | "TS" | "VL" | "Z" => Effect::None,
         "T" if begins(&["committed"]) || !begins(&["commit", "open", "flush", "refresh"]) => Effect::None,
         "A" | "D" | "G" | "L" | "O" if begins(&["iterate", "visit", "chunk_iter"]) => Effect::Iterates,
-        "G" | "L" | "O" if begins(&["delete", "unlink", "decr_refcount"]) => Effect::Frees,
+        // What a write or a smaller extent frees, their handlers find out.
+        "D" if begins(&["write", "set_extent", "extend"]) => Effect::Changes,
+        "A" | "D" | "G" | "L" | "O" | "T" if begins(&["create", "link", "commit1", "commit2"]) => Effect::Changes,
         // Opening or creating one file dirties no other.
         "F" if begins(&["create", "reopen", "delete", "is_", "reset_", "set_mdc_config"]) => Effect::Reads,
         "A" | "D" | "F" | "G" | "L" | "O" | "R" | "T"
@@ -133,7 +143,7 @@ fn effect(family: &str, verb: &str) -> Effect {
         {
             Effect::Reads
         }
-        _ => Effect::Changes,
+        _ => Effect::Frees,
     }
 }
 
@@ -208,9 +218,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_unknown_function_is_taken_to_change_files() {
-        for name in ["H5Dteleport", "H5Mput", "H5Tcommit2", "H5Rcreate", "H5Awrite_async", "H5Orefresh"] {
-            assert_eq!(Call::of(name).map(|call| call.effect), Some(Effect::Changes), "{name}");
+    fn an_unknown_function_is_taken_to_do_the_worst() {
+        for name in ["H5Dteleport", "H5Mput", "H5Arename", "H5Rcreate", "H5Awrite_async", "H5Orefresh"] {
+            assert_eq!(Call::of(name).map(|call| call.effect), Some(Effect::Frees), "{name}");
         }
     }
 

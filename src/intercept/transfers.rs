@@ -2,6 +2,7 @@
 
 use super::Work;
 use super::arguments::Arguments;
+use super::library::Activity;
 use super::open::{Reads, Writes};
 use super::table::Direction;
 use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Region};
@@ -55,6 +56,9 @@ impl Work<'_> {
     #[inline]
     pub fn after_write(&mut self, transfer: Transfer) -> Option<StoreFailed> {
         let key = self.key_of(transfer.dataset)?;
+        if self.open.has_flushed {
+            self.note_freed_heap_objects(transfer.dataset, key);
+        }
         let is_crowd = is_crowd(self.open.datasets.len());
         let writes = &mut self.open.datasets.get_mut(&key)?.writes;
         match writes {
@@ -72,9 +76,36 @@ impl Work<'_> {
         None
     }
 
+    /// Whether the dataset was created since its file was last flushed, so that nothing flushed refers to its space.
+    fn is_unflushed(&self, key: ObjectKey) -> bool {
+        let born = self.open.datasets.get(&key).and_then(|dataset| dataset.born);
+        born.is_some() && born == self.open.files.get(&key.file).map(|file| file.flushes.begun)
+    }
+
+    #[inline]
+    pub fn is_about_unflushed_dataset(&self) -> bool {
+        self.key_of(self.subject).is_some_and(|key| self.is_unflushed(key))
+    }
+
+    /// Overwriting variable-length data frees what it replaces.
+    fn note_freed_heap_objects(&mut self, id: Id, key: ObjectKey) -> Option<()> {
+        let file = self.open.files.get(&key.file).filter(|file| file.is_durable())?;
+        self.open
+            .datasets
+            .get(&key)
+            .filter(|dataset| dataset.uses_global_heap != Some(false) && !self.is_unflushed(key))?;
+        self.library.disk.with(file.descriptor, |seen| seen.has_global_heap).filter(|&has| has)?;
+        let known = &mut self.open.datasets.get_mut(&key)?.uses_global_heap;
+        self.open.frees += u64::from(*known.get_or_insert_with(|| self.hdf5.uses_global_heap(id)));
+        Some(())
+    }
+
     fn flushes(&self, key: ObjectKey) -> Option<Flushes> {
         let file = self.open.files.get(&key.file).filter(|file| file.notes.passed_through.is_none())?;
-        Some(Flushes { space_freed: file.is_durable() && file.frees_at_flush != self.open.frees, ..file.flushes })
+        let space_freed = file.is_durable()
+            && (file.frees_at_flush != self.open.frees
+                || self.library.disk.with(file.descriptor, |seen| seen.may_have_moved_chunk)?);
+        Some(Flushes { space_freed, ..file.flushes })
     }
 
     /// How a dataset is chunked and how many chunks HDF5 caches, if we may evict them.
@@ -131,6 +162,7 @@ impl Work<'_> {
             dataset.writes = Writes::Other;
             return None;
         };
+        self.library.set_activity(Activity { frees_nothing: true, ..self.library.activity() });
         let evict = |layer| appends.each_corner(layer, extent, |corner| hdf5.evict_chunk(transfer.dataset, corner));
         layers.into_iter().flatten().try_for_each(evict).is_none().then_some(StoreFailed)
     }

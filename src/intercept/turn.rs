@@ -3,7 +3,7 @@
 //! In a thread-safe build it only moves the waiting in front of HDF5's own lock, so that a call and our calls around
 //! it are one step. In other builds nobody waits, just as without us: the holder may be paused in a callback.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::system::lock::RawLock;
@@ -25,13 +25,15 @@ pub struct Turn {
     /// Where on its stack the holder entered.
     entry: AtomicUsize,
     last_thread: AtomicUsize,
-    has_changed_hands: AtomicBool,
+    first_thread: AtomicUsize,
+    has_second_thread: AtomicBool,
+    is_settled: AtomicBool,
 }
 
 impl Turn {
     pub fn new(is_thread_safe: bool) -> Self {
-        let (lock, entry, last_thread, has_changed_hands) = Default::default();
-        Self { lock, waits: is_thread_safe.into(), entry, last_thread, has_changed_hands }
+        let (lock, entry, last_thread, first_thread, has_second_thread, is_settled) = Default::default();
+        Self { lock, waits: is_thread_safe.into(), entry, last_thread, first_thread, has_second_thread, is_settled }
     }
 
     /// `frame` is an address in the stack frame of this call's gate.
@@ -48,9 +50,7 @@ impl Turn {
             return Standing::Guest;
         }
         self.entry.store(frame, Relaxed);
-        if !self.was_last_mine() && self.last_thread.swap(thread_id(), Relaxed) != 0 {
-            self.has_changed_hands.store(true, Relaxed);
-        }
+        self.last_thread.store(thread_id(), Relaxed);
         Standing::Outermost
     }
 
@@ -82,14 +82,31 @@ impl Turn {
     /// Whether one thread may have to wait for another.
     #[inline]
     pub fn is_contested(&self) -> bool {
-        self.has_changed_hands.load(Relaxed) && self.waits()
+        self.has_second_thread.load(SeqCst) && self.waits()
+    }
+
+    /// Whether this thread is another than the first to use the library, and may be the first such to wait for it.
+    #[inline]
+    pub fn is_newcomer(&self) -> bool {
+        let me = thread_id();
+        if self.first_thread.load(Relaxed) == me || self.is_settled.load(Relaxed) {
+            return false;
+        }
+        let is_newcomer = self.first_thread.compare_exchange(0, me, Relaxed, Relaxed).is_err();
+        self.has_second_thread.fetch_or(is_newcomer, SeqCst);
+        is_newcomer
+    }
+
+    /// No call is under way without the turn any more.
+    pub fn settle(&self) {
+        self.is_settled.store(true, Relaxed);
     }
 
     pub fn waits(&self) -> bool {
         self.waits.load(Relaxed)
     }
 
-    /// HDF5 is about to shut down under its own lock, without the turn, and may call the program back.
+    /// For when HDF5 may call the program back under its own lock, but without the turn.
     pub fn stop_waiting(&self) {
         self.waits.store(false, Relaxed);
     }

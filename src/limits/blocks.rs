@@ -11,7 +11,6 @@ pub struct Metadata {
     pub memory: u64,
     /// For the head of an old-style group's heap of names: the size of that heap.
     pub name_heap: u64,
-    pub is_global_heap: bool,
 }
 
 /// The blocks that a read or write of a dataset may load: chunk indexes, their headers, and variable-length data.
@@ -28,6 +27,11 @@ fn little_endian(block: &[u8], at: usize) -> u64 {
     block.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&bytes| u32::from_le_bytes(bytes).into())
 }
 
+/// Global heaps hold variable-length data and the mappings of virtual datasets.
+pub fn is_global_heap(block: &[u8]) -> bool {
+    block.starts_with(b"GCOL")
+}
+
 /// Outside calls that move a dataset's data, everything read is taken for metadata.
 #[inline]
 pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
@@ -36,8 +40,7 @@ pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
         return None;
     }
     // Only the start of a global heap is read at first; its header has the size.
-    let is_global_heap = signature == b"GCOL";
-    let bytes = if is_global_heap && moves_data { little_endian(block, 8).max(read) } else { read };
+    let bytes = if is_global_heap(block) && moves_data { little_endian(block, 8).max(read) } else { read };
     let factor = match (signature, block.get(4)) {
         // A node of the old chunk index has room in each key for 32 axes.
         (b"TREE", Some(1)) => 8,
@@ -46,7 +49,7 @@ pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
         _ => 3,
     };
     let name_heap = if signature == b"HEAP" { little_endian(block, 8) } else { 0 };
-    Some(Metadata { bytes, memory: bytes * factor, name_heap, is_global_heap })
+    Some(Metadata { bytes, memory: bytes * factor, name_heap })
 }
 
 #[cfg(test)]

@@ -31,12 +31,23 @@ pub struct MetadataCache {
     wrong_cuts: u32,
     /// The most that HDF5's own control has given the cache.
     room_seen: u64,
+    has_converted: bool,
 }
 
 impl MetadataCache {
     pub fn new(asked: Box<CacheConfig>, fixed: Option<u64>, now: Instant) -> Self {
         let (size, is_fixed) = (fixed.unwrap_or(START), fixed.is_some());
-        Self { asked, size, is_fixed, step: START, changed: now, was_cut: false, wrong_cuts: 0, room_seen: 0 }
+        Self {
+            asked,
+            size,
+            is_fixed,
+            step: START,
+            changed: now,
+            was_cut: false,
+            wrong_cuts: 0,
+            room_seen: 0,
+            has_converted: false,
+        }
     }
 
     fn least(datasets: usize) -> u64 {
@@ -77,8 +88,11 @@ impl MetadataCache {
         true
     }
 
-    /// What made it grow is gone for good.
-    pub fn start_over(&mut self) {
+    /// A group's heap of names is gone, and with it the reason for a large cache. Without us, the cache would have
+    /// room for that heap, which now goes to dirty entries.
+    pub fn converted(&mut self, names: u64) {
+        self.has_converted = true;
+        self.saw_room((self.asked.initial_size as u64 + 2 * names).min(self.asked.max_size as u64));
         if !self.is_fixed {
             (self.size, self.step) = (START, START);
         }
@@ -102,7 +116,7 @@ impl MetadataCache {
             min_clean_fraction: 0.01,
             incr_mode: CacheConfig::OFF,
             decr_mode: CacheConfig::OFF,
-            // We can act only between calls. Within one, HDF5 makes room for an entry that would swamp the cache.
+            // HDF5 makes room at once for an entry that would swamp the cache, where we would wait for its reload.
             flash_incr_mode: CacheConfig::FLASH_ADD_SPACE,
             flash_multiple: 1.0,
             flash_threshold: 0.5,
@@ -138,6 +152,8 @@ impl MetadataCache {
             initial_size: room,
             min_size: asked.min_size.max(self.size as usize),
             max_size: asked.max_size.max(room),
+            // Ageing out would write a converted group's dirty nodes, which stay unused for long.
+            decr_mode: if self.has_converted { CacheConfig::OFF } else { asked.decr_mode },
             // Our epochs begin at another moment than the program's would. Ten is HDF5's limit.
             epochs_before_eviction: (asked.epochs_before_eviction + 1).min(10),
             ..*asked

@@ -57,6 +57,7 @@ pub struct Reloads {
     memory: f64,
     /// Since the last verdict: the reloads' cost, when it was, and the loads until then here and in all files.
     new_cost_ns: f64,
+    was_overdue: bool,
     since: Option<(Instant, u64, u64)>,
 }
 
@@ -110,13 +111,18 @@ impl Reloads {
         self.new_cost_ns >= VERDICT_NS
     }
 
+    /// True once for each verdict that a long call keeps waiting.
+    pub fn is_overdue(&mut self) -> bool {
+        self.new_cost_ns >= 2.0 * VERDICT_NS && !std::mem::replace(&mut self.was_overdue, true)
+    }
+
     /// The longest distance that a cache of `size` should grow to span, or 0. In a file that is being written, a
     /// reload also cost a write.
     pub fn verdict(&mut self, history: &History, now: Instant, size: u64, is_written: bool) -> u64 {
         let Some((began, loads, all_loads)) = self.since.replace((now, self.loads, history.loads)) else { return 0 };
         let share = (self.loads - loads) as f64 / (history.loads - all_loads).max(1) as f64;
         self.elapsed_ns += share * now.saturating_duration_since(began).as_nanos() as f64;
-        self.new_cost_ns = 0.0;
+        (self.new_cost_ns, self.was_overdue) = (0.0, false);
 
         let weighed_mib = |bytes: u64| {
             let mib = bytes as f64 * self.memory / self.bytes / MIB as f64;
@@ -141,7 +147,7 @@ impl Reloads {
     /// What was seen at one size says nothing about another.
     pub fn resized(&mut self, history: &History, now: Instant) {
         self.fade(0.0);
-        (self.new_cost_ns, self.since) = (0.0, Some((now, self.loads, history.loads)));
+        (self.new_cost_ns, self.was_overdue, self.since) = (0.0, false, Some((now, self.loads, history.loads)));
     }
 
     fn fade(&mut self, kept: f64) {
@@ -175,7 +181,7 @@ mod tests {
         })
     }
 
-    const NODE: Metadata = Metadata { bytes: 3000, memory: 24_000, name_heap: 0, is_global_heap: false };
+    const NODE: Metadata = Metadata { bytes: 3000, memory: 24_000, name_heap: 0 };
 
     #[test]
     fn a_loop_over_a_modest_working_set_gets_room_for_it() {
@@ -185,7 +191,7 @@ mod tests {
 
     #[test]
     fn two_huge_heaps_get_room_after_a_few_reloads() {
-        let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0, is_global_heap: false };
+        let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0 };
         assert_eq!(first_growth([0, 1].into_iter().cycle().take(12), heap, 7_000_000), Some(46 * MIB));
     }
 
