@@ -30,11 +30,12 @@ def test_the_metadata_cache_starts_small_grows_and_shrinks(run, host, build, how
     assert looped["disk_bytes_read"] < 15 * MIB
 
 
-def test_keep_leaves_the_metadata_cache_to_hdf5(run, host):
+@pytest.mark.parametrize("how", ["read", "write", "link"])
+def test_the_metadata_cache_is_small_without_a_log_too_unless_kept(run, host, how):
     program = host("metadata_phases.c")
     run(program, "prepare", preload=False)
-    [scanned] = run(program, "read", metadata_cache="keep").log.until("scanned").of("file")
-    assert "metadata_cache_bytes" not in scanned and scanned["live_bytes"] > 10 * MIB
+    tamed, kept = (int(run(program, how, "stop", log="", metadata_cache=size).stdout) for size in ("auto", "keep"))
+    assert tamed < 512 * KIB and kept > MIB
 
 
 def conversions(result):

@@ -124,7 +124,7 @@ fn taken(library: &Library, block: Block, size: usize) -> Block {
 }
 
 /// Gives the block's size, if glibc can tell it.
-#[inline]
+#[inline(always)]
 unsafe fn given_back(library: &Library, block: Block) -> usize {
     if block.is_null() {
         return 0;

@@ -5,7 +5,9 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::mem::offset_of;
 
-use hdf5_sys::{h5::*, h5ac::*, h5c::*, h5d::*, h5e::*, h5f::*, h5g::*, h5i::*, h5l::*, h5o::*, h5p::*, h5r::*};
+use hdf5_sys::{
+    h5::*, h5a::*, h5ac::*, h5c::*, h5d::*, h5e::*, h5f::*, h5g::*, h5i::*, h5l::*, h5o::*, h5p::*, h5r::*,
+};
 use hdf5_sys::{h5s::*, h5t::*};
 
 use super::ffi::{self, CacheConfig, GroupInfo, Id, IdKind, ObjectInfo, ObjectStat, with_functions};
@@ -68,6 +70,7 @@ macro_rules! tests {
         #[cfg(feature = "check-hdf5-2")]
         #[test]
         fn signatures_of_later_versions_match() {
+            use std::ffi::c_ulong;
             use hdf5_sys::h5vl::*;
             compare!($($new)*);
             assert_eq!(offset_of!(H5O_info2_t, token), offset_of!(ObjectInfo, addr));

@@ -128,6 +128,7 @@ macro_rules! with_functions {
     ($then:ident) => {
         $then! {
             {
+                H5Aexists(Id, *const c_char) -> c_int;
                 H5Dcreate2(Id, *const c_char, Id, Id, Id, Id, Id) -> Id;
                 H5Dget_access_plist(Id) -> Id;
                 H5Dget_create_plist(Id) -> Id;
@@ -191,6 +192,7 @@ macro_rules! with_functions {
             }
             {
                 H5Dread_chunk2(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
+                H5Fget_fileno(Id, *mut c_ulong) -> c_int;
                 H5Oget_info3(Id, *mut ObjectInfo, c_uint) -> c_int;
                 H5VLget_connector_name(Id, *mut c_char, usize) -> isize;
             }

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use super::ffi::{self, GroupInfo, Id, ObjectInfo, ObjectStat};
+use super::ffi::{self, GroupInfo, Id, IdKind, ObjectInfo, ObjectStat};
 use super::session::{Owned, Session, Variable, plainly, quietly};
 
 /// HDF5's number for an open file. Two opens of one file share it, and it is not used again before `H5close`.
@@ -32,7 +32,7 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Iget_ref(id)) == Some(1) }
     }
 
-    /// A file id stands for its root group.
+    /// For a file id, the address means nothing.
     pub fn identify(&self, object: Id) -> Option<ObjectKey> {
         self.silence();
         self.identify_new(object)
@@ -45,7 +45,9 @@ impl Session<'_> {
         let functions = &self.api.functions;
         // SAFETY: both structs have room for what any version writes.
         unsafe {
-            if functions.H5Oget_info3.is_some() {
+            if object.is(IdKind::File) && functions.H5Fget_fileno.is_some() {
+                plainly!(self, H5Fget_fileno(object, &mut info.fileno))?;
+            } else if functions.H5Oget_info3.is_some() {
                 plainly!(self, H5Oget_info3(object, &mut info, ffi::H5O_INFO_BASIC))?;
             } else if functions.H5Oget_info2.is_some() {
                 plainly!(self, H5Oget_info2(object, &mut info, ffi::H5O_INFO_BASIC))?;
@@ -62,6 +64,12 @@ impl Session<'_> {
     pub fn path(&self, object: Id) -> Option<Vec<u8>> {
         // SAFETY: the buffer has the size given.
         self.string(|text, size| unsafe { quietly!(self, H5Iget_name(object, text, size)) }).filter(|p| !p.is_empty())
+    }
+
+    /// Makes a file's metadata cache act on a lower limit, which it does only when it is used.
+    pub fn touch_cache(&self, file: Id) {
+        // SAFETY: the name ends in a zero.
+        unsafe { quietly!(self, H5Aexists(file, c"h5tame".as_ptr())) };
     }
 
     pub fn open_group(&self, location: Id, path: &[u8]) -> Option<Owned<'_>> {

@@ -117,7 +117,10 @@ impl Work<'_> {
     fn cache_for_virtual(&mut self, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<Imposed> {
         let file = self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
         // A virtual dataset's mappings are in a global heap, which most files never read.
-        (!file.is_examined || self.library.disk.with(file.descriptor, |seen| seen.has_global_heap)?).then_some(())?;
+        let disk = &self.library.disk;
+        disk.with(file.descriptor, |seen| seen.has_global_heap)
+            .unwrap_or_else(|| disk.descriptors().any_global_heap)
+            .then_some(())?;
         if let Some(&cost) = file.brief_virtuals.get(&key.address) {
             self.open.datasets.get_mut(&key)?.virtual_since = Some((Instant::now(), cost));
             return None;

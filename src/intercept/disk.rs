@@ -41,6 +41,8 @@ pub struct Descriptor {
 pub struct Descriptors {
     pub open: FxHashMap<RawFd, Box<Descriptor>>,
     pub history: History,
+    /// Whether a global heap has been read from any file.
+    pub any_global_heap: bool,
     opened: u64,
     /// For the next call to attend to: claimed descriptors that have closed, and those whose loads deserve a look.
     closed: Vec<RawFd>,
@@ -125,10 +127,11 @@ impl Library {
         let mut is_overdue = false;
         if let Some(metadata) = blocks::classify(block, self.activity().moves_data) {
             let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
-            let Descriptors { open, history, busy, .. } = &mut *self.disk.descriptors();
+            let Descriptors { open, history, busy, any_global_heap, .. } = &mut *self.disk.descriptors();
             if let Some(seen) = open.get_mut(&fd) {
                 seen.largest_name_heap = seen.largest_name_heap.max(metadata.name_heap);
                 seen.has_global_heap |= blocks::is_global_heap(block);
+                *any_global_heap |= seen.has_global_heap;
                 let Descriptor { reloads, serial, .. } = &mut **seen;
                 took.inspect(|took| reloads.timed(took.as_nanos() as f64));
                 let looks = reloads.loaded_bytes / LOOK_BYTES;

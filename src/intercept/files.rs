@@ -7,6 +7,7 @@ use super::Work;
 use super::disk::Descriptor;
 use super::open::Naming;
 use crate::hdf5::{FileNumber, Id, Intent};
+use crate::ledger;
 use crate::limits::appends::Flushes;
 use crate::limits::metadata_cache::MetadataCache;
 use crate::settings::Limit;
@@ -16,6 +17,7 @@ use crate::settings::Limit;
 pub struct Opening {
     pub access: Id,
     pub creates: bool,
+    pub only_reads: bool,
 }
 
 impl Work<'_> {
@@ -23,11 +25,19 @@ impl Work<'_> {
         if self.open.handles.contains_key(&id) {
             return None;
         }
-        if opening.is_some() && !self.hdf5.is_native(id) {
-            self.become_passive("a VOL connector is in use");
+        if let Some(Opening { access, .. }) =
+            opening.filter(|opening| opening.access != Id::DEFAULT || !self.open.default_is_native)
+        {
+            match self.hdf5.is_native(id) {
+                true => self.open.default_is_native |= access == Id::DEFAULT,
+                false => self.become_passive("a VOL connector is in use"),
+            }
         }
         let number = self.register(id, Naming::Known)?.file;
-        self.examine(number, opening)
+        // Examining adds a twentieth to the time of opening a file, and most that are only read close before it matters.
+        let can_wait = opening.is_none_or(|opening| opening.only_reads) && !ledger::counts_calls();
+        let is_fixed = matches!(self.open.policy?.metadata_cache, Limit::Bytes(_));
+        if can_wait && !is_fixed { None } else { self.examine(number, opening) }
     }
 
     /// Runs calls that need a file's id. Without one of the program's, we borrow one from an object, which may be

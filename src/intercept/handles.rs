@@ -15,7 +15,10 @@ const SEARCH_CREDIT: Duration = Duration::from_millis(200);
 impl Work<'_> {
     /// Takes note of an id that the program has just got, and says which object it is.
     pub fn register(&mut self, id: Id, naming: Naming) -> Option<ObjectKey> {
-        let key = if self.open.passive.is_none() { self.hdf5.identify_new(id) } else { self.hdf5.identify(id) }?;
+        let key = match self.open.passive {
+            None => self.hdf5.identify_new(id),
+            Some(_) => self.hdf5.identify(id),
+        }?;
         if self.open.handles.contains_key(&id) {
             return Some(key);
         }
@@ -181,7 +184,7 @@ impl Work<'_> {
             self.library.book.accounts().close(account);
         }
         if self.open.files.is_empty() {
-            self.open.passive = None;
+            (self.open.passive, self.open.has_flushed) = (None, false);
         }
     }
 
@@ -191,7 +194,7 @@ impl Work<'_> {
         let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
         numbers.into_iter().for_each(|number| self.forget_file(number));
         self.trim_if_due(false);
-        (self.open.policy, self.open.revision) = (None, None);
+        (self.open.policy, self.open.revision, self.open.default_is_native) = (None, None, false);
     }
 
     /// Gives what an open call has cost to what it opened.

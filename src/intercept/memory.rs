@@ -56,6 +56,11 @@ impl Memory {
         }
     }
 
+    fn expect_blocks_of(&self, bytes: usize) {
+        self.churn_block.store(bytes, Relaxed);
+        self.heap.inspect(|heap| heap.expect_blocks_of(bytes));
+    }
+
     fn swing(&self) -> Swing {
         let high = self.high.load(Relaxed);
         Swing { rise: high as u64, fall: (high - self.level.load(Relaxed)).max(0) as u64 }
@@ -69,7 +74,7 @@ impl Memory {
 }
 
 impl Library {
-    #[inline]
+    #[inline(always)]
     pub fn on_allocation(&self, block: usize, size: usize) {
         let memory = &self.memory;
         let level = memory.level.load(Relaxed) + footprint(size) as i64;
@@ -77,17 +82,34 @@ impl Library {
         if level > memory.high.load(Relaxed) {
             memory.high.store(level, Relaxed);
         }
+        if size > LARGE_TABLE {
+            self.on_notable_allocation(block, size);
+        }
+        if ledger::tracks_allocations() {
+            self.track_allocation(block, size);
+        }
+    }
+
+    #[cold]
+    fn on_notable_allocation(&self, block: usize, size: usize) {
+        let memory = &self.memory;
         if size > memory.table_size.load(Relaxed) {
             memory.table.store(block, Relaxed);
             memory.table_size.store(size, Relaxed);
         }
         if heap::churn_block(size) > memory.churn_block.load(Relaxed) && self.activity().moves_data {
-            memory.churn_block.store(heap::churn_block(size), Relaxed);
-            memory.heap.inspect(|heap| heap.expect_blocks_of(heap::churn_block(size)));
+            memory.expect_blocks_of(heap::churn_block(size));
         }
-        if ledger::tracks_allocations() {
-            contain(|| self.book.allocated(self.activity().owner, block, footprint(size)));
-        }
+    }
+
+    #[inline(never)]
+    fn track_allocation(&self, block: usize, size: usize) {
+        contain(|| self.book.allocated(self.activity().owner, block, footprint(size)));
+    }
+
+    #[inline(never)]
+    fn track_free(&self, block: usize) {
+        contain(|| self.book.freed(block));
     }
 
     /// Before the block is freed, since another thread may get its address straight after.
@@ -99,7 +121,7 @@ impl Library {
             memory.table.store(0, Relaxed);
         }
         if ledger::tracks_allocations() {
-            contain(|| self.book.freed(block));
+            self.track_free(block);
         }
     }
 }
@@ -110,8 +132,10 @@ impl Work<'_> {
     pub fn adopt_settings(&mut self) {
         self.open.revision = Some(settings::revision());
         let policy = *self.open.policy.insert(settings::policy());
-        let churn_block = if policy.mode == Mode::Tame { 0 } else { usize::MAX };
-        self.library.memory.churn_block.store(churn_block, Relaxed);
+        match policy.mode {
+            Mode::Tame => self.library.memory.expect_blocks_of(heap::churn_block(0)),
+            _ => self.library.memory.churn_block.store(usize::MAX, Relaxed),
+        }
         if let Some(limits) = heap::free_list_limits(policy.free_lists, self.open.free_lists) {
             self.hdf5.limit_free_lists(limits);
         }
@@ -138,7 +162,7 @@ impl Work<'_> {
             }
             self.library.book.accounts().compact();
             self.library.memory.trim();
-            self.open.pace.trimmed(swing.fall, began, Instant::now());
+            self.open.pace.trimmed(swing.fall, ledger::libraries(), began, Instant::now());
         }
     }
 }

@@ -91,8 +91,8 @@ impl Work<'_> {
         self.with_file_id(number, |work, id| {
             work.resize(number, id, round)?;
             work.configure_cache(number, id)?;
-            // A cache evicts only when it is used, and an idle file's would not be.
-            work.hdf5.identify(id).map(drop)
+            work.hdf5.touch_cache(id);
+            Some(())
         })
     }
 

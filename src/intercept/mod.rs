@@ -155,7 +155,8 @@ impl Work<'_> {
     fn after_open(&mut self, handler: Handler, arguments: &Arguments, id: Id) -> Id {
         match handler {
             Handler::OpenFile { access, creates } => {
-                self.after_open_file(id, access.map(|at| Opening { access: arguments.id(at), creates }));
+                let only_reads = !creates && access.is_some() && arguments.word(1) as u32 == 0;
+                self.after_open_file(id, access.map(|at| Opening { access: arguments.id(at), creates, only_reads }));
             }
             Handler::OpenObject { access, by_name } if id.is(IdKind::Dataset) => {
                 let naming = if by_name { Naming::Known } else { Naming::Unknown };

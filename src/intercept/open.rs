@@ -28,6 +28,8 @@ pub struct Open {
     /// The settings, and their revision. `None` before the first call on a file, and after `H5close`.
     pub policy: Option<Policy>,
     pub revision: Option<u32>,
+    /// Whether the default access list has been seen to open files without a VOL connector.
+    pub default_is_native: bool,
     /// Why every file is only counted, until all are closed.
     pub passive: Option<&'static str>,
 
@@ -35,7 +37,7 @@ pub struct Open {
     /// into other files, so each counts against all.
     pub changes: u64,
     pub frees: u64,
-    /// Whether any writable file has been durable.
+    /// Whether any file has been durable since all were closed.
     pub has_flushed: bool,
     /// Flushed, writable files whose caches are lean. They need room before the next change.
     pub exposed: FxHashSet<FileNumber>,
@@ -89,8 +91,8 @@ pub struct File {
     pub account: Option<AccountId>,
     pub notes: FileNotes,
 
-    /// The fields below are set once it is examined. A file that the program reached through a link waits for that
-    /// until it matters.
+    /// The fields below are set once it is examined. A file that is only read, or that the program reached through
+    /// a link, waits for that until it matters.
     pub is_examined: bool,
     pub is_writable: bool,
     /// Set if we act on the file: it uses the default driver, and nothing forbids it.

@@ -27,7 +27,7 @@ pub enum Direction {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Handler {
     None,
-    /// Gives a file id. `access` is absent when the file is open already.
+    /// Gives a file id. `access` is absent when the file is open already; if not, the flags are at position 1.
     OpenFile {
         access: Option<u8>,
         creates: bool,

@@ -230,6 +230,11 @@ pub fn unloaded(book: &Book) {
     });
 }
 
+/// How many are attached.
+pub fn libraries() -> u32 {
+    with_ledger(|ledger| ledger.books.len() as u32)
+}
+
 pub fn report(finding: Finding) {
     with_ledger(|ledger| ledger.log.write(vec![Record::Finding(finding)]));
 }

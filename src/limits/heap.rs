@@ -10,8 +10,10 @@ use crate::{KIB, MIB};
 const FREE_LISTS: [u64; 6] = [MIB, 64 * KIB, MIB, 256 * KIB, 4 * MIB, MIB];
 /// Less is what opening and closing one file leaves, and the next open takes again.
 const WORTH_TRIMMING: u64 = 2 * MIB;
-/// So much is returned at once, whatever the program does next.
-const PLENTY: u64 = 64 * MIB;
+/// So much is returned at once, whatever the program does next. While files are still open, it has to be more: the
+/// freed blocks then lie between live ones, and take many more system calls to return.
+const PLENTY: u64 = 128 * MIB;
+const PLENTY_AT_THE_END: u64 = 32 * MIB;
 /// Trims that may prove useless take no more than one part in this many of the time.
 const PACE: u32 = 40;
 /// zlib's state, the largest block that a small chunk brings with it, is about a quarter of this.
@@ -60,12 +62,13 @@ impl TrimPace {
             return fall >= WORTH_TRIMMING;
         };
         // In a heap that takes long to walk, plenty is more.
-        let is_plenty = fall >= PLENTY && (all_closed || refault(fall) >= took);
-        is_plenty || all_closed && rise < WORTH_TRIMMING || now() >= resting_until
+        let is_plenty = fall >= PLENTY && refault(fall) >= took;
+        is_plenty || all_closed && (fall >= PLENTY_AT_THE_END || rise < WORTH_TRIMMING) || now() >= resting_until
     }
 
-    pub fn trimmed(&mut self, bytes: u64, began: Instant, ended: Instant) {
-        self.last = Some((ended - began, ended + (ended - began + refault(bytes)) * PACE));
+    /// All attached `libraries` trim the same heap, and share the time for it.
+    pub fn trimmed(&mut self, bytes: u64, libraries: u32, began: Instant, ended: Instant) {
+        self.last = Some((ended - began, ended + (ended - began + refault(bytes)) * PACE * libraries));
     }
 }
 
@@ -84,7 +87,7 @@ mod tests {
         let at = |ms| start + Duration::from_millis(ms);
         let cycle = |bytes| Swing { rise: bytes, fall: bytes };
         assert!(!pace.is_due(cycle(MIB), true, || at(0)) && pace.is_due(cycle(8 * MIB), false, || at(0)));
-        pace.trimmed(8 * MIB, at(0), at(2));
+        pace.trimmed(8 * MIB, 1, at(0), at(2));
         assert!(!pace.is_due(cycle(8 * MIB), true, || at(100)) && pace.is_due(cycle(8 * MIB), true, || at(500)));
         assert!(pace.is_due(cycle(PLENTY), false, || at(3)));
         assert!(pace.is_due(Swing { rise: 0, fall: 8 * MIB }, true, || at(3)));

@@ -11,6 +11,8 @@ use crate::{KIB, MIB};
 
 /// One block is followed for each this many bytes, and every larger block.
 const SAMPLE_BYTES: u64 = 4 * KIB;
+/// A file that has loaded less cannot have filled its cache, and most never do.
+const FIRST_BYTES: u64 = 64 * KIB;
 /// Enough samples to span half the largest cache that HDF5 allows; larger blocks reach further.
 const HISTORY_SLOTS: usize = 16384;
 /// Beyond the system call, a load allocates, checks and decodes the block, and evicts another.
@@ -81,10 +83,13 @@ impl Reloads {
 
     /// `place` tells the block from all others in the library. Says whether a verdict is due.
     pub fn loaded(&mut self, history: &mut History, place: impl Hash, block: Metadata) -> bool {
-        self.since.get_or_insert_with(|| (Instant::now(), 0, history.loads));
-        history.loads += 1;
         self.loads += 1;
         self.loaded_bytes += block.bytes;
+        if self.loaded_bytes < FIRST_BYTES {
+            return false;
+        }
+        self.since.get_or_insert_with(|| (Instant::now(), self.loads, history.loads));
+        history.loads += 1;
         self.bytes += block.bytes as f64;
         self.memory += block.memory as f64;
         let load_ns = self.latency_ns + LOAD_NS + LOAD_NS_PER_BYTE * block.bytes as f64;

@@ -41,7 +41,7 @@ match sys.argv[1]:
     case "direct":
         packed.id.write_direct_chunk((0,), bytes(100_000))
     case "strings":
-        texts[:] = [b""] * len(TEXTS)
+        texts[:] = [b"x"] * len(TEXTS)
     case "attribute":
         del notes["large"]
     case "delete":

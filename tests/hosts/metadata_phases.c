@@ -1,5 +1,6 @@
 /* Goes through phases that want a small metadata cache, a large one, and a small one again, with a mark after each.
  * metadata_phases prepare: writes the file.  metadata_phases read|write|link: how to open it.
+ * It prints what the cache holds after the first phase, and stops there if it has a second argument.
  */
 #include "host.h"
 #include <time.h>
@@ -28,7 +29,7 @@ static void prepare(void)
 
 int main(int argc, char **argv)
 {
-    EXPECT(argc == 2);
+    EXPECT(argc >= 2);
     if (!strcmp(argv[1], "prepare"))
         return prepare(), 0;
     int is_linked = !strcmp(argv[1], "link");
@@ -37,6 +38,12 @@ int main(int argc, char **argv)
     for (long i = 0; i < CHUNKS; i += 20)
         EXPECT(read_one(series, i) == value_at(i));
     mark("scanned");
+    size_t held;
+    hid_t own_file = CHECK(H5Iget_file_id(series));
+    CHECK(H5Fget_mdc_size(own_file, NULL, NULL, &held, NULL) | H5Fclose(own_file));
+    printf("%zu\n", held);
+    if (argc > 2)
+        return 0;
 
     for (int n = 0; n < NAMES; n++) {
         hid_t names = CHECK(H5Gopen2(root, "names", DEFAULT));
