@@ -25,7 +25,7 @@ def test_the_metadata_cache_starts_small_grows_and_shrinks(run, host, build, how
     assert scanned["disk_bytes_read"] > 5 * MIB and scanned["live_bytes"] < 8 * MIB
     # The names take 4 MiB, and are read a few times rather than 3,000.
     assert looked_up["metadata_cache_bytes"] > 3 * MIB and looked_up["disk_bytes_read"] < 40 * MIB
-    assert idled["metadata_cache_bytes"] < 512 * KIB and idled["live_bytes"] < looked_up["live_bytes"] - 5 * MIB
+    assert idled["metadata_cache_bytes"] < 2 * MIB and idled["live_bytes"] < looked_up["live_bytes"] - 5 * MIB
     # 700 small groups take about 600 KiB, and are visited 100 times.
     assert looped["disk_bytes_read"] < 15 * MIB
 

@@ -9,11 +9,13 @@ import sys
 import h5py
 import numpy as np
 
-NOISE, TEXTS = np.random.default_rng(0).random(20_000), [b"%0100d" % n for n in range(3000)]
+NOISE, TEXTS = np.random.default_rng(0).random(20_000), [b"%04d" % n * 3000 for n in range(20)]
 
 if len(sys.argv) == 1:
     with h5py.File("a.h5") as f:
-        assert (f["packed"][:5000] == NOISE[:5000]).all() and list(f["texts"]) == TEXTS
+        assert (f["packed"][:5000] == NOISE[:5000]).all() and all(
+            text in (old, b"x") for text, old in zip(f["texts"], TEXTS, strict=True)
+        )
         assert (f["notes"].attrs["large"] == NOISE).all()
     sys.exit()
 

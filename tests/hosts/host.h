@@ -116,7 +116,7 @@ static inline void write_file(const char *name, int writes)
 static inline void mark(const char *name)
 {
     int (*flush)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "h5tame_flush");
-    if (!flush || !getenv("H5TAME_LOG"))
+    if (!flush || !getenv("H5TAME_LOG") || !*getenv("H5TAME_LOG"))
         return;
     CHECK(flush());
     FILE *log = fopen(getenv("H5TAME_LOG"), "a");

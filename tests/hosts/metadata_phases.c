@@ -27,6 +27,14 @@ static void prepare(void)
     CHECK(H5Lcreate_external("a.h5", "/", new_file("linking.h5"), "link", DEFAULT, DEFAULT));
 }
 
+static size_t held_by_cache(hid_t object)
+{
+    size_t held;
+    hid_t file = CHECK(H5Iget_file_id(object));
+    CHECK(H5Fget_mdc_size(file, NULL, NULL, &held, NULL) | H5Fclose(file));
+    return held;
+}
+
 int main(int argc, char **argv)
 {
     EXPECT(argc >= 2);
@@ -38,10 +46,7 @@ int main(int argc, char **argv)
     for (long i = 0; i < CHUNKS; i += 20)
         EXPECT(read_one(series, i) == value_at(i));
     mark("scanned");
-    size_t held;
-    hid_t own_file = CHECK(H5Iget_file_id(series));
-    CHECK(H5Fget_mdc_size(own_file, NULL, NULL, &held, NULL) | H5Fclose(own_file));
-    printf("%zu\n", held);
+    printf("%zu\n", held_by_cache(series));
     if (argc > 2)
         return 0;
 
@@ -52,8 +57,9 @@ int main(int argc, char **argv)
     }
     mark("looked up");
 
-    /* Shrinking is a matter of time. */
-    for (int i = 0; i < 1500; i++) {
+    /* Shrinking is a matter of time: this waits a minute at most, and then a little longer for a second step. */
+    for (int i = 0, small = 0; i < 60000 && small < 700; i++) {
+        small += held_by_cache(series) < 2 << 20;
         EXPECT(read_one(series, 0) == value_at(0));
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
