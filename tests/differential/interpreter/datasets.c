@@ -1,0 +1,235 @@
+/* The verbs that create, open, resize and ask about datasets. */
+#include "interpreter.h"
+
+static hid_t access_list(const Operation *op)
+{
+    if (!option(op, "cache", NULL))
+        return DEFAULT;
+    hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
+    H5Pset_chunk_cache(access, 31, number(op, "cache", 0), 1);
+    return access;
+}
+
+static Filter add_filter(hid_t creation, const char *name)
+{
+    const char *level = after(name, "deflate");
+    if (level)
+        return CALL(H5Pset_deflate, creation, atoi(level)), DEFLATE;
+    if (after(name, "shuffle"))
+        return CALL(H5Pset_shuffle, creation), SHUFFLE;
+    if (after(name, "fletcher32"))
+        return CALL(H5Pset_fletcher32, creation), FLETCHER32;
+    if (after(name, "scramble"))
+        return CALL(H5Pset_filter, creation, SCRAMBLE_ID, H5Z_FLAG_MANDATORY, 0, NULL), SCRAMBLE;
+    if (after(name, "nbit"))
+        CALL(H5Pset_nbit, creation);
+    else if (after(name, "scale-int"))
+        CALL(H5Pset_scaleoffset, creation, H5Z_SO_INT, H5Z_SO_INT_MINBITS_DEFAULT);
+    else if (after(name, "scale-float"))
+        CALL(H5Pset_scaleoffset, creation, H5Z_SO_FLOAT_DSCALE, 1);
+    else
+        malformed(name);
+    return OTHER_FILTER;
+}
+
+static void set_storage(const Operation *op, hid_t creation, Dataset *dataset)
+{
+    const char *allocation = option(op, "allocate", NULL);
+    dataset->chunk = shape_option(op, "chunk");
+    if (dataset->chunk.rank)
+        CALL(H5Pset_chunk, creation, dataset->chunk.rank, dataset->chunk.dims);
+    else if (option(op, "layout", NULL))
+        CALL(H5Pset_layout, creation, H5D_COMPACT);
+    for (const char *name = option(op, "filters", NULL); name && dataset->filter_count < MAX_FILTERS;
+         name = strchr(name, ','), name += name != NULL)
+        dataset->filters[dataset->filter_count++] = add_filter(creation, name);
+    if (option(op, "edges", NULL))
+        CALL(H5Pset_chunk_opts, creation, H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS);
+    if (allocation)
+        CALL(H5Pset_alloc_time, creation, is(allocation, "early") ? H5D_ALLOC_TIME_EARLY : H5D_ALLOC_TIME_LATE);
+}
+
+static void set_fill(const Operation *op, hid_t creation, hid_t type, Element element)
+{
+    const char *fill = option(op, "fill", NULL), *time = option(op, "filltime", NULL);
+    unsigned char value[32];
+    if (fill && !holds_pointers(element)) {
+        make_values(value, 1, element, "ramp", atoi(fill));
+        CALL(H5Pset_fill_value, creation, type, is(fill, "undefined") ? NULL : value);
+    }
+    if (time)
+        CALL(H5Pset_fill_time, creation, is(time, "never") ? H5D_FILL_TIME_NEVER : H5D_FILL_TIME_ALLOC);
+}
+
+/* Closes the creation list. */
+static void create(const Operation *op, Dataset *dataset, hid_t space, hid_t creation)
+{
+    hid_t file = slot(word(op, 2))->id, access = access_list(op), id;
+    bool owned;
+    snprintf(dataset->type, sizeof dataset->type, "%s", option(op, "type", "i32"));
+    hid_t type = named_type(dataset->type, &dataset->element, &owned);
+    set_fill(op, creation, type, dataset->element);
+    bool named;
+    if (option(op, "by", NULL)) {
+        id = CALL(H5Dcreate_anon, file, type, space, creation, access);
+        named = CALL(H5Olink, id, file, word(op, 3), DEFAULT, DEFAULT) >= 0;
+    } else {
+        id = CALL(H5Dcreate2, file, word(op, 3), type, space, DEFAULT, creation, access);
+        named = id >= 0;
+    }
+    fill_slot(slot(word(op, 1)), id);
+    slot(word(op, 1))->dataset = dataset;
+    if (named)
+        name_dataset(word(op, 3), dataset, NULL);
+    if (owned)
+        CALL(H5Tclose, type);
+    if (access != DEFAULT)
+        CALL(H5Pclose, access);
+    CALL(H5Pclose, creation);
+}
+
+/* create SLOT FILE NAME [type=] [dims=] [max=] [space=SLOT] [chunk=] [layout=compact] [filters=A,B] [edges=raw]
+ *        [fill=SEED|undefined] [filltime=never|alloc] [allocate=early|late] [cache=BYTES] [by=anonymous] */
+void do_create(const Operation *op)
+{
+    Dataset *dataset = calloc(1, sizeof *dataset);
+    const char *given = option(op, "space", NULL);
+    Shape dims = given ? slot(given)->extent : shape_option(op, "dims"), max = shape_option(op, "max");
+    hid_t space = given ? slot(given)->id : CALL(H5Screate_simple, dims.rank, dims.dims, max.rank ? max.dims : NULL);
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    dataset->extent = dims;
+    set_storage(op, creation, dataset);
+    create(op, dataset, space, creation);
+    if (!given)
+        close_space(space, false);
+}
+
+/* virtual SLOT FILE NAME dims= sources=PATH:NAME,... [type=] [fill=]: stacks a corner of each source, of that size,
+ * and ends with one row that has no source. */
+void do_virtual(const Operation *op)
+{
+    Shape part = shape_option(op, "dims"), start = {0}, origin = {0};
+    char *copy = strdup(option(op, "sources", "")), *rest = copy;
+    Dataset *dataset = calloc(1, sizeof *dataset);
+    dataset->extent = part;
+    dataset->extent.dims[0]++;
+    for (const char *comma = copy; (comma = strchr(comma, ',')); comma++)
+        dataset->extent.dims[0] += part.dims[0];
+    hid_t space = CALL(H5Screate_simple, part.rank, dataset->extent.dims, NULL);
+    hid_t corner = CALL(H5Screate_simple, part.rank, part.dims, NULL), creation = H5Pcreate(H5P_DATASET_CREATE);
+    CALL(H5Sselect_hyperslab, corner, H5S_SELECT_SET, origin.dims, NULL, part.dims, NULL);
+    for (char *name; (name = strsep(&rest, ",")); start.dims[0] += part.dims[0]) {
+        char *path = strsep(&name, ":");
+        CALL(H5Sselect_hyperslab, space, H5S_SELECT_SET, start.dims, NULL, part.dims, NULL);
+        CALL(H5Pset_virtual, creation, space, path, name, corner);
+    }
+    CALL(H5Sselect_all, space);
+    create(op, dataset, space, creation);
+    close_space(corner, false);
+    close_space(space, false);
+    free(copy);
+}
+
+/* open SLOT FILE NAME [by=object] [cache=BYTES] */
+void do_open(const Operation *op)
+{
+    hid_t file = slot(word(op, 2))->id, access = access_list(op);
+    Slot *opened = slot(word(op, 1));
+    fill_slot(opened, option(op, "by", NULL) ? CALL(H5Oopen, file, word(op, 3), DEFAULT)
+                                             : CALL(H5Dopen2, file, word(op, 3), access));
+    opened->dataset = dataset_named(word(op, 3));
+    if (access != DEFAULT)
+        CALL(H5Pclose, access);
+}
+
+/* extent DATASET DIMS */
+void do_extent(const Operation *op)
+{
+    Slot *dataset = slot(word(op, 1));
+    const char *text = word(op, 2);
+    Shape dims = next_shape(&text);
+    if (dims.rank == dataset->dataset->extent.rank && CALL(H5Dset_extent, dataset->id, dims.dims) >= 0) {
+        dataset->dataset->extent = dims;
+        dataset->dataset->unused_rows = 0;
+    }
+}
+
+/* refresh DATASET */
+void do_refresh(const Operation *op) { CALL(H5Drefresh, slot(word(op, 1))->id); }
+
+bool has_filter(const Dataset *dataset, Filter filter)
+{
+    for (int i = 0; i < dataset->filter_count; i++)
+        if (dataset->filters[i] == filter)
+            return true;
+    return false;
+}
+
+#if H5_VERSION_GE(1, 14, 0)
+static int count_chunk(const hsize_t *offset, unsigned mask, haddr_t address, hsize_t size, void *sum)
+{
+    (void)address, (void)size;
+    *(uint64_t *)sum += hash(mask, offset, sizeof *offset);
+    return H5_ITER_CONT;
+}
+#endif
+
+static void ask_chunks(hid_t dataset)
+{
+#if H5_VERSION_GE(1, 10, 5)
+    hsize_t count = 0;
+    hid_t space = CALL(H5Dget_space, dataset);
+    CALL(H5Dget_num_chunks, dataset, space, &count);
+    say_list("chunks", 1, &count);
+    close_space(space, false);
+#endif
+#if H5_VERSION_GE(1, 14, 0)
+    uint64_t sum = 0;
+    CALL(H5Dchunk_iter, dataset, DEFAULT, count_chunk, &sum);
+    say_hash("visited", sum);
+#endif
+    (void)dataset;
+}
+
+static void ask_settings(hid_t dataset)
+{
+    size_t slots = 0, bytes = 0;
+    double weight = 0;
+    hid_t access = CALL(H5Dget_access_plist, dataset), creation = CALL(H5Dget_create_plist, dataset);
+    CALL(H5Pget_chunk_cache, access, &slots, &bytes, &weight);
+    say(" cache=%zu,%zu,%g filters=%d", slots, bytes, weight, (int)CALL(H5Pget_nfilters, creation));
+    CALL(H5Pclose, creation);
+    CALL(H5Pclose, access);
+}
+
+/* ask DATASET extent|storage|status|chunks|settings|type: of a compressed size, only whether it is zero is told. */
+void do_ask(const Operation *op)
+{
+    Slot *dataset = slot(word(op, 1));
+    const char *what = word(op, 2);
+    bool compressed = has_filter(dataset->dataset, DEFLATE);
+    if (is(what, "extent")) {
+        hsize_t dims[MAX_RANK], max[MAX_RANK];
+        hid_t space = CALL(H5Dget_space, dataset->id);
+        int rank = CALL(H5Sget_simple_extent_dims, space, dims, max);
+        say_list("dims", rank, dims);
+        say_list("max", rank, max);
+        close_space(space, false);
+    } else if (is(what, "storage")) {
+        hsize_t size = CALL(H5Dget_storage_size, dataset->id);
+        say(" %llu", (unsigned long long)(compressed ? size > 0 : size));
+    } else if (is(what, "status")) {
+        /* Old versions tell "allocated" from "partly" by the size. */
+        H5D_space_status_t status = H5D_SPACE_STATUS_ERROR;
+        CALL(H5Dget_space_status, dataset->id, &status);
+        say(" %d", compressed ? status > H5D_SPACE_STATUS_NOT_ALLOCATED : status);
+    } else if (is(what, "chunks")) {
+        ask_chunks(dataset->id);
+    } else if (is(what, "settings")) {
+        ask_settings(dataset->id);
+    } else {
+        hid_t type = CALL(H5Dget_type, dataset->id);
+        say(" size=%d", (int)CALL(H5Tget_size, type));
+        CALL(H5Tclose, type);
+    }
+}

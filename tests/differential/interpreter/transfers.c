@@ -1,0 +1,254 @@
+/* Reads, writes and appends. */
+#include "interpreter.h"
+
+/* A buffer lies between two margins, which are hashed with it. */
+enum { MARGIN = 64, MAX_BUFFER = 64 << 20, MAX_PARTS = 4 };
+
+typedef struct {
+    hid_t dataset, type, memory, file;
+    bool owns_type, owns_memory, owns_file;
+    Element element;
+    size_t count, size;
+    unsigned char *block, *values;
+    uint64_t written;
+} Transfer;
+
+static void adjust_list(hid_t list, const char *kind)
+{
+    if (is(kind, "transform"))
+        CALL(H5Pset_data_transform, list, "x+3");
+    else if (is(kind, "unchecked"))
+        CALL(H5Pset_edc_check, list, H5Z_DISABLE_EDC);
+    else if (is(kind, "small"))
+        CALL(H5Pset_buffer, list, 256, NULL, NULL);
+}
+
+/* list SLOT plain|transform|unchecked|small: `plain` makes a transfer list, and the others change it. */
+void do_list(const Operation *op)
+{
+    Slot *list = slot(word(op, 1));
+    if (is(word(op, 2), "plain"))
+        fill_slot(list, CALL(H5Pcreate, H5P_DATASET_XFER));
+    adjust_list(list->id, word(op, 2));
+}
+
+/* A memory space for that many elements, in the file's `box` if they form one. Gives the size of its extent.
+ *   same: the box    lifted: with one more axis    framed: within a larger array    flat: one axis
+ *   strided, split, shifted, reversed: selections in one axis    scalar    wrong: one too many */
+static hsize_t make_memory_space(Transfer *t, const char *form, Shape box, hsize_t count)
+{
+    Shape extent = {1, {count}};
+    if (box.rank && (is(form, "same") || is(form, "lifted") || is(form, "framed")))
+        extent = box;
+    box = extent;
+    if (is(form, "lifted") && extent.rank < MAX_RANK) {
+        memcpy(extent.dims + 1, box.dims, extent.rank++ * sizeof *box.dims);
+        extent.dims[0] = 1;
+    }
+    bool doubled = is(form, "strided") || is(form, "split") || is(form, "shifted");
+    for (int axis = 0; axis < extent.rank; axis++)
+        extent.dims[axis] += is(form, "framed") ? 3 : doubled ? count + 3 : is(form, "wrong");
+    t->owns_memory = true;
+    if (is(form, "scalar")) {
+        t->memory = CALL(H5Screate, H5S_SCALAR);
+        return 1;
+    }
+    t->memory = CALL(H5Screate_simple, extent.rank, extent.dims, NULL);
+    hsize_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1}, two = 2, half = count / 2, rest = count - half;
+    if (is(form, "split") && half) {
+        CALL(H5Sselect_hyperslab, t->memory, H5S_SELECT_SET, ones, NULL, &half, NULL);
+        CALL(H5Sselect_hyperslab, t->memory, H5S_SELECT_OR, &(hsize_t){half + 3}, NULL, &rest, NULL);
+    } else if (doubled || is(form, "framed")) {
+        CALL(H5Sselect_hyperslab, t->memory, H5S_SELECT_SET, ones, is(form, "strided") ? &two : NULL, box.dims, NULL);
+    }
+    if (is(form, "shifted"))
+        CALL(H5Soffset_simple, t->memory, &(hssize_t){2});
+    if (is(form, "reversed") && count && count < 4096) {
+        hsize_t points[count];
+        for (hsize_t i = 0; i < count; i++)
+            points[i] = count - 1 - i;
+        CALL(H5Sselect_elements, t->memory, H5S_SELECT_SET, count, points);
+    }
+    return volume(&extent);
+}
+
+/* Completes a transfer whose file space is chosen, and has that extent. Says whether it can be made. */
+static bool prepare_memory(Transfer *t, const Operation *op, const Slot *dataset, Shape extent, Shape box, bool writes)
+{
+    const char *form = option(op, "memory", t->file == H5S_ALL ? "all" : "same");
+    t->dataset = dataset->id;
+    if (is(form, "all")) {
+        t->memory = H5S_ALL;
+        t->count = volume(&extent);
+    } else if (is_slot(form)) {
+        t->memory = slot(form)->id;
+        t->count = volume(&slot(form)->extent);
+    } else {
+        hssize_t count = box.rank || t->file == H5S_ALL ? (hssize_t)volume(&box) : CALL(H5Sget_select_npoints, t->file);
+        t->count = make_memory_space(t, form, box, count < 0 ? 1 : count);
+    }
+    t->type = named_type(option(op, "type", dataset->dataset->type), &t->element, &t->owns_type);
+    if (t->count > MAX_BUFFER / t->element.size)
+        return false;
+    size_t skew = holds_pointers(t->element) ? 0 : number(op, "skew", 0);
+    t->size = 2 * MARGIN + skew + t->count * t->element.size;
+    t->block = memset(malloc(t->size), holds_pointers(t->element) ? 0 : 0xa5, t->size);
+    t->values = t->block + MARGIN + skew;
+    if (writes) {
+        make_values(t->values, t->count, t->element, option(op, "data", "ramp"), number(op, "seed", 0) + iteration);
+        t->written = hash(0, t->block, t->size);
+    }
+    return true;
+}
+
+/* HDF5 does not check a file space against the dataset, and what it does with a larger one is undefined. */
+static bool fits(const Shape *space, const Shape *dataset)
+{
+    for (int axis = 0; axis < space->rank; axis++)
+        if (space->dims[axis] > dataset->dims[axis])
+            return false;
+    return space->rank == dataset->rank;
+}
+
+static bool prepare(Transfer *t, const Operation *op, bool writes)
+{
+    Slot *dataset = slot(word(op, 1));
+    const char *selection = option(op, "file", NULL);
+    Shape extent = dataset->dataset->extent, box = extent, step = shape_option(op, "step");
+    t->file = H5S_ALL;
+    if (is_slot(selection)) {
+        t->file = slot(selection)->id;
+        if (*selection == 's' && t->file >= 0 && !fits(&slot(selection)->extent, &extent))
+            return false;
+        extent = slot(selection)->extent;
+        box = (Shape){0};
+    } else if (selection) {
+        t->file = CALL(H5Dget_space, dataset->id);
+        t->owns_file = true;
+        if (!is(selection, "whole"))
+            box = select_in(t->file, &extent, selection, &step);
+    }
+    return prepare_memory(t, op, dataset, extent, box, writes);
+}
+
+static void finish(Transfer *t, const Operation *op, bool writes)
+{
+    if (t->block && writes) {
+        if (hash(0, t->block, t->size) != t->written)
+            say(" the buffer has changed");
+        explicit_bzero(t->block, t->size); /* it is ours again, so a write that is held back must not need it */
+    } else if (t->block) {
+        say_hash("buffer", holds_pointers(t->element) ? hash_and_free_values(t->values, t->count, t->element)
+                                                      : hash(0, t->block, t->size));
+    }
+    free(t->block);
+    bool by_reference = is(option(op, "close", NULL), "decref");
+    if (t->owns_memory)
+        close_space(t->memory, by_reference);
+    if (t->owns_file)
+        close_space(t->file, by_reference);
+    if (t->owns_type)
+        CALL(H5Tclose, t->type);
+}
+
+static void call_hdf5(const Transfer *parts, int count, const Operation *op, bool writes)
+{
+    const char *kind = option(op, "list", NULL);
+    hid_t list = !kind ? DEFAULT : is_slot(kind) ? slot(kind)->id : CALL(H5Pcreate, H5P_DATASET_XFER);
+    if (kind && !is_slot(kind))
+        adjust_list(list, kind);
+#if H5_VERSION_GE(1, 14, 0)
+    if (count > 1 || option(op, "by", NULL)) {
+        hid_t datasets[MAX_PARTS], types[MAX_PARTS], memories[MAX_PARTS], files[MAX_PARTS];
+        void *buffers[MAX_PARTS];
+        for (int i = 0; i < count; i++) {
+            datasets[i] = parts[i].dataset, types[i] = parts[i].type, buffers[i] = parts[i].values;
+            memories[i] = parts[i].memory, files[i] = parts[i].file;
+        }
+        if (writes)
+            CALL(H5Dwrite_multi, count, datasets, types, memories, files, list, (const void **)buffers);
+        else
+            CALL(H5Dread_multi, count, datasets, types, memories, files, list, buffers);
+        count = 0;
+    }
+#endif
+    for (const Transfer *t = parts; t < parts + count; t++) {
+        void *buffer = option(op, "buffer", NULL) ? NULL : t->values;
+        if (writes)
+            CALL(H5Dwrite, t->dataset, t->type, t->memory, t->file, list, buffer);
+        else
+            CALL(H5Dread, t->dataset, t->type, t->memory, t->file, list, buffer);
+    }
+    check_stack();
+    if (kind && !is_slot(kind))
+        CALL(H5Pclose, list);
+}
+
+static void transfer(const Operation *op, bool writes)
+{
+    Operation parts[MAX_PARTS] = {0};
+    Transfer transfers[MAX_PARTS] = {0};
+    int count = 1;
+    for (int i = 0; i < op->count; i++) {
+        if (is(op->word[i], "&") && count++ == MAX_PARTS)
+            malformed("too many parts");
+        parts[count - 1].word[parts[count - 1].count++] = op->word[i];
+    }
+    bool possible = true;
+    for (int i = 0; i < count; i++)
+        possible &= prepare(&transfers[i], &parts[i], writes);
+    if (possible)
+        call_hdf5(transfers, count, op, writes);
+    else
+        say(" skipped");
+    for (int i = 0; i < count; i++)
+        finish(&transfers[i], &parts[i], writes);
+}
+
+/* read DATASET [file=SELECTION|whole|SLOT] [step=] [memory=FORM|all|SLOT] [type=NAME|SLOT] [list=KIND|SLOT]
+ *      [skew=BYTES] [buffer=null] [close=decref] [by=multi] [& DATASET ...]
+ * Without `file`, it is H5S_ALL. Several parts make one H5Dread_multi where there is such a call. */
+void do_read(const Operation *op) { transfer(op, false); }
+
+/* write: as read, with [data=PATTERN] [seed=]. */
+void do_write(const Operation *op) { transfer(op, true); }
+
+/* append DATASET [rows=] [axis=] [ahead=ROWS] [ask=size] [reuse=SLOT] [keep=SLOT], and write's options.
+ * `ahead` grows the extent in larger steps. `reuse` resizes a file space instead of getting one; `keep` leaves the
+ * file space open. */
+void do_append(const Operation *op)
+{
+    Slot *target = slot(word(op, 1));
+    Dataset *dataset = target->dataset;
+    int axis = number(op, "axis", 0);
+    hsize_t rows = number(op, "rows", 1);
+    if (axis >= dataset->extent.rank)
+        return;
+    if (option(op, "ask", NULL))
+        do_ask(&(Operation){3, {"ask", op->word[1], "extent"}});
+    Shape start = {0}, box = dataset->extent, grown = dataset->extent;
+    start.dims[axis] = box.dims[axis] > dataset->unused_rows ? box.dims[axis] - dataset->unused_rows : 0;
+    box.dims[axis] = rows;
+    if (start.dims[axis] + rows > grown.dims[axis]) {
+        grown.dims[axis] = start.dims[axis] + rows + number(op, "ahead", 0);
+        if (CALL(H5Dset_extent, target->id, grown.dims) < 0)
+            return;
+        dataset->extent = grown;
+    }
+    dataset->unused_rows = grown.dims[axis] - start.dims[axis] - rows;
+    const char *reuse = option(op, "reuse", NULL), *keep = option(op, "keep", NULL);
+    Transfer t = {.file = reuse ? slot(reuse)->id : CALL(H5Dget_space, target->id), .owns_file = !reuse && !keep};
+    if (reuse) {
+        if (slot(reuse)->extent.rank != grown.rank ||
+            CALL(H5Sset_extent_simple, t.file, grown.rank, grown.dims, NULL) < 0)
+            return;
+        slot(reuse)->extent = grown;
+    } else if (keep) {
+        fill_slot(slot(keep), t.file);
+        slot(keep)->extent = grown;
+    }
+    CALL(H5Sselect_hyperslab, t.file, H5S_SELECT_SET, start.dims, NULL, box.dims, NULL);
+    if (prepare_memory(&t, op, target, grown, box, true))
+        call_hdf5(&t, 1, op, true);
+    finish(&t, op, true);
+}

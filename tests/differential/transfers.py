@@ -1,0 +1,265 @@
+"""Steps that move data, change extents, flush and ask."""
+
+import math
+
+import arguments
+from objects import close_dataset, handle
+from script import Dataset, Script, listed, operation
+
+# Keeps a program quick: the elements that growth may reach, and the chunks that one run of appends may add.
+MOST_ELEMENTS = 1 << 20
+MOST_CHUNKS = 3000
+
+
+def reading(script: Script, dataset: Dataset) -> str:
+    return operation("read", handle(script, dataset), **arguments.transfer(script, dataset))
+
+
+def read(script: Script, dataset: Dataset) -> None:
+    script.emit(reading(script, dataset))
+
+
+def write(script: Script, dataset: Dataset) -> None:
+    if dataset.writable or (not dataset.file.writable and script.chance(0.1)):
+        script.emit("write", handle(script, dataset), **arguments.transfer(script, dataset), **arguments.data(script))
+    else:
+        read(script, dataset)
+
+
+def write_all(script: Script, dataset: Dataset) -> None:
+    if dataset.writable:
+        script.emit("write", handle(script, dataset), **arguments.data(script))
+
+
+def multi(script: Script, dataset: Dataset, among: list[Dataset] | None = None) -> None:
+    """Stock does not order the parts of a write, so no two of them lead to the same data."""
+    others = [other for other in among or script.datasets if other.file is dataset.file and other is not dataset]
+    parts = [part for part in (dataset, *script.sample(others, min(len(others), 2))) if not part.virtual]
+    if parts:
+        verb = "write" if all(part.writable for part in parts) and script.chance(0.5) else "read"
+        plain = {"list": None, "buffer": None, "seed": script.randrange(1000)}
+        texts = [operation(handle(script, part), **arguments.transfer(script, part) | plain) for part in parts]
+        script.emit(verb, " & ".join(texts), by="multi")
+
+
+def moving_box(script: Script, dataset: Dataset) -> dict[str, object]:
+    """A small selection that scans the dataset, jumps about in it, or stays."""
+    start, count = arguments.box(script, dataset.dims, dataset.chunk)
+    while math.prod(count) > max(64, min(4096, dataset.size // 8)):
+        axis = count.index(max(count)) if script.chance(0.5) else script.randrange(len(count))
+        count[axis] = (count[axis] + 1) // 2
+    axis = script.randrange(len(count))
+    scan = [count[axis] * (other == axis) for other in range(len(count))]
+    step = script.choice([scan, scan, [script.choice([1, 7, 131, 7919]) for _ in count], None])
+    if step is scan and script.chance(0.5):
+        start[axis] = 0
+    return {
+        "file": arguments.slab(start, count),
+        "step": step,
+        "memory": script.maybe(0.3, "flat", "framed", "strided"),
+        "type": arguments.memory_type(script, dataset) if script.chance(0.5) else None,
+    }
+
+
+def affordable(dataset: Dataset, times: int) -> int:
+    """Stock may decode several whole chunks in each iteration."""
+    return max(
+        3, min(times, 3_000_000 // max(math.prod(dataset.chunk or [1]) * 4, 1), 20 + 10**7 // (dataset.size + 1))
+    )
+
+
+def loop(script: Script, dataset: Dataset, times: int | None = None) -> None:
+    """Repeated reads, which make the cache grow, or repeated small writes, or both."""
+    slot = handle(script, dataset)
+    reads = operation("read", slot, **moving_box(script, dataset))
+    writes = operation("write", slot, **moving_box(script, dataset), **arguments.data(script))
+    spare, file = script.new_slot("d"), script.choice(dataset.file.handles)
+    by_name = f"open {spare} {file} {dataset.name} ; {reads.replace(slot, spare, 1)} ; close {spare}"
+    bodies = {reads: 5, by_name: 1} | ({writes: 3, f"{writes} ; {reads}": 2} if dataset.writable else {})
+    body = script.weighted(bodies)
+    if body == by_name and script.chance(0.7):
+        close_dataset(script, dataset)
+    script.emit("repeat", affordable(dataset, times or script.choice([3, 10, 40, 150])), body)
+
+
+def appending(script: Script, dataset: Dataset, times: int, **fixed: object) -> str | None:
+    """An append that will be run so many times."""
+    axes = [axis for axis, limit in enumerate(dataset.max) if limit > dataset.dims[axis]]
+    if not axes or not dataset.writable:
+        return None
+    axis = axes[0] if script.chance(0.8) else script.choice(axes)
+    side = dataset.chunk[axis]
+    across = math.prod(
+        -(-n // c) for other, (n, c) in enumerate(zip(dataset.dims, dataset.chunk, strict=True)) if other != axis
+    )
+    row = math.prod(length for other, length in enumerate(dataset.dims) if other != axis)
+    rows = script.choice([1, 1, 2, 8, side, script.randint(1, 2 * side)])
+    if rows * times * across > MOST_CHUNKS * side or rows * times * row > MOST_ELEMENTS:
+        rows = 1
+    if times * across > 2 * MOST_CHUNKS * side or dataset.size + rows * times * row > 2 * MOST_ELEMENTS:
+        return None
+    ahead = script.maybe(0.15, 5, 100) if row < 1000 else None
+    for _ in range(times):
+        used = max(dataset.dims[axis] - dataset.unused_rows, 0) + rows
+        length = dataset.dims[axis] if used <= dataset.dims[axis] else used + (ahead or 0)
+        if length <= dataset.max[axis]:
+            dataset.dims[axis], dataset.unused_rows = length, length - used
+    slot = handle(script, dataset)
+    options = {
+        "rows": rows,
+        "axis": axis or None,
+        "ahead": ahead,
+        "ask": script.maybe(0.15, "size"),
+        "memory": script.maybe(0.25, "flat", "flat", "framed", "lifted"),
+        "type": arguments.memory_type(script, dataset) if script.chance(0.5) else None,
+        "close": script.maybe(0.1, "decref"),
+        "list": script.maybe(0.05, "plain"),
+    } | arguments.data(script)
+    if script.chance(0.15):
+        options["memory"] = script.new_slot("s")
+        script.emit("space", options["memory"], dims=[rows * row])
+    if script.chance(0.08):
+        options["reuse"] = script.new_slot("s")
+        script.emit("getspace", options["reuse"], slot)
+    return operation("append", slot, **options | fixed)
+
+
+def append(script: Script, dataset: Dataset) -> None:
+    times = script.choice([1, 1, 3, 12, 50])
+    if text := appending(script, dataset, times):
+        script.emit(text if times == 1 else f"repeat {times} {text}")
+
+
+def trim(script: Script, dataset: Dataset) -> None:
+    """Cuts what appends have grown ahead."""
+    if dataset.unused_rows and not dataset.is_source:
+        set_extent(script, dataset, [max(dataset.dims[0] - dataset.unused_rows, 0), *dataset.dims[1:]])
+
+
+def set_extent(script: Script, dataset: Dataset, dims: list[int]) -> None:
+    script.emit("extent", handle(script, dataset), listed(dims))
+    if dataset.file.writable and all(length <= limit for length, limit in zip(dims, dataset.max, strict=True)):
+        dataset.dims, dataset.unused_rows = dims, 0
+
+
+def resize(script: Script, dataset: Dataset) -> None:
+    if dataset.damaged or dataset.virtual or (not dataset.chunk and script.chance(0.8)):
+        return
+    before, dims = list(dataset.dims), list(dataset.dims)
+    for axis in script.sample(range(len(dims)), script.choice([1, 1, len(dims)])):
+        if script.chance(0.5) and not dataset.is_source:
+            dims[axis] = script.randint(0, dims[axis])
+        elif math.prod(dims) < MOST_ELEMENTS // 4:
+            dims[axis] += script.randint(0, 2 * (dataset.chunk or dims)[axis])
+            dims[axis] = min(dims[axis], dataset.max[axis] + script.chance(0.1))
+    set_extent(script, dataset, dims)
+    if script.chance(0.4) and not dataset.is_source:
+        set_extent(script, dataset, before)
+
+
+def flush(script: Script, dataset: Dataset) -> None:
+    if script.chance(0.5):
+        script.emit("flush", script.choice(dataset.file.handles))
+    else:
+        script.emit("flush", handle(script, dataset), by=script.maybe(0.4, "object", "file"))
+
+
+def refresh(script: Script, dataset: Dataset) -> None:
+    """With a second handle, a refresh breaks stock's later reads."""
+    if len(dataset.handles) == 1 and not (dataset.is_source or dataset.virtual or dataset.links):
+        script.emit("refresh", dataset.handles[0])
+
+
+def ask(script: Script, dataset: Dataset) -> None:
+    what = script.weighted({"extent": 4, "storage": 2, "status": 1, "chunks": 2, "settings": 1, "type": 1})
+    if what != "chunks" or dataset.chunk:
+        script.emit("ask", handle(script, dataset), what)
+
+
+def count_ids(script: Script, dataset: Dataset) -> None:
+    if script.chance(0.3):
+        script.emit("identify", handle(script, dataset))
+    else:
+        script.emit("counts", script.choice(["all", *dataset.file.handles]))
+
+
+def attribute(script: Script, dataset: Dataset) -> None:
+    script.emit("attribute", handle(script, dataset), script.choice("abc"), seed=script.randrange(1000))
+
+
+def changing_type(script: Script, dataset: Dataset) -> None:
+    """Uses one memory type while it changes, and after it is closed."""
+    slot = script.new_slot("t")
+    script.emit("type", slot, arguments.memory_type(script, dataset) or dataset.type)
+    options = arguments.transfer(script, dataset) | {"type": slot}
+    for _ in range(script.randint(2, 4)):
+        verb = "write" if dataset.writable and script.chance(0.5) else "read"
+        script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
+        change = script.choice([{"order": "be"}, {"order": "le"}, {"size": 2}, {"size": 8}, {"sign": 0}, None])
+        script.emit("retype" if change else "close", slot, **change or {})
+
+
+def changing_list(script: Script, dataset: Dataset) -> None:
+    """Uses one transfer list while it changes, and after it is closed."""
+    slot = script.new_slot("p")
+    options = arguments.transfer(script, dataset) | {"list": slot}
+    for change in (f"list {slot} plain", f"list {slot} {script.choice(['transform', 'unchecked'])}", f"close {slot}"):
+        script.emit(change)
+        verb = "write" if dataset.writable and script.chance(0.5) else "read"
+        script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
+
+
+def direct(script: Script, dataset: Dataset) -> None:
+    """Stock keeps the old mask of a chunk that is overwritten with one of its size, so masks are left alone here."""
+    if not dataset.chunk or not dataset.size or dataset.raw_edges:
+        return
+    slot, at = handle(script, dataset), arguments.chunk_offset(script, dataset)
+    verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * (dataset.writable and not dataset.masked)])
+    if verb == "copy":
+        script.emit("getchunk", slot, at=at, to=arguments.chunk_offset(script, dataset))
+    else:
+        script.emit(verb, slot, at=at, **arguments.data(script) if verb == "putchunk" else {})
+
+
+def takes_odd_chunks(dataset: Dataset) -> bool:
+    known = all(name.startswith(("shuffle", "deflate", "fletcher32", "scramble")) for name in dataset.filters)
+    plain = not (dataset.raw_edges or dataset.masked or dataset.is_source or dataset.type in arguments.POINTERS)
+    return known and plain and dataset.writable and dataset.size > 0 and bool(dataset.filters)
+
+
+def masked_chunks(script: Script, dataset: Dataset) -> None:
+    """Stores chunks that skip filters. Stock sees the new masks only after the dataset is opened again."""
+    if not takes_odd_chunks(dataset):
+        return
+    # A skipped filter that adds bytes makes the size differ from that of any chunk that stock stores before or after.
+    growing = [i for i, name in enumerate(dataset.filters) if name != "shuffle"]
+    if not growing:
+        return
+    dataset.masked = True
+    for at in sorted({listed(arguments.chunk_offset(script, dataset)) for _ in range(script.randint(1, 4))}):
+        mask = 1 << script.choice(growing) | script.randrange(1 << len(dataset.filters))
+        script.emit("putchunk", handle(script, dataset), at=at, mask=mask, **arguments.data(script))
+    close_dataset(script, dataset)
+
+
+def damage(script: Script, dataset: Dataset) -> None:
+    """Only in ways that stock notices or ignores. It reads past the end of a chunk that decodes to too little."""
+    if not takes_odd_chunks(dataset):
+        return
+    deflated = any(name.startswith("deflate") for name in dataset.filters)
+    kinds = ["flip", "long", *["cut"] * deflated, *["trailing"] * dataset.filters[-1].startswith("deflate")]
+    dataset.damaged = True
+    script.emit("read", handle(script, dataset))
+    at = arguments.chunk_offset(script, dataset)
+    script.emit("putchunk", handle(script, dataset), at=at, damage=script.choice(kinds), **arguments.data(script))
+    script.emit("read", handle(script, dataset))
+
+
+def fork(script: Script, dataset: Dataset) -> None:
+    if not dataset.file.options["driver"]:
+        reads = [
+            reading(script, part)
+            for part in (dataset, script.choice(script.datasets))
+            if not part.file.options["driver"]
+        ]
+        script.emit("fork", " ; ".join([*reads, f"read {handle(script, dataset)}"]))
