@@ -21,7 +21,7 @@ def main() -> None:
     print(f"{'':32}{'stock':>10}{'':4}{'h5tame':>10}")
     for title, workload, lines in PROBLEMS:
         print(f"{title} ({workload})", flush=True)
-        results = measure(workload, None, ("stock", "h5tame"), repeats=1)
+        results = measure(workload, None, {"stock": 1, "h5tame": 1})
         for label, key, unit in lines:
             print(f"  {label:30}" + "".join(f"{figures[key]:10,.1f} {unit:3}" for figures in results.values()))
 

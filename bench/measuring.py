@@ -1,73 +1,109 @@
-"""Runs one workload stock, tuned by hand and preloaded, in turn."""
+"""Runs the variants of one workload in turn, and checks that they read and write the same data."""
 
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from builds import ROOT, WORKLOADS, Build, environment
+import contents
+import programs
+from builds import H5TAME, ROOT, Build, environment
 
 Figures = dict[str, float]
+Results = dict[str, Figures]
+# Which runs of each variant have the contents of their files compared.
+Compared = Literal["none", "first", "all"]
+
+
+class Failure(Exception):
+    """A run failed, or its data differs from that of another."""
 
 
 @dataclass(frozen=True)
 class Variant:
     preload: bool = False
+    # These override the workload's options.
     arguments: tuple[str, ...] = ()
     settings: dict[str, str] = field(default_factory=dict)
+    # Another program that does the same work.
+    program: str | None = None
 
 
 VARIANTS = {
     "stock": Variant(),
+    "1-thread": Variant(arguments=("threads=1",)),
     "tuned": Variant(arguments=("--tuned",)),
     "h5tame": Variant(preload=True),
     "logged": Variant(preload=True, settings={"log": "out-log.jsonl"}),
+    "copies": Variant(arguments=("threads=2", "rotations=1"), program="appenders_copies"),
+    "floor": Variant(program="appenders_floor"),
+    "hidefix": Variant(program="series_hidefix.py"),
 }
 # Noise only ever adds time, so the best run is the truest. Other figures are medians.
 BEST = {"wall_s": min, "cpu_s": min, "first_rate": max, "last_rate": max}
 
 
-@contextmanager
-def prepared(workload: str, build: Build | None) -> Iterator[tuple[list[str], Path]]:
-    """The command for a workload such as "groups read=1", and a folder with its input."""
-    name, *options = workload.split()
+def has_input(name: str, options: list[str]) -> bool:
+    if name == "groups":
+        return "read=1" in options
+    return not (name.startswith("appenders") or name == "large_write" or "write=1" in options)
+
+
+def output_of(command: list[str], env: dict[str, str], scratch: Path, what: str) -> str:
+    process = subprocess.run(command, env=env, cwd=scratch, stdout=subprocess.PIPE, text=True)
+    if process.returncode:
+        raise Failure(f"{what} ended with status {process.returncode}")
+    return process.stdout
+
+
+def summary(runs: list[Figures]) -> Figures:
+    return {key: BEST.get(key, statistics.median)([run[key] for run in runs]) for key in runs[0]}
+
+
+def measure(
+    workload: str,
+    build: Build | None,
+    repeats: Mapping[str, int],
+    compared: Compared = "none",
+    library: Path = H5TAME,
+    **settings: str,
+) -> Results:
+    """Measures a workload such as "groups read=1". `repeats` gives the number of runs of each variant."""
+    program, *options = workload.split()
+    runs: dict[str, list[Figures]] = {name: [] for name in repeats}
+    first_seen: dict[str, tuple[str, int]] = {}
+
+    def expect_same(verb: str, name: str, checksum: int) -> None:
+        other, expected = first_seen.setdefault(verb, (name, checksum))
+        if checksum != expected:
+            raise Failure(f"{name} and {other} {verb} different data")
+
     with tempfile.TemporaryDirectory(dir=ROOT / "target", prefix="bench-") as folder:
         scratch = Path(folder)
-        if build:
-            program = [str(build.compile(WORKLOADS / f"{name}.c", scratch / name, link=name != "appenders_copies"))]
-        else:
-            program = [sys.executable, str(WORKLOADS / name)]
-        command = [*program, str(scratch), *options]
-        only_writes = (
-            name.startswith("appenders") or "write=1" in options or name == "groups" and "read=1" not in options
-        )
-        if not only_writes:
-            subprocess.run([*command, "--prepare"], check=True, stdout=subprocess.DEVNULL, env=environment(False))
-        yield command, scratch
-
-
-def measure(workload: str, build: Build | None, variants: tuple[str, ...], repeats: int) -> dict[str, Figures]:
-    runs: dict[str, list[Figures]] = {name: [] for name in variants}
-    checksums = set()
-    with prepared(workload, build) as (command, scratch):
-        for _ in range(repeats):
-            for name in variants:
+        if has_input(program, options):
+            command = [*programs.command(program, build, scratch), *options, "--prepare"]
+            output_of(command, environment(False), scratch, "preparing the input")
+        for turn in range(max(repeats.values())):
+            for name in (name for name in repeats if turn < repeats[name]):
                 variant = VARIANTS[name]
-                env = environment(variant.preload, **variant.settings)
-                output = subprocess.check_output([*command, *variant.arguments], env=env, cwd=scratch, text=True)
-                figures = json.loads(output.splitlines()[-1])
-                checksums.add(figures.pop("checksum"))
-                runs[name].append(figures | {"growth_mib": figures["peak_mib"] - figures["start_mib"]})
-                for written in scratch.glob("out*"):
-                    written.unlink()
-    if len(checksums) > 1:
-        sys.exit(f"{workload}: the runs read different data")
-    return {
-        name: {key: BEST.get(key, statistics.median)([run[key] for run in all_runs]) for key in all_runs[0]}
-        for name, all_runs in runs.items()
-    }
+                command = [*programs.command(variant.program or program, build, scratch), *variant.arguments, *options]
+                env = environment(False, **settings | variant.settings)
+                env |= {"LD_PRELOAD": str(library)} if variant.preload else {}
+                figures = json.loads(output_of(command, env, scratch, name).splitlines()[-1])
+                expect_same("read", name, int(figures.pop("checksum"), 16))
+                figures["growth_mib"] = figures["peak_mib"] - figures["start_mib"]
+                if written := [path for path in scratch.glob("out*") if path.suffix in (".h5", ".nc")]:
+                    figures["file_mib"] = sum(path.stat().st_size for path in written) / 2**20
+                    if compared == "all" or (compared == "first" and turn == 0):
+                        try:
+                            expect_same("wrote", name, contents.digest(written))
+                        except (OSError, RuntimeError, KeyError) as error:
+                            raise Failure(f"{name} wrote a file that cannot be read: {error}") from error
+                runs[name].append(figures)
+                for path in scratch.glob("out*"):
+                    path.unlink()
+    return {name: summary(runs[name]) | {"runs": len(runs[name])} for name in runs}

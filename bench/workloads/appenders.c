@@ -3,6 +3,7 @@
  * Tuned: a one-chunk cache, a 256 KiB metadata cache, and malloc_trim after close.
  *
  * Options: files=300 datasets=30 rows=256 appends=32 chunk=1024 gzip=0 threads=1 rotations=1
+ * logger.h has more, which vary the calls of an append.
  */
 #include "logger.h"
 
@@ -21,9 +22,10 @@ int main(int argc, char **argv)
 {
     begin(argc, argv);
     read_options(1);
+    read_variations();
     for (int rotation = 0; rotation < option("rotations", 1); rotation++) {
         open_files(rotation, 0, 1);
-        run_writers(writer);
+        run_on_threads(n_threads, writer);
         for (int f = 0; f < n_files; f++)
             close_file(f);
         CHECK(H5garbage_collect());

@@ -1,5 +1,7 @@
 """appenders.c as an h5py user writes it: many files, each with many append-only datasets.
 Tuned: a one-chunk cache, and malloc_trim after close.
+
+Options: files=100 rows=1024 appends=16
 """
 
 import ctypes
@@ -9,14 +11,15 @@ import numpy as np
 
 import measure
 
-FILES, DATASETS, ROWS, APPENDS = 100, 30, 1024, 16
+FILES, ROWS, APPENDS = measure.option("files", 100), measure.option("rows", 1024), measure.option("appends", 16)
+DATASETS, CHUNK = 30, 1024
 
 
 def run(home: str, tuned: bool) -> measure.Outcome:
-    cache = {"rdcc_nslots": 1, "rdcc_nbytes": ROWS * 8} if tuned else {}
+    cache = {"rdcc_nslots": 1, "rdcc_nbytes": CHUNK * 8} if tuned else {}
     files = [h5py.File(f"{home}/out-{n}.h5", "w", **cache) for n in range(FILES)]
     series = [
-        f.create_dataset(f"series{d}", (0,), "f8", maxshape=(None,), chunks=(ROWS,))
+        f.create_dataset(f"series{d}", (0,), "f8", maxshape=(None,), chunks=(CHUNK,))
         for f in files
         for d in range(DATASETS)
     ]

@@ -11,10 +11,11 @@
 
 #define SYMBOLS(X) \
     X(H5open) X(H5check_version) X(H5garbage_collect) X(H5Fcreate) X(H5Fclose) X(H5Dcreate2) X(H5Dset_extent) \
-    X(H5Dget_space) X(H5Dwrite) X(H5Dclose) X(H5Screate_simple) X(H5Sselect_hyperslab) X(H5Sclose) X(H5Tget_size) \
+    X(H5Dget_space) X(H5Dwrite) X(H5Dclose) X(H5Screate_simple) X(H5Sselect_hyperslab) X(H5Sclose) \
     X(H5Pcreate) X(H5Pclose) X(H5Pset_chunk) X(H5Pset_deflate) X(H5Pset_chunk_cache) X(H5Pget_mdc_config) \
     X(H5Pset_mdc_config) X(H5T_NATIVE_INT_g) X(H5T_NATIVE_DOUBLE_g) X(H5P_CLS_FILE_ACCESS_ID_g) \
-    X(H5P_CLS_DATASET_CREATE_ID_g) X(H5P_CLS_DATASET_ACCESS_ID_g)
+    X(H5P_CLS_DATASET_CREATE_ID_g) X(H5P_CLS_DATASET_ACCESS_ID_g) X(H5Tcreate) X(H5Tinsert) X(H5Tclose) \
+    X(H5Screate) X(H5Sget_simple_extent_dims) X(H5Acreate2) X(H5Awrite) X(H5Aclose)
 
 #define FIELD(name) __typeof__(name) *name##_at;
 typedef struct {
@@ -42,7 +43,6 @@ static _Thread_local Copy *copy = copies;
 #define H5Screate_simple (*copy->H5Screate_simple_at)
 #define H5Sselect_hyperslab (*copy->H5Sselect_hyperslab_at)
 #define H5Sclose (*copy->H5Sclose_at)
-#define H5Tget_size (*copy->H5Tget_size_at)
 #define H5Pcreate (*copy->H5Pcreate_at)
 #define H5Pclose (*copy->H5Pclose_at)
 #define H5Pset_chunk (*copy->H5Pset_chunk_at)
@@ -50,6 +50,14 @@ static _Thread_local Copy *copy = copies;
 #define H5Pset_chunk_cache (*copy->H5Pset_chunk_cache_at)
 #define H5Pget_mdc_config (*copy->H5Pget_mdc_config_at)
 #define H5Pset_mdc_config (*copy->H5Pset_mdc_config_at)
+#define H5Tcreate (*copy->H5Tcreate_at)
+#define H5Tinsert (*copy->H5Tinsert_at)
+#define H5Tclose (*copy->H5Tclose_at)
+#define H5Screate (*copy->H5Screate_at)
+#define H5Sget_simple_extent_dims (*copy->H5Sget_simple_extent_dims_at)
+#define H5Acreate2 (*copy->H5Acreate2_at)
+#define H5Awrite (*copy->H5Awrite_at)
+#define H5Aclose (*copy->H5Aclose_at)
 #define H5T_NATIVE_INT_g (*copy->H5T_NATIVE_INT_g_at)
 #define H5T_NATIVE_DOUBLE_g (*copy->H5T_NATIVE_DOUBLE_g_at)
 #define H5P_CLS_FILE_ACCESS_ID_g (*copy->H5P_CLS_FILE_ACCESS_ID_g_at)
@@ -61,13 +69,11 @@ static _Thread_local Copy *copy = copies;
 static int rotation;
 
 /* The first is the original, which brings in the libraries that the copies need. */
-static void load(const char *scratch, int t)
+static void load(int t)
 {
-    char path[4096], command[8300];
-    snprintf(path, sizeof path, "%s/out-libhdf5-%d.so", scratch, t);
-    snprintf(command, sizeof command, "cp '%s' '%s'", HDF5_LIBRARY, path);
-    CHECK(t == 0 || system(command) == 0 ? 0 : -1);
-    void *library = dlopen(t == 0 ? HDF5_LIBRARY : path, RTLD_NOW | RTLD_LOCAL);
+    char name[32];
+    snprintf(name, sizeof name, "out-libhdf5-%d.so", t);
+    void *library = dlopen(t == 0 ? HDF5_LIBRARY : copy_file(HDF5_LIBRARY, name), RTLD_NOW | RTLD_LOCAL);
     CHECK(library ? 0 : -1);
     copy = &copies[t];
 #define FIND(name) CHECK((copy->name##_at = dlsym(library, #name)) ? 0 : -1);
@@ -105,14 +111,15 @@ int main(int argc, char **argv)
     CHECK(argc < 2 ? -1 : 0);
     run.argv = argv;
     read_options(6);
+    read_variations();
     CHECK(n_threads <= MAX_COPIES ? 0 : -1);
     for (int t = 0; t < n_threads; t++)
-        load(argv[1], t);
+        load(t);
     begin(argc, argv);
 
     double most_kept = 0, longest_pause = 0;
     for (rotation = 0; rotation < option("rotations", 3); rotation++) {
-        run_writers(writer);
+        run_on_threads(n_threads, writer);
         if (flag("--tuned"))
             malloc_trim(0);
         double kept = status_mib("VmRSS:") - run.rss;

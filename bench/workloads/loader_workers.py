@@ -2,6 +2,8 @@
 Finished recordings keep their full caches (8 MiB each since HDF5 2.0).
 The memory figures are the sum over the workers, which leave through os._exit.
 Tuned: drop each Dataset object once its recording is done.
+
+Options: recordings=120
 """
 
 import multiprocessing
@@ -13,7 +15,7 @@ import numpy as np
 
 import measure
 
-RECORDINGS, WORKERS, LENGTH = 120, 2, 65536
+RECORDINGS, WORKERS, LENGTH = measure.option("recordings", 120), 2, 65536
 
 
 def prepare(home: str) -> None:

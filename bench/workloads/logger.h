@@ -1,60 +1,87 @@
-/* The data logger that appenders.c and appenders_copies.c run. */
+/* The data logger that appenders.c and appenders_copies.c run. These options vary the calls of an append:
+ *
+ *   memory=each    a memory space for each append; `once` keeps one; `all` passes H5S_ALL, with a whole series' buffer
+ *   query=0        1 asks the dataset for its size first
+ *   grow=0         otherwise the extent grows by this many rows at a time, and is cut at the end
+ *   compound=0     1 makes a row one compound value, with a member for each column
+ *   between=none   an `attribute` write or a `plist` made and closed, after each file's round of appends
+ */
 #pragma once
-#include "measure.h"
-#include <pthread.h>
-
-enum { MAX_COLUMNS = 4 };
+#include "readings.h"
 
 typedef struct {
-    hid_t id;
-    int is_int, columns; /* one column: a 1-D dataset */
-    hsize_t rows;
-    uint32_t random;
-    int level[MAX_COLUMNS];
+    Readings readings;
+    hid_t id, compound_type, mem_space;
+    hsize_t extent;
 } Series;
 
-static int n_files, n_datasets, n_rows, n_appends, n_threads;
-static hid_t *files;
+typedef struct {
+    hid_t id, attribute;
+} File;
+
+static enum { SPACE_EACH, SPACE_ONCE, SPACE_ALL } memory;
+static enum { NOTHING, ATTRIBUTE, PROPERTY_LIST } between;
+static int queries_size, grow_rows, is_compound;
+static File *files;
 static Series *series;
 
-static int rank_of(const Series *s) { return s->columns > 1 ? 2 : 1; }
-static hid_t type_of(const Series *s) { return s->is_int ? H5T_NATIVE_INT : H5T_NATIVE_DOUBLE; }
-
-/* Sensor-like readings: a random walk. */
-static void sample(Series *s, void *out)
+/* After read_options. */
+static void read_variations(void)
 {
-    for (int row = 0, i = 0; row < n_rows; row++)
-        for (int column = 0; column < s->columns; column++, i++) {
-            s->random = s->random * 1664525u + 1013904223u;
-            s->level[column] += (int)((s->random >> 16) * 31 >> 16) - 15;
-            if (s->is_int)
-                ((int *)out)[i] = s->level[column];
-            else
-                ((double *)out)[i] = s->level[column] * 0.01;
-        }
+    memory = choice("memory", (const char *[]){"each", "once", "all", NULL});
+    between = choice("between", (const char *[]){"none", "attribute", "plist", NULL});
+    queries_size = option("query", 0), grow_rows = option("grow", 0), is_compound = option("compound", 0);
+    files = zeroed(n_files * sizeof *files);
+    series = zeroed((size_t)n_files * n_datasets * sizeof *series);
+}
+
+static int rank_of(const Series *s) { return s->readings.columns > 1 && !is_compound ? 2 : 1; }
+static hid_t value_type(const Readings *r) { return r->is_int ? H5T_NATIVE_INT : H5T_NATIVE_DOUBLE; }
+static hid_t type_of(const Series *s) { return is_compound ? s->compound_type : value_type(&s->readings); }
+
+static hid_t new_compound_type(const Readings *r)
+{
+    hid_t type = CHECK(H5Tcreate(H5T_COMPOUND, row_bytes(r)));
+    for (int column = 0; column < r->columns; column++)
+        CHECK(H5Tinsert(type, (char[]){'a' + column, 0}, column * value_bytes(r), value_type(r)));
+    return type;
+}
+
+static hid_t new_mem_space(const Series *s)
+{
+    return CHECK(H5Screate_simple(rank_of(s), (hsize_t[]){n_rows, s->readings.columns}, NULL));
 }
 
 static void create_series(int f, int d)
 {
     Series *s = &series[f * n_datasets + d];
-    *s = (Series){.is_int = d % 2, .columns = d % 5 == 4 ? MAX_COLUMNS : 1,
-                  .random = (uint32_t)(f * n_datasets + d) * 2654435761u, .level = {2000, 10000, 50000, 101325}};
-    hsize_t dims[2] = {0, s->columns}, max[2] = {H5S_UNLIMITED, s->columns};
-    hsize_t chunk[2] = {option("chunk", 1024), s->columns};
+    *s = (Series){.readings = new_readings(f, d)};
+    hsize_t columns = s->readings.columns;
+    hsize_t dims[2] = {0, columns}, max[2] = {H5S_UNLIMITED, columns}, chunk[2] = {chunk_rows, columns};
     char name[32];
     snprintf(name, sizeof name, "series%02d", d);
+    if (is_compound)
+        s->compound_type = new_compound_type(&s->readings);
+    s->mem_space = memory == SPACE_ONCE ? new_mem_space(s) : H5S_ALL;
 
     hid_t space = CHECK(H5Screate_simple(rank_of(s), dims, max));
     hid_t dcpl = CHECK(H5Pcreate(H5P_DATASET_CREATE)), dapl = CHECK(H5Pcreate(H5P_DATASET_ACCESS));
     CHECK(H5Pset_chunk(dcpl, rank_of(s), chunk));
-    if (option("gzip", 0))
-        CHECK(H5Pset_deflate(dcpl, option("gzip", 0)));
+    if (gzip_level)
+        CHECK(H5Pset_deflate(dcpl, gzip_level));
     if (flag("--tuned"))
-        CHECK(H5Pset_chunk_cache(dapl, 1, chunk[0] * s->columns * H5Tget_size(type_of(s)), 1.0));
-    s->id = CHECK(H5Dcreate2(files[f], name, type_of(s), space, H5P_DEFAULT, dcpl, dapl));
+        CHECK(H5Pset_chunk_cache(dapl, 1, chunk_rows * row_bytes(&s->readings), 1.0));
+    s->id = CHECK(H5Dcreate2(files[f].id, name, type_of(s), space, H5P_DEFAULT, dcpl, dapl));
     CHECK(H5Pclose(dapl));
     CHECK(H5Pclose(dcpl));
     CHECK(H5Sclose(space));
+}
+
+static void create_attribute(File *file)
+{
+    hid_t scalar = CHECK(H5Screate(H5S_SCALAR));
+    file->attribute = CHECK(H5Acreate2(file->id, "rows", H5T_NATIVE_INT, scalar, H5P_DEFAULT, H5P_DEFAULT));
+    CHECK(H5Sclose(scalar));
 }
 
 /* Opens files first, first + step, ... */
@@ -64,66 +91,80 @@ static void open_files(int rotation, int first, int step)
     if (flag("--tuned"))
         fix_metadata_cache(fapl, 256 << 10);
     for (int f = first; f < n_files; f += step) {
-        char name[64];
-        snprintf(name, sizeof name, "out-%d-%03d.h5", rotation, f);
-        files[f] = CHECK(H5Fcreate(scratch_path(name), H5F_ACC_TRUNC, H5P_DEFAULT, fapl));
+        files[f].id = CHECK(H5Fcreate(file_path(rotation, f, "h5"), H5F_ACC_TRUNC, H5P_DEFAULT, fapl));
+        if (between == ATTRIBUTE)
+            create_attribute(&files[f]);
         for (int d = 0; d < n_datasets; d++)
             create_series(f, d);
     }
     CHECK(H5Pclose(fapl));
 }
 
+static void set_extent(Series *s, hsize_t rows)
+{
+    CHECK(H5Dset_extent(s->id, (hsize_t[]){rows, s->readings.columns}));
+    s->extent = rows;
+}
+
+static void close_series(Series *s)
+{
+    if (s->extent > s->readings.rows)
+        set_extent(s, s->readings.rows);
+    if (memory == SPACE_ONCE)
+        CHECK(H5Sclose(s->mem_space));
+    if (is_compound)
+        CHECK(H5Tclose(s->compound_type));
+    CHECK(H5Dclose(s->id));
+}
+
 static void close_file(int f)
 {
     for (int d = 0; d < n_datasets; d++)
-        CHECK(H5Dclose(series[f * n_datasets + d].id));
-    CHECK(H5Fclose(files[f]));
+        close_series(&series[f * n_datasets + d]);
+    if (between == ATTRIBUTE)
+        CHECK(H5Aclose(files[f].attribute));
+    CHECK(H5Fclose(files[f].id));
+}
+
+static hsize_t queried_extent(const Series *s)
+{
+    hsize_t dims[2];
+    hid_t space = CHECK(H5Dget_space(s->id));
+    CHECK(H5Sget_simple_extent_dims(space, dims, NULL));
+    CHECK(H5Sclose(space));
+    return dims[0];
 }
 
 static void append(Series *s, const void *data)
 {
-    hsize_t start[2] = {s->rows, 0}, count[2] = {n_rows, s->columns}, dims[2] = {s->rows + n_rows, s->columns};
-    CHECK(H5Dset_extent(s->id, dims));
+    hsize_t start[2] = {s->readings.rows, 0}, count[2] = {n_rows, s->readings.columns}, end = start[0] + n_rows;
+    if (end > (queries_size ? queried_extent(s) : s->extent))
+        set_extent(s, grow_rows > n_rows ? start[0] + grow_rows : end);
     hid_t file_space = CHECK(H5Dget_space(s->id));
     CHECK(H5Sselect_hyperslab(file_space, H5S_SELECT_SET, start, NULL, count, NULL));
-    hid_t mem_space = CHECK(H5Screate_simple(rank_of(s), count, NULL));
+    hid_t mem_space = memory == SPACE_EACH ? new_mem_space(s) : s->mem_space;
     CHECK(H5Dwrite(s->id, type_of(s), mem_space, file_space, H5P_DEFAULT, data));
-    CHECK(H5Sclose(mem_space));
+    if (memory == SPACE_EACH)
+        CHECK(H5Sclose(mem_space));
     CHECK(H5Sclose(file_space));
-    s->rows += n_rows;
+    s->readings.rows = end;
 }
 
-static void append_to_file(int f, void *data)
+static void append_to_file(int f, char *data)
 {
-    for (int d = 0; d < n_datasets; d++) {
-        sample(&series[f * n_datasets + d], data);
-        append(&series[f * n_datasets + d], data);
+    Series *first = &series[f * n_datasets];
+    for (Series *s = first; s < first + n_datasets; s++) {
+        sample(&s->readings, data + (memory == SPACE_ALL ? s->readings.rows * row_bytes(&s->readings) : 0));
+        append(s, data);
     }
+    if (between == ATTRIBUTE)
+        CHECK(H5Awrite(files[f].attribute, H5T_NATIVE_INT, &(int){first->readings.rows}));
+    else if (between == PROPERTY_LIST)
+        CHECK(H5Pclose(CHECK(H5Pcreate(H5P_DATASET_ACCESS))));
 }
 
+/* With H5S_ALL, the buffer has the dataset's shape. */
 static void *new_buffer(void)
 {
-    void *data = malloc(sizeof(double) * MAX_COLUMNS * n_rows);
-    CHECK(data ? 0 : -1);
-    return data;
-}
-
-static void read_options(int threads)
-{
-    n_files = option("files", 300), n_datasets = option("datasets", 30), n_threads = option("threads", threads);
-    n_rows = option("rows", 256), n_appends = option("appends", 32);
-    files = calloc(n_files, sizeof *files);
-    series = calloc((size_t)n_files * n_datasets, sizeof *series);
-    CHECK(files && series ? 0 : -1);
-}
-
-/* Runs writer(0) on this thread, and writer(1), writer(2), ... on others. */
-static void run_writers(void *(*writer)(void *))
-{
-    pthread_t threads[n_threads];
-    for (intptr_t t = 1; t < n_threads; t++)
-        CHECK(-pthread_create(&threads[t], NULL, writer, (void *)t));
-    writer(0);
-    for (int t = 1; t < n_threads; t++)
-        pthread_join(threads[t], NULL);
+    return zeroed(MAX_ROW_BYTES * (memory == SPACE_ALL ? (size_t)n_rows * n_appends + grow_rows : (size_t)n_rows));
 }

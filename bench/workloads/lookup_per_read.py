@@ -1,6 +1,8 @@
 """Look the dataset up by name for every row, as in f["x"][i].
 Each look-up opens and closes the dataset, which throws its chunk cache away.
 Tuned: keep the Dataset object.
+
+Options: rows=2048
 """
 
 import zlib
@@ -10,18 +12,20 @@ import numpy as np
 
 import measure
 
+ROWS = measure.option("rows", 2048)
+
 
 def prepare(home: str) -> None:
     rng = np.random.default_rng(2)
     with h5py.File(f"{home}/rows.h5", "w") as f:
-        f.create_dataset("x", data=rng.integers(0, 64, (2048, 256)).astype("f4"), chunks=(256, 256), compression="gzip")
+        f.create_dataset("x", data=rng.integers(0, 64, (ROWS, 256)).astype("f4"), chunks=(256, 256), compression="gzip")
 
 
 def run(home: str, tuned: bool) -> measure.Outcome:
     crc = 0
     with h5py.File(f"{home}/rows.h5", "r") as f:
         kept = f["x"] if tuned else None
-        for i in range(2048):
+        for i in range(ROWS):
             crc = zlib.crc32(kept[i] if tuned else f["x"][i], crc)
     return crc
 

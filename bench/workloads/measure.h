@@ -1,4 +1,4 @@
-/* Arguments and measurement for the C workloads.
+/* Arguments and measurement for the C and C++ workloads.
  *
  *   PROGRAM SCRATCH_DIR [--prepare] [--tuned] [name=value ...]
  *
@@ -58,21 +58,60 @@ static inline int flag(const char *name)
     return 0;
 }
 
-static inline long option(const char *name, long fallback)
+static inline const char *word(const char *name, const char *fallback)
 {
     size_t length = strlen(name);
     for (char **arg = run.argv + 2; *arg; arg++)
         if (!strncmp(*arg, name, length) && (*arg)[length] == '=')
-            return atol(*arg + length + 1);
+            return *arg + length + 1;
     return fallback;
+}
+
+static inline long option(const char *name, long fallback)
+{
+    const char *value = word(name, NULL);
+    return value ? atol(value) : fallback;
+}
+
+/* The position of an option's word among `words`, which end in NULL. The first is the default. */
+static inline int choice(const char *name, const char *const *words)
+{
+    for (int i = 0; words[i]; i++)
+        if (!strcmp(word(name, words[0]), words[i]))
+            return i;
+    return checked(-1, name);
+}
+
+static inline void *zeroed(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    CHECK(memory ? 0 : -1);
+    return memory;
 }
 
 /* Valid until this thread's next call. */
 static inline const char *scratch_path(const char *name)
 {
-    static _Thread_local char path[4096];
+    static __thread char path[4096];
     snprintf(path, sizeof path, "%s/%s", run.argv[1], name);
     return path;
+}
+
+/* Copies a file into the scratch folder, and gives the copy's path as scratch_path does. */
+static inline const char *copy_file(const char *source, const char *name)
+{
+    char command[8300];
+    snprintf(command, sizeof command, "cp '%s' '%s/%s'", source, run.argv[1], name);
+    CHECK(system(command) == 0 ? 0 : -1);
+    return scratch_path(name);
+}
+
+/* Leaves what has happened so far out of the figures. */
+static inline void start_measuring(void)
+{
+    run.rss = status_mib("VmRSS:");
+    run.cpu = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    run.wall = seconds(CLOCK_MONOTONIC);
 }
 
 static inline void begin(int argc, char **argv)
@@ -88,9 +127,7 @@ static inline void begin(int argc, char **argv)
         mallopt(M_MMAP_THRESHOLD, 8 << 20);
     }
     CHECK(H5open());
-    run.rss = status_mib("VmRSS:");
-    run.cpu = seconds(CLOCK_PROCESS_CPUTIME_ID);
-    run.wall = seconds(CLOCK_MONOTONIC);
+    start_measuring();
 }
 
 /* `extra` is empty or more JSON members, each with a leading comma. */
@@ -108,7 +145,8 @@ static inline int finish(uint64_t checksum, const char *extra)
 /* A metadata cache of one fixed size. */
 static inline void fix_metadata_cache(hid_t fapl, size_t bytes)
 {
-    H5AC_cache_config_t config = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5AC_cache_config_t config;
+    config.version = H5AC__CURR_CACHE_CONFIG_VERSION;
     CHECK(H5Pget_mdc_config(fapl, &config));
     config.set_initial_size = 1;
     config.initial_size = config.min_size = config.max_size = bytes;

@@ -16,8 +16,12 @@ from collections.abc import Callable
 Outcome = int | Callable[[], int] | dict[str, object]
 
 
+def word(name: str, fallback: str) -> str:
+    return next((arg.split("=")[1] for arg in sys.argv[2:] if arg.startswith(f"{name}=")), fallback)
+
+
 def option(name: str, fallback: int) -> int:
-    return next((int(arg.split("=")[1]) for arg in sys.argv[2:] if arg.startswith(f"{name}=")), fallback)
+    return int(word(name, str(fallback)))
 
 
 def status_mib(field: str) -> float:

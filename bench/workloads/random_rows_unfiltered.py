@@ -1,6 +1,8 @@
 """Sample random 1 KiB rows from an uncompressed dataset with 2 MiB chunks.
 Under HDF5 1.x such chunks bypass the 1 MiB cache. Since 2.0 they fit, so a miss loads 2 MiB.
 Tuned: switch the chunk cache off.
+
+Options: rows=98304 reads=12000
 """
 
 import zlib
@@ -10,7 +12,7 @@ import numpy as np
 
 import measure
 
-ROWS = 98304
+ROWS, READS = measure.option("rows", 98304), measure.option("reads", 12000)
 
 
 def prepare(home: str) -> None:
@@ -24,7 +26,7 @@ def run(home: str, tuned: bool) -> measure.Outcome:
     crc = 0
     with h5py.File(f"{home}/rows.h5", "r", **({"rdcc_nbytes": 0} if tuned else {})) as f:
         d = f["x"]
-        for i in np.random.default_rng(4).integers(0, ROWS, 12000).tolist():
+        for i in np.random.default_rng(4).integers(0, ROWS, READS).tolist():
             crc = zlib.crc32(d[i], crc)
     return crc
 

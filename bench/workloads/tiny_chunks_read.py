@@ -1,6 +1,8 @@
 """Read a 5 MB table in one call; it was logged with one row per chunk (150,000 chunks).
 HDF5 builds kilobytes of bookkeeping for every chunk a call touches. No cache setting helps.
 Tuned: read 1000 rows per call.
+
+Options: rows=150000
 """
 
 import zlib
@@ -10,7 +12,7 @@ import numpy as np
 
 import measure
 
-ROWS = 150_000
+ROWS = measure.option("rows", 150_000)
 
 
 def prepare(home: str) -> None:

@@ -1,0 +1,35 @@
+"""Turns the name of a workload into a command, compiling it if need be."""
+
+import sys
+import sysconfig
+from pathlib import Path
+
+from builds import WORKLOADS, Build, conda
+
+LIBRARIES = {"appenders_cxx": ["-lhdf5_cpp"], "large_write": ["-ldeflate"]}
+
+
+class WheelBuild(Build):
+    """A wheel's libhdf5, which has a name of its own and no headers."""
+
+    @property
+    def library(self) -> Path:
+        return next(self.lib.glob("libhdf5-*"))
+
+    def compile(self, source: Path, output: Path, *flags: str, link: bool = True) -> Path:
+        return super().compile(source, output, *flags, *([str(self.library)] if link else []), link=False)
+
+
+HDF5_2 = conda("2.2.0")
+# It is built without thread safety.
+H5PY_WHEEL = WheelBuild("the h5py wheel's libhdf5", HDF5_2.include, Path(sysconfig.get_path("platlib")) / "h5py.libs")
+
+
+def command(name: str, build: Build | None, scratch: Path) -> list[str]:
+    """Runs the workload `name` in the folder `scratch`. Python workloads need no build."""
+    if build is None or name.endswith(".py"):
+        return [sys.executable, str(WORKLOADS / name), str(scratch)]
+    if not (scratch / name).exists():
+        source = next(WORKLOADS.glob(f"{name}.c*"))
+        build.compile(source, scratch / name, *LIBRARIES.get(name, []), link=name != "appenders_copies")
+    return [str(scratch / name), str(scratch)]

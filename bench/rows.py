@@ -1,0 +1,259 @@
+"""The table of benchmarks: each workload, the variants that run it, and its goals."""
+
+from dataclasses import dataclass, field
+
+from builds import DEBIAN, Build
+from goals import (
+    HALF_WITH_A_LOG,
+    NO_HARM,
+    NO_SLOWER,
+    SCALES,
+    SMALL_FILE,
+    Goal,
+    faster,
+    growth_under,
+    less_growth,
+    lower_peak,
+    no_cliff,
+    ratio,
+    time_against,
+    under,
+)
+from measuring import Compared
+from programs import H5PY_WHEEL, HDF5_2
+
+PAIR = ("stock", "h5tame")
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    goals: tuple[Goal, ...] = ()
+    variants: tuple[str, ...] = ("stock", "tuned", "h5tame")
+    # Variants that run only once: they are slow, and no goal needs their time to be exact.
+    once: tuple[str, ...] = ("tuned",)
+    # Rows that compare times closely take a multiple of the usual runs. `runs` fixes their number instead.
+    repeats_factor: int = 1
+    runs: int | None = None
+    compared: Compared = "first"
+    settings: dict[str, str] = field(default_factory=dict)
+    # Python workloads use the wheels instead.
+    builds: tuple[Build, ...] = (DEBIAN, HDF5_2)
+    # Options that make the work ten times larger, for one more preloaded variant.
+    tenfold: str | None = None
+    # A long row runs only when asked for.
+    is_long: bool = False
+
+
+SLOW_STOCK = ("stock", "tuned")
+
+SLICES = Row(
+    "slices",
+    (less_growth(25), NO_SLOWER, Goal("times stock's CPU", ratio("cpu_s", "h5tame", "stock"), most=1.3)),
+)
+SLICES_WRITE = Row("slices write=1 side=250 slices=62500 random=0", (faster(6), SMALL_FILE))
+APPENDERS = Row(
+    "appenders",
+    (
+        lower_peak(2.3),
+        faster(1.4),
+        Goal("MiB kept at the end", lambda r: r["h5tame"]["end_mib"] - r["h5tame"]["start_mib"], most=16),
+    ),
+)
+
+LIMITS = [
+    SLICES,
+    SLICES_WRITE,
+    Row("slices.py", (less_growth(6), under("MiB added by the second pass", "second_pass_mib", 1)), runs=1),
+    APPENDERS,
+    Row(
+        "appenders_copies",
+        (
+            lower_peak(1.9),
+            under("MiB kept after a rotation", "kept_mib", 24),
+            NO_SLOWER,
+            under("ms in the longest pause", "pause_ms", None),
+            under("ms in stock's longest pause", "pause_ms", None, "stock"),
+        ),
+        runs=1,
+        compared="none",
+    ),
+    Row("appenders files=100 gzip=4", runs=1),
+    Row("appenders.py", runs=1),
+    # Stock stops at a time limit, so the files of these rows differ.
+    Row("groups", (*no_cliff(20_000), growth_under(80)), once=SLOW_STOCK, compared="none"),
+    Row("groups.py", (*no_cliff(12_000), growth_under(80)), once=SLOW_STOCK, compared="none"),
+    Row(
+        "groups read=1",
+        (Goal("times the rate", ratio("last_rate", "h5tame", "stock"), least=300), growth_under(170)),
+        once=SLOW_STOCK,
+    ),
+    Row("vds_many_sources.py", (less_growth(3.5),), runs=1),
+    Row("leaked_ids", runs=1),
+    Row(
+        "groups entries=3700000 name=7 links=1 limit=900",
+        (no_cliff(3_700_000)[0], under("MiB at the peak", "peak_mib", 128)),
+        ("h5tame",),
+        runs=1,
+        compared="none",
+        is_long=True,
+    ),
+    Row(
+        "groups.py entries=1600000 name=7 limit=3600",
+        (*no_cliff(1_600_000, "logged"), growth_under(128, "logged")),
+        ("logged",),
+        runs=1,
+        compared="none",
+        is_long=True,
+    ),
+]
+
+
+def client_rows(client: str, side: int, random_rows: Goal) -> list[Row]:
+    """The kinds of read through another client. 32 planes of side x side overflow that client's own chunk cache."""
+    reads = f"reads.py client={client}"
+    return [
+        Row(
+            f"{reads} pattern=series shape={side * side // 1024}x128x256 chunks=16x128x256 reads=48",
+            (faster(80),),
+            once=SLOW_STOCK,
+        ),
+        Row(f"{reads} shape=32x{side}x{side} chunks=32x128x128 reads=16", (faster(15),), once=SLOW_STOCK),
+        Row(f"{reads} pattern=whole shape=192x384x384 reads=1", (faster(3),), PAIR),
+        Row(f"{reads} pattern=random filter=none shape=98304x256 chunks=2048x256 reads=4000", (random_rows,), once=()),
+        Row(f"{reads} pattern=whole filter=none shape=150000x8 chunks=1x8 reads=1", (less_growth(12), faster(2)), PAIR),
+        Row(f"{reads} files=60 in_turn=0 shape=32x256x256 chunks=2x256x256", (lower_peak(7), NO_SLOWER), PAIR, PAIR),
+    ]
+
+
+DENSE = "filter=none shape=16384x1024 chunks=256x256"
+READS = [
+    Row("series", (faster(80), growth_under(32)), once=("stock",)),
+    Row("series whole=1 reads=5", (faster(3), time_against("hidefix")), ("stock", "hidefix", "h5tame")),
+    Row("planes_read.py", (faster(15),), once=()),
+    Row("lookup_per_read.py", (faster(12),), once=()),
+    Row("random_rows_unfiltered.py", (faster(12),), once=()),
+    Row("tiny_chunks_read.py", (less_growth(12), faster(2))),
+    Row("loader_workers.py", (lower_peak(7), NO_SLOWER)),
+    SLICES,
+    # A small read spends most of its time in netCDF4's own code, so tuning by hand is the limit there.
+    *client_rows("netCDF4", 768, time_against("tuned", 1.05)),
+    *client_rows("tables", 512, faster(12)),
+    # Many files.
+    Row("reads.py files=8 shape=32x256x320 reads=16", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py files=50 pattern=lookup shape=256x256 chunks=256x256 reads=40", (faster(12),), PAIR),
+    # Other shapes: two and four dimensions, and chunks that overhang the edges.
+    Row("reads.py pattern=columns shape=30000x100 chunks=1000x100 reads=32", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py shape=30x7x110x130 chunks=30x3x50x50", (faster(15),), once=SLOW_STOCK),
+    # Four loops over 200 MiB of chunks. Stock decodes them four times.
+    Row("reads.py shape=200x512x512 chunks=1x512x512 reads=800", (faster(3),), once=SLOW_STOCK),
+    Row("reads.py pattern=converted shape=32x320x320", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py filter=lzf", (faster(15),), once=SLOW_STOCK),
+    # Dense reads of unfiltered chunks, which stock already does well.
+    Row(f"reads.py pattern=whole {DENSE} reads=5", NO_HARM[:1], PAIR, repeats_factor=2),
+    Row(f"reads.py pattern=planes {DENSE}", NO_HARM[:1], PAIR, repeats_factor=2),
+    Row(f"reads.py pattern=columns {DENSE} reads=64", NO_HARM[:1], PAIR, repeats_factor=2),
+]
+
+
+def unsafe_library_row(workload: str, is_long: bool = False) -> Row:
+    """Threads on a library that is not thread-safe. Stock would crash, so it runs on one."""
+    goal = Goal("runs with the data of one thread's run", lambda results: results["h5tame"]["runs"], least=20)
+    variants = ("1-thread", "h5tame")
+    return Row(
+        workload, (goal,), variants, variants[:1], runs=20, compared="all", builds=(H5PY_WHEEL,), is_long=is_long
+    )
+
+
+WRITES = [
+    Row("appenders files=12 appends=64 gzip=4", (faster(2.2), SMALL_FILE)),
+    Row("nc_timestep_write.py", (faster(8), SMALL_FILE), compared="none"),  # It reads its file back itself.
+    SLICES_WRITE,
+    APPENDERS,
+    Row("appenders chunk=32 files=100", (lower_peak(2),), runs=1),
+    Row("large_write", (NO_SLOWER, time_against("tuned"), SMALL_FILE), once=()),
+    Row("tiny_chunks_write.py", (less_growth(12), NO_SLOWER)),
+    unsafe_library_row("appenders threads=4 files=16"),
+    unsafe_library_row("appenders threads=4", is_long=True),
+]
+
+
+def small_appends_row(options: str, gain: float, stock: str = "stock") -> Row:
+    return Row(
+        f"appenders files=12 rows=8 appends=1024 {options}".strip(),
+        (faster(gain, stock), HALF_WITH_A_LOG, faster(1, "copies"), time_against("floor")),
+        (*dict.fromkeys(("stock", stock)), "copies", "h5tame", "logged", "floor"),
+        once=() if stock == "stock" else ("stock",),
+    )
+
+
+SHORT_LOG = "files=12 rows=8 appends=512"
+SHORT_LOG_APPENDS = 12 * 30 * 512
+VARIATIONS = ["memory=once", "memory=all", "query=1", "grow=1000", "compound=1", "between=attribute", "between=plist"]
+# Half of the plain row's gain: a variation may leave stock less to do, or add calls that must still enter HDF5.
+STAYS_FAST = (faster(3),)
+APPENDS = [
+    small_appends_row("", 6),
+    small_appends_row("gzip=4", 4),
+    small_appends_row("threads=2", 7, "1-thread"),
+    *(Row(f"appenders {SHORT_LOG} {variation}", STAYS_FAST, PAIR, once=("stock",)) for variation in VARIATIONS),
+    Row(f"appenders_cxx {SHORT_LOG}", STAYS_FAST, PAIR, once=("stock",)),
+    Row(
+        f"appenders {SHORT_LOG}",
+        (
+            Goal(
+                "microseconds that a log adds to an append",
+                lambda r: (r["logged"]["wall_s"] - r["h5tame"]["wall_s"]) / SHORT_LOG_APPENDS * 1e6,
+                most=0.5,
+            ),
+        ),
+        ("h5tame", "logged"),
+        repeats_factor=5,
+    ),
+]
+
+
+def cost_row(workload: str, **settings: str) -> Row:
+    return Row(workload, NO_HARM, PAIR, repeats_factor=3, settings=settings)
+
+
+PLAIN_KINDS = "contiguous contiguous_write attributes strings busy busy_write points irregular large_write".split()
+GZIP_KINDS = ["overwrite"]
+KINDS_OF_BOTH = """create_small read_small unwritten overwrite_small
+    flush_each_row attribute_each_row size_each_row""".split()
+H5PY_APPENDS = Row("appenders.py files=2 rows=8 appends=32", (NO_SLOWER,), PAIR, repeats_factor=3)
+COST = [
+    cost_row("open_close cycles=4000"),
+    cost_row("unhelped kind=random", budget="16M"),
+    cost_row("unhelped kind=random gzip=1", budget="16M"),
+    *(cost_row(f"unhelped kind={kind}") for kind in PLAIN_KINDS + KINDS_OF_BOTH),
+    *(cost_row(f"unhelped kind={kind} gzip=4") for kind in GZIP_KINDS + KINDS_OF_BOTH),
+    H5PY_APPENDS,
+]
+
+SCALE = [
+    Row(workload, SCALES, ("h5tame",), compared="none", tenfold=tenfold, is_long=True)
+    for workload, tenfold in {
+        "series": "steps=1920",
+        "series whole=1 reads=5": "steps=1920",
+        "planes_read.py": "frames=320",
+        "lookup_per_read.py": "rows=20480",
+        "random_rows_unfiltered.py": "rows=983040 reads=120000",
+        "tiny_chunks_read.py": "rows=1500000",
+        "tiny_chunks_write.py": "rows=1500000",
+        "loader_workers.py": "recordings=1200",
+        "slices": "side=3162 slices=2000000",
+        "large_write": "steps=1920",
+        "appenders files=12 rows=8 appends=1024": "appends=10240",
+    }.items()
+]
+
+# A row may serve several topics; it runs once.
+TOPICS = {
+    "limits": LIMITS,
+    "reads": READS,
+    "writes": WRITES,
+    "appends": [*APPENDS, H5PY_APPENDS],
+    "cost": COST,
+    "scale": SCALE,
+}
