@@ -125,7 +125,8 @@ def points(script: Script, dims: list[int]) -> str:
 def selection(script: Script, dims: list[int], chunk: list[int] | None = None) -> str:
     kind = script.weighted({"box": 24, "strided": 6, "irregular": 4, "points": 3, "shifted": 2, "empty": 1, "odd": 1})
     start, count = box(script, dims, chunk)
-    if kind == "box":
+    # Stock crashes on a point in an empty extent.
+    if kind == "box" or 0 in dims:
         return slab(start, count)
     if kind == "strided":
         return strided(script, dims)
@@ -157,17 +158,26 @@ def data(script: Script) -> dict[str, object]:
     return {"data": script.weighted({None: 10, "noise": 5, "same": 1, "zero": 1}), "seed": script.randrange(1000)}
 
 
+def list_changes(dataset: Dataset, type_: str | None) -> list[str]:
+    """Stock can crash in a transform of anything but numbers."""
+    return ["unchecked", *["transform"] * (dataset.type in NUMBERS and type_ in (None, *NUMBERS))]
+
+
 def transfer(script: Script, dataset: Dataset) -> dict[str, object]:
     """The options of a read or a write."""
     if script.chance(0.2):
         file, memory = script.maybe(0.3, "whole"), script.maybe(0.4, *MEMORY_FORMS)
     else:
         file, memory = selection(script, dataset.dims, dataset.chunk), script.weighted(MEMORY_FORMS)
+    # Stock crashes on points in a virtual dataset.
+    if dataset.virtual and ("points" in (file or "") or memory == "reversed"):
+        file, memory = "whole", "flat"
+    type_ = memory_type(script, dataset)
     return {
         "file": file,
         "memory": script.maybe(0.02, "wrong", "scalar") or (memory if memory != "same" else None),
-        "type": memory_type(script, dataset),
-        "list": script.maybe(0.08, "plain", "plain", "transform", "unchecked", "small"),
+        "type": type_,
+        "list": script.maybe(0.08, "plain", "small", *list_changes(dataset, type_)),
         "skew": script.maybe(0.05, 1, 4),
         "close": script.maybe(0.05, "decref"),
         "buffer": script.maybe(0.004, "null"),

@@ -50,7 +50,8 @@ def transfer_through_pair(script: Script, dataset: Dataset) -> None:
         space = script.choice(pairs)
     else:
         count = arguments.box(script, dataset.dims, dataset.chunk)[1]
-        space = keep(script, Space(script.new_slot("s"), list(dataset.dims), dataset, script.new_slot("s"), count))
+        space = keep(script, Space(script.new_slot("s"), list(dataset.dims), dataset=dataset, box=count))
+        space.memory = script.new_slot("s")
         script.emit("getspace", space.slot, handle(script, dataset))
         script.emit("space", space.memory, dims=script.choice([count, [math.prod(count)]]))
     if space not in pairs or script.chance(0.7):
@@ -61,20 +62,34 @@ def transfer_through_pair(script: Script, dataset: Dataset) -> None:
 
 def transfer_through_any(script: Script, dataset: Dataset) -> None:
     space = some_space(script, dataset)
-    if script.chance(0.7):
+    if dataset.virtual:
+        transfer_through_pair(script, dataset)
+    elif script.chance(0.7):
         use(script, dataset, file=space.slot, memory=script.choice(["flat", "flat", "all", space.slot]))
     else:
         count = [1] * (len(dataset.dims) - 1) + [math.prod(space.dims)]
         use(script, dataset, file=arguments.slab([0] * len(count), count), memory=space.slot)
 
 
+def unshift(script: Script, space: Space) -> None:
+    """An offset outlives its selection, and stock applies it to "all" without a check."""
+    if space.shifted:
+        script.emit("select", space.slot, "shift:0")
+        space.shifted = False
+
+
 def change(script: Script, dataset: Dataset) -> None:
     space = some_space(script, dataset)
     space.dataset = None
+    unshift(script, space)
     if space.dims and script.chance(0.7):
-        script.emit("select", space.slot, arguments.selection(script, space.dims))
+        selection = arguments.selection(script, space.dims)
+        script.emit("select", space.slot, selection)
+        space.shifted = "shift" in selection
     elif script.chance(0.3):
-        script.emit("combine", space.slot, some_space(script, dataset).slot, by=script.maybe(0.6, "copy", "union"))
+        other = some_space(script, dataset)
+        script.emit("combine", space.slot, other.slot, by=script.maybe(0.6, "copy", "union"))
+        space.shifted = other.shifted
     elif script.chance(0.3) and (other := some_space(script, dataset)).dims:
         script.emit("resize", space.slot, like=other.slot)
         space.dims = list(other.dims)
@@ -91,7 +106,7 @@ def describe(script: Script, dataset: Dataset) -> None:
 
 def copy(script: Script, dataset: Dataset) -> None:
     space = some_space(script, dataset)
-    twin = keep(script, Space(script.new_slot("s"), list(space.dims)))
+    twin = keep(script, Space(script.new_slot("s"), list(space.dims), space.shifted))
     script.emit("copyspace", twin.slot, space.slot, by=script.maybe(0.2, "encoding"))
     script.emit("describe", twin.slot, script.choice(QUESTIONS))
 
@@ -100,6 +115,7 @@ def give_away(script: Script, dataset: Dataset) -> None:
     """To H5Acreate, H5Dcreate or H5Rcreate."""
     space, slot = some_space(script, dataset), script.new_slot("d")
     taker = script.choice(["attribute", "create", "region"])
+    unshift(script, space)
     if taker == "attribute":
         script.emit("attribute", handle(script, dataset), script.new_name("note"), space=space.slot)
     elif taker == "create" and math.prod(space.dims) < 5000:

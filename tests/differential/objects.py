@@ -202,12 +202,14 @@ def replace(script: Script, dataset: Dataset) -> None:
 
 
 def copy(script: Script, dataset: Dataset) -> None:
-    """Stock's copy is right only if it finds the extent in the file, so an open dataset mostly gets a flush first."""
-    if not dataset.file.writable or dataset.virtual or dataset.damaged:
+    # In copying a cached chunk, stock overruns a buffer that a filter has made smaller than the chunk.
+    shrinking = any(name.startswith("deflate") for name in dataset.filters[:-1])
+    overruns = shrinking or any(name.startswith(("nbit", "scale")) for name in dataset.filters)
+    if not dataset.writable or (overruns and dataset.is_source):
         return
+    if overruns:
+        close_dataset(script, dataset)
     file, name = script.choice(script.files), script.new_name("copy")
-    if dataset.handles and script.chance(0.3):
-        script.emit("flush", dataset.handles[0])
     script.emit("copy", script.choice(dataset.file.handles), dataset.name, script.choice(file.handles), name)
     changes = {"file": file, "name": name, "dims": list(dataset.dims), "handles": [], "links": [], "is_source": False}
     script.datasets.append(dataclasses.replace(dataset, **changes))

@@ -48,14 +48,18 @@ class Dataset:
 
     @property
     def writable(self) -> bool:
-        """A write into a damaged chunk may fail later than in stock, which is one of the documented exceptions."""
-        return self.file.writable and not self.damaged
+        """Whether any write may be made. One into a damaged chunk may fail later than in stock, as documented.
+
+        Stock reads past the buffer in a write to a virtual dataset that needs a conversion.
+        """
+        return self.file.writable and not self.damaged and not self.virtual
 
 
 @dataclass(eq=False)
 class Space:
     slot: str
     dims: list[int]
+    shifted: bool = False
     # For a file space that is kept with a memory space: their dataset, and the box that both select.
     dataset: Dataset | None = None
     memory: str | None = None

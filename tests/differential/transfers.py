@@ -22,6 +22,9 @@ def read(script: Script, dataset: Dataset) -> None:
 def write(script: Script, dataset: Dataset) -> None:
     if dataset.writable or (not dataset.file.writable and script.chance(0.1)):
         script.emit("write", handle(script, dataset), **arguments.transfer(script, dataset), **arguments.data(script))
+    elif dataset.virtual:
+        options = arguments.transfer(script, dataset) | {"type": None, "list": None}
+        script.emit("write", handle(script, dataset), **options, **arguments.data(script))
     else:
         read(script, dataset)
 
@@ -138,7 +141,8 @@ def trim(script: Script, dataset: Dataset) -> None:
 
 def set_extent(script: Script, dataset: Dataset, dims: list[int]) -> None:
     script.emit("extent", handle(script, dataset), listed(dims))
-    if dataset.file.writable and all(length <= limit for length, limit in zip(dims, dataset.max, strict=True)):
+    within_limits = all(length <= limit for length, limit in zip(dims, dataset.max, strict=True))
+    if dataset.file.writable and dataset.chunk and within_limits:
         dataset.dims, dataset.unused_rows = dims, 0
 
 
@@ -191,7 +195,7 @@ def changing_type(script: Script, dataset: Dataset) -> None:
     """Uses one memory type while it changes, and after it is closed."""
     slot = script.new_slot("t")
     script.emit("type", slot, arguments.memory_type(script, dataset) or dataset.type)
-    options = arguments.transfer(script, dataset) | {"type": slot}
+    options = arguments.transfer(script, dataset) | {"type": slot, "list": None}
     for _ in range(script.randint(2, 4)):
         verb = "write" if dataset.writable and script.chance(0.5) else "read"
         script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
@@ -203,7 +207,8 @@ def changing_list(script: Script, dataset: Dataset) -> None:
     """Uses one transfer list while it changes, and after it is closed."""
     slot = script.new_slot("p")
     options = arguments.transfer(script, dataset) | {"list": slot}
-    for change in (f"list {slot} plain", f"list {slot} {script.choice(['transform', 'unchecked'])}", f"close {slot}"):
+    kind = script.choice(arguments.list_changes(dataset, options["type"]))
+    for change in (f"list {slot} plain", f"list {slot} {kind}", f"close {slot}"):
         script.emit(change)
         verb = "write" if dataset.writable and script.chance(0.5) else "read"
         script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))

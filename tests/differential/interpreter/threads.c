@@ -46,6 +46,8 @@ static void *serve(void *argument)
         for (int i = 0; i < self->count; i++)
             if (&threads[thread_of(self->lines[i])] == self)
                 run_line(strchr(self->lines[i], ' ') + 1);
+        if (thread_safe)
+            H5Eclear2(H5E_DEFAULT); /* or H5close would wait for this stack for ever */
         fclose(output);
         sem_post(&self->done);
     }

@@ -63,7 +63,8 @@ static hsize_t make_memory_space(Transfer *t, const char *form, Shape box, hsize
     }
     if (is(form, "shifted"))
         CALL(H5Soffset_simple, t->memory, &(hssize_t){2});
-    if (is(form, "reversed") && count && count < 4096) {
+    /* HDF5 overruns a buffer when it takes a single point to another rank. */
+    if (is(form, "reversed") && count > 1 && count < 4096) {
         hsize_t points[count];
         for (hsize_t i = 0; i < count; i++)
             points[i] = count - 1 - i;

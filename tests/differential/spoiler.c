@@ -1,0 +1,40 @@
+/* A preloaded library with one fault, chosen at compile time, which the judge must find. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <hdf5.h>
+
+#define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+#if defined(READ)
+/* Flips a bit of the first element, in the reads of a strided selection. */
+herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)
+{
+    herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
+    if (result >= 0 && file != H5S_ALL && H5Sget_select_type(file) == H5S_SEL_HYPERSLABS &&
+        H5Sget_select_hyper_nblocks(file) > 1 && H5Tget_class(type) == H5T_INTEGER)
+        *(char *)buffer ^= 1;
+    return result;
+}
+
+#elif defined(CLOSE)
+/* Loses the last row of an extensible dataset when it is closed, which only the files need show. */
+herr_t H5Dclose(hid_t dataset)
+{
+    hsize_t dims[H5S_MAX_RANK], max[H5S_MAX_RANK];
+    if (H5Iis_valid(dataset) > 0) {
+        hid_t space = H5Dget_space(dataset);
+        if (H5Sget_simple_extent_dims(space, dims, max) > 0 && max[0] == H5S_UNLIMITED && dims[0]--)
+            H5Dset_extent(dataset, dims);
+        H5Sclose(space);
+    }
+    return REAL(H5Dclose)(dataset);
+}
+
+#elif defined(FLUSH)
+/* Stores nothing, which only a kill shows. */
+herr_t H5Fflush(hid_t object, H5F_scope_t scope)
+{
+    (void)object, (void)scope;
+    return 0;
+}
+#endif
