@@ -48,7 +48,6 @@ def spoiler(tmp_path):
 def agree(judge, name):
     seed, programs = RUNS[name]
     printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--jobs", 2, status=0)
-    assert "not varied" not in printed
     assert int(re.search(r"(\d+) same", printed)[1]) >= 0.9 * programs, printed
 
 

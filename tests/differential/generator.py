@@ -237,4 +237,5 @@ def generate(seed: int) -> Program:
                 script.emit("read", dataset.handles[0])
         if script.chance(0.7):
             objects.close_everything(script)
+        objects.close_second_opens(script)
     return Program(tuple(script.lines), settings(script), f"seed {seed}, {kind.__name__}")

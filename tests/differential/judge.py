@@ -9,11 +9,9 @@ import itertools
 import random
 import shlex
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 from generator import generate
@@ -58,15 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def unknown_settings(runner: Runner) -> set[str]:
-    """Those that the library complains of. An older one can be judged without them."""
-    settings = {name: value for seed in range(100) for name, value in generate(seed).settings.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        complaints = runner.preloaded(Program((), settings), Path(folder) / "empty").stderr.splitlines()
-    return {name for name in settings if any(f"H5TAME_{name.upper()}" in line[:40] for line in complaints)}
-
-
-def programs(arguments: argparse.Namespace, without: set[str]) -> Iterator[Program]:
+def programs(arguments: argparse.Namespace) -> Iterator[Program]:
     if arguments.replay:
         yield Program.parse(arguments.replay.read_text())
         return
@@ -74,10 +64,7 @@ def programs(arguments: argparse.Namespace, without: set[str]) -> Iterator[Progr
     for seed in itertools.islice(itertools.count(arguments.seed), arguments.programs):
         if time.monotonic() > deadline:
             return
-        program = generate(seed)
-        yield replace(
-            program, settings={name: value for name, value in program.settings.items() if name not in without}
-        )
+        yield generate(seed)
 
 
 def verdicts(runner: Runner, candidates: Iterable[Program], jobs: int) -> Iterator[tuple[Program, Verdict]]:
@@ -116,10 +103,8 @@ def report(runner: Runner, program: Program, difference: Difference, arguments: 
 def judge_build(name: str, arguments: argparse.Namespace) -> int:
     """Gives the number of programs that differ."""
     runner = Runner(name, arguments.library.resolve())
-    if without := unknown_settings(runner):
-        print(f"{name}: the library does not know these settings, so they are not varied: {', '.join(sorted(without))}")
     start, tally = time.monotonic(), collections.Counter(same=0, different=0, discarded=0)
-    for program, verdict in verdicts(runner, programs(arguments, without), arguments.jobs):
+    for program, verdict in verdicts(runner, programs(arguments), arguments.jobs):
         if isinstance(verdict, Difference):
             tally["different"] += 1
             report(runner, program, verdict, arguments)

@@ -22,6 +22,7 @@ def new_file(script: Script, **fixed: object) -> File:
 def open_file(script: Script, file: File) -> None:
     """Once more, if it is open already."""
     slot = script.new_slot("f")
+    file.opened_twice = bool(file.handles)
     if file.handles and script.chance(0.3):
         script.emit("reopen", slot, script.choice(file.handles))
     else:
@@ -43,9 +44,17 @@ def close_dataset(script: Script, dataset: Dataset) -> None:
         close_handle(script, dataset)
 
 
+def close_second_opens(script: Script) -> None:
+    """Some versions use freed memory when they end with a file open twice."""
+    for file in script.files:
+        while len(file.handles) > 1:
+            script.emit("close", file.handles.pop())
+
+
 def close_everything(script: Script) -> None:
     """By any route. Files lead into one another, so they are closed together."""
     if script.chance(0.15):
+        close_second_opens(script)
         script.emit("restart")
         script.spaces.clear()
     else:
@@ -115,7 +124,7 @@ def new_dataset(
         options["layout"] = script.maybe(0.3, "compact") if dataset.size < 2000 else None
     else:
         dataset.filters = arguments.filters(script, type_)
-        dataset.raw_edges = bool(dataset.filters) and script.chance(0.05)
+        dataset.raw_edges = bool(dataset.filters) and 0 not in dims and script.chance(0.08)
         # Unfiltered chunks that are never filled hold what was in the file before, unless they pass HDF5's cache.
         cached = not shape and len(file.handles) == 1 and not dataset.raw_edges
         dataset.unfilled = type_ not in arguments.POINTERS and cached and script.chance(0.08)
@@ -139,6 +148,9 @@ def new_dataset(
         by=script.maybe(0.04, "anonymous"),
         **options,
     )
+    if dataset.raw_edges:
+        # Stock crashes in growing such a dataset while it has no chunk.
+        script.emit("write", dataset.handles[0])
     return dataset
 
 
@@ -172,7 +184,7 @@ def reopen(script: Script, _: Dataset) -> None:
 def link(script: Script, dataset: Dataset) -> None:
     file = script.choice(script.files)
     alike = file.options == dataset.file.options
-    if file.writable and (file is dataset.file or (alike and not file.options["close"])):
+    if file.writable and not dataset.is_copy and (file is dataset.file or (alike and not file.options["close"])):
         name = script.new_name("link")
         kind = script.choice(["hard", "soft"]) if file is dataset.file else dataset.file.path
         script.emit("link", script.choice(file.handles), name, dataset.name, kind)
@@ -184,7 +196,7 @@ def replace(script: Script, dataset: Dataset) -> None:
     if not dataset.file.writable or dataset.is_source or dataset.links:
         return
     name, file = dataset.name, dataset.file
-    if script.chance(0.2):
+    if script.chance(0.2) and not dataset.is_copy:
         dataset.name = script.new_name("data")
         script.emit("delete", script.choice(file.handles), name, to=dataset.name)
     else:
@@ -205,9 +217,11 @@ def copy(script: Script, dataset: Dataset) -> None:
     # In copying a cached chunk, stock overruns a buffer that a filter has made smaller than the chunk.
     shrinking = any(name.startswith("deflate") for name in dataset.filters[:-1])
     overruns = shrinking or any(name.startswith(("nbit", "scale")) for name in dataset.filters)
-    if not dataset.writable or (overruns and dataset.is_source):
+    # It also misplaces the chunks of an open dataset that has grown along a later axis, in the newest format.
+    misplaces = dataset.file.options["format"] == "latest" and math.inf in dataset.max[1:]
+    if not dataset.writable or ((overruns or misplaces) and dataset.is_source):
         return
-    if overruns:
+    if overruns or misplaces:
         close_dataset(script, dataset)
     file, name = script.choice(script.files), script.new_name("copy")
     script.emit("copy", script.choice(dataset.file.handles), dataset.name, script.choice(file.handles), name)
@@ -216,19 +230,15 @@ def copy(script: Script, dataset: Dataset) -> None:
 
 
 def virtual(script: Script, first: Dataset) -> None:
+    # HDF5 opens a source in another file with default options, and a strong close would close it too early.
+    joinable = not any(file.options["close"] or file.options["driver"] for file in script.files)
+
     def fits(dataset: Dataset) -> bool:
         plain = not (dataset.virtual or dataset.damaged or dataset.unfilled or dataset.type in arguments.POINTERS)
-        reachable = dataset.file is first.file or not any(
-            file.options["close"] or file.options["driver"] for file in script.files
-        )
-        return (
-            plain
-            and reachable
-            and dataset.size > 0
-            and (dataset.type, len(dataset.dims)) == (first.type, len(first.dims))
-        )
+        alike = dataset.type == first.type and len(dataset.dims) == len(first.dims)
+        return plain and alike and dataset.size > 0 and (joinable or dataset.file is first.file)
 
-    if not first.file.writable or not fits(first):
+    if not first.file.writable or first.file.options["close"] or not fits(first):
         return
     if script.chance(0.5) and first.chunk:
         new_dataset(script, script.choice(script.files), (list(first.dims), first.chunk), first.type)
@@ -255,6 +265,10 @@ def virtual(script: Script, first: Dataset) -> None:
 
 def snapshot(script: Script, dataset: Dataset) -> None:
     if dataset.file.writable:
+        # H5Fflush passes over the datasets that were opened through another id of the file, or from another file.
+        for other in script.datasets:
+            if other.handles and (dataset.file.opened_twice or other.links or other.virtual or other.is_source):
+                script.emit("flush", other.handles[0])
         path = script.new_name("snapshot") + ".h5"
         script.emit("snapshot", script.choice(dataset.file.handles), path, by=script.maybe(0.4, "image"))
 

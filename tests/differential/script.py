@@ -20,6 +20,7 @@ class File:
     options: dict[str, object]
     handles: list[str] = field(default_factory=list)
     writable: bool = True
+    opened_twice: bool = False
 
 
 @dataclass(eq=False)
@@ -45,6 +46,11 @@ class Dataset:
     @property
     def size(self) -> int:
         return math.prod(self.dims)
+
+    @property
+    def is_copy(self) -> bool:
+        """Which of its chunks are stored depends on what was in HDF5's cache. The dump goes by the name too."""
+        return self.name.startswith("copy")
 
     @property
     def writable(self) -> bool:

@@ -176,8 +176,9 @@ def refresh(script: Script, dataset: Dataset) -> None:
 
 def ask(script: Script, dataset: Dataset) -> None:
     what = script.weighted({"extent": 4, "storage": 2, "status": 1, "chunks": 2, "settings": 1, "type": 1})
-    if what != "chunks" or dataset.chunk:
-        script.emit("ask", handle(script, dataset), what)
+    if dataset.is_copy or (what == "chunks" and not dataset.chunk):
+        what = "extent"
+    script.emit("ask", handle(script, dataset), what)
 
 
 def count_ids(script: Script, dataset: Dataset) -> None:
@@ -216,7 +217,7 @@ def changing_list(script: Script, dataset: Dataset) -> None:
 
 def direct(script: Script, dataset: Dataset) -> None:
     """Stock keeps the old mask of a chunk that is overwritten with one of its size, so masks are left alone here."""
-    if not dataset.chunk or not dataset.size or dataset.raw_edges:
+    if not dataset.chunk or not dataset.size or dataset.raw_edges or dataset.is_copy:
         return
     slot, at = handle(script, dataset), arguments.chunk_offset(script, dataset)
     verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * (dataset.writable and not dataset.masked)])

@@ -11,7 +11,7 @@ import kills
 from program import Program
 from runner import Outcome, Runner
 
-GARBAGE = [85, 170]
+GARBAGE = [0, 85, 170]
 # Stock leaves an entry on the error stack after a few successful calls, such as a read of nothing. An empty stack is
 # right there too.
 LEFTOVER = re.compile(r" leftover=\d+")
@@ -53,7 +53,8 @@ def is_deterministic(runner: Runner, program: Program, folder: Path, outcome: Ou
     others = [folder / f"garbage-{byte}" for byte in GARBAGE]
     if any(runner.stock(program, other, byte) != outcome for other, byte in zip(others, GARBAGE, strict=True)):
         return False
-    return len(set(runner.contents(folder / "stock", *others))) == 1
+    # Not the first run's files, which the dump has changed if they were left unclosed.
+    return len(set(runner.contents(*others))) == 1
 
 
 def compare_files(runner: Runner, program: Program, folder: Path) -> Verdict:

@@ -96,21 +96,26 @@ void do_getchunk(const Operation *op)
     const Dataset *dataset = source->dataset;
     Shape offset = shape_option(op, "at"), to = shape_option(op, "to");
     hsize_t size = 0;
-    if (CALL(H5Dget_chunk_storage_size, source->id, offset.dims, &size) < 0 || !size)
-        return;
+    bool stored = H5Dget_chunk_storage_size(source->id, offset.dims, &size) >= 0 && size;
     size_t room = room_for(dataset) + size;
     unsigned char *bytes = calloc(1, room);
     uint32_t mask = 0;
 #if H5_VERSION_GE(2, 0, 0)
-    herr_t result = CALL(H5Dread_chunk2, source->id, DEFAULT, offset.dims, &mask, bytes, &(size_t){room});
+    stored = stored && H5Dread_chunk2(source->id, DEFAULT, offset.dims, &mask, bytes, &(size_t){room}) >= 0;
 #else
-    herr_t result = CALL(H5Dread_chunk, source->id, DEFAULT, offset.dims, &mask, bytes);
+    stored = stored && H5Dread_chunk(source->id, DEFAULT, offset.dims, &mask, bytes) >= 0;
 #endif
-    say(" mask=%u", mask);
-    if (!has_filter(dataset, DEFLATE) && !has_filter(dataset, OTHER_FILTER) && !holds_pointers(dataset->element))
-        say_hash("bytes", hash(0, bytes, room));
-    if (result >= 0 && to.rank && !holds_pointers(dataset->element))
-        CALL(H5Dwrite_chunk, source->id, DEFAULT, mask, to.dims, size, bytes);
+    if (!stored) {
+        /* Which of the two fails for a missing chunk depends on whether HDF5 has cached its fill values. */
+        forget_failure();
+        say(" missing");
+    } else if (!holds_pointers(dataset->element)) {
+        say(" mask=%u", mask);
+        if (!has_filter(dataset, DEFLATE) && !has_filter(dataset, OTHER_FILTER))
+            say_hash("bytes", hash(0, bytes, room));
+        if (to.rank)
+            CALL(H5Dwrite_chunk, source->id, DEFAULT, mask, to.dims, size, bytes);
+    }
     free(bytes);
 }
 

@@ -67,8 +67,11 @@ static void dump_chunks(const Source *source)
             box.dims[axis] = left < chunk->dims[axis] ? left : chunk->dims[axis];
         }
         dump_box(source, &start, &box);
-        for (axis = extent->rank - 1; axis >= 0 && (start.dims[axis] += chunk->dims[axis]) >= extent->dims[axis]; axis--)
+        for (axis = extent->rank - 1; axis >= 0; axis--) {
+            if ((start.dims[axis] += chunk->dims[axis]) < extent->dims[axis])
+                break;
             start.dims[axis] = 0;
+        }
     }
 }
 
@@ -103,7 +106,8 @@ static void dump_header(Source *source)
     say_list("chunk", chunked ? source->chunk.rank : 0, source->chunk.dims);
 #if H5_VERSION_GE(1, 10, 5)
     hsize_t stored = 0;
-    if (chunked && H5Dget_num_chunks(source->id, source->space, &stored) >= 0)
+    /* H5Ocopy also stores the chunks of fill values that happen to be in HDF5's cache. */
+    if (chunked && !strstr(source->name, ":copy") && H5Dget_num_chunks(source->id, source->space, &stored) >= 0)
         say_list("stored", 1, &stored);
 #endif
     say("\n");

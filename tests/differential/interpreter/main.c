@@ -30,6 +30,7 @@ static void start_hdf5(void)
 static void do_restart(const Operation *op)
 {
     (void)op;
+    prepare_to_end();
     say(" %d", H5close());
     empty_slots();
     start_hdf5();
@@ -147,6 +148,7 @@ static void run_program(const char *path)
             next += run_threads(lines + next, count - next);
         else
             run_line(lines[next++]);
+    prepare_to_end();
 }
 
 int main(int argc, char **argv)

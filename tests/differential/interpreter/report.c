@@ -55,6 +55,13 @@ int64_t reported(const char *function, int64_t result)
     return result;
 }
 
+/* For a failure whose details depend on what is in HDF5's cache. */
+void forget_failure(void)
+{
+    handler_calls = 0;
+    last_failed = true;
+}
+
 void check_stack(void)
 {
     if (!last_failed && iteration % ITERATIONS_PER_CHECK == 0)

@@ -21,6 +21,11 @@ static Shape select_slab(hid_t space, const Shape *extent, H5S_seloper_t operato
     if (CALL(H5Sselect_hyperslab, space, operator, start.dims, stride.rank ? stride.dims : NULL, count.dims,
              block.rank ? block.dims : NULL) < 0)
         return (Shape){0};
+#if !H5_VERSION_GE(1, 10, 2)
+    /* That version crashes on a combination that has come out empty. */
+    if (operator != H5S_SELECT_SET && H5Sget_select_npoints(space) == 0)
+        H5Sselect_none(space);
+#endif
     for (int axis = 0; axis < block.rank; axis++)
         count.dims[axis] *= block.dims[axis];
     return operator == H5S_SELECT_SET && count.rank == extent->rank ? count : (Shape){0};

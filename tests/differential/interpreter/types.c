@@ -25,14 +25,16 @@ static const struct {
     int offsets[3];
     bool big_endian;
 } compounds[] = {
-    {"record", 14, {0, 4, 12}, false},     {"record-be", 14, {0, 4, 12}, true},  {"record-padded", 24, {0, 8, 16}, false},
-    {"record-cba", 14, {10, 2, 0}, false}, {"record-ab", 12, {0, 4, -1}, false}, {"record-c", 2, {-1, -1, 0}, false},
+    {"record", 14, {0, 4, 12}, false},        {"record-be", 14, {0, 4, 12}, true},
+    {"record-padded", 24, {0, 8, 16}, false}, {"record-cba", 14, {10, 2, 0}, false},
+    {"record-ab", 12, {0, 4, -1}, false},     {"record-c", 2, {-1, -1, 0}, false},
 };
 
 static hid_t compound(int index)
 {
     bool big = compounds[index].big_endian;
-    hid_t members[] = {big ? H5T_STD_I32BE : H5T_NATIVE_INT, big ? H5T_IEEE_F64BE : H5T_NATIVE_DOUBLE, H5T_NATIVE_SHORT};
+    hid_t members[] = {big ? H5T_STD_I32BE : H5T_NATIVE_INT, big ? H5T_IEEE_F64BE : H5T_NATIVE_DOUBLE,
+                       H5T_NATIVE_SHORT};
     hid_t type = H5Tcreate(H5T_COMPOUND, compounds[index].size);
     for (int i = 0; i < 3; i++)
         if (compounds[index].offsets[i] >= 0)
