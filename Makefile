@@ -3,6 +3,7 @@
 # make test     runs all tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
+# make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
 # make header   rewrites include/h5tame.h
 
 ENV := target/env
@@ -11,7 +12,7 @@ CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-
 HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
 export PYTHONPATH := $(abspath tools)
 
-.PHONY: library demo test lint bench header debian-packages
+.PHONY: library demo test lint bench differential header debian-packages
 
 library:
 	cargo build --release --locked
@@ -36,6 +37,9 @@ lint: debian-packages $(ENV)/dev/ready
 
 bench: library debian-packages $(ENV)/dev/ready $(ENV)/hdf5-2.2.0/ready
 	$(PYTHON) bench/run.py $(ARGS)
+
+differential: library debian-packages $(ENV)/dev/ready
+	$(PYTHON) tests/differential/judge.py $(ARGS)
 
 header:
 	cp "$$(cargo build --release --message-format=json | sed -n 's|.*h5tame.*"out_dir":"\([^"]*\)".*|\1|p' | tail -n 1)/h5tame.h" include/

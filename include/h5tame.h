@@ -42,6 +42,11 @@
 #define H5TAME_ERROR_INTERNAL -7
 
 /**
+ * Data that the program wrote could not be stored. The next flush or close of its file fails too.
+ */
+#define H5TAME_ERROR_NOT_STORED -8
+
+/**
  * Counters, named as in the log. Later versions only add fields at the end.
  */
 typedef struct h5tame_counters {
@@ -62,7 +67,7 @@ typedef struct h5tame_counters {
    */
   uint64_t bytes_written;
   /**
-   * Heap blocks that libhdf5 took.
+   * Heap blocks that libhdf5 took, and those that h5tame took for chunks.
    */
   uint64_t allocs;
   /**
@@ -93,6 +98,46 @@ typedef struct h5tame_counters {
    * Nanoseconds spent in HDF5.
    */
   uint64_t hdf5_ns;
+  /**
+   * Chunks that a read found in h5tame's cache, or among its pending writes.
+   */
+  uint64_t cache_hits;
+  /**
+   * Chunks that it did not find there.
+   */
+  uint64_t cache_misses;
+  /**
+   * Chunks that had to leave the cache.
+   */
+  uint64_t cache_evictions;
+  /**
+   * The size of the chunks that were decoded for reads.
+   */
+  uint64_t decoded_bytes;
+  /**
+   * What the chunks that h5tame holds take of its budget.
+   */
+  uint64_t held_bytes;
+  /**
+   * The highest that held_bytes has been.
+   */
+  uint64_t peak_held_bytes;
+  /**
+   * Chunks that have been through the write queue.
+   */
+  uint64_t queued_chunks;
+  /**
+   * The writes that were gathered into those, counted once for each chunk.
+   */
+  uint64_t gathered_writes;
+  /**
+   * How many of those chunks a call had to encode, or to wait for.
+   */
+  uint64_t stalls;
+  /**
+   * The most chunks that were in the library's queue when one of these joined it.
+   */
+  uint64_t peak_queue_depth;
 } h5tame_counters;
 
 #ifdef __cplusplus
@@ -133,14 +178,14 @@ int h5tame_dataset_counters(int64_t dataset, struct h5tame_counters *out, size_t
 int h5tame_process_counters(struct h5tame_counters *out, size_t size);
 
 /**
- * Writes out whatever h5tame holds back, which brings the log up to date. It does not flush HDF5's files.
+ * Hands HDF5 every write that h5tame holds back, and brings the log up to date. It does not flush HDF5's files.
  * Returns 0 or an error code.
  */
 int h5tame_flush(void);
 
 /**
- * Empties HDF5's free lists and returns free memory to the system, now. It counts as a call to HDF5 on this thread,
- * and clears the error stack. Returns 0 or an error code.
+ * Drops the clean chunks that h5tame holds, empties HDF5's free lists and returns free memory to the system, now. It
+ * counts as a call to HDF5 on this thread, and clears the error stack. Returns 0 or an error code.
  */
 int h5tame_trim(void);
 

@@ -21,6 +21,8 @@ pub const H5TAME_ERROR_UNKNOWN_SETTING: c_int = -5;
 pub const H5TAME_ERROR_AMBIGUOUS_ID: c_int = -6;
 /// A fault in h5tame.
 pub const H5TAME_ERROR_INTERNAL: c_int = -7;
+/// Data that the program wrote could not be stored. The next flush or close of its file fails too.
+pub const H5TAME_ERROR_NOT_STORED: c_int = -8;
 
 fn status(work: impl FnOnce() -> Result<(), c_int>) -> c_int {
     contain(work).unwrap_or(Err(H5TAME_ERROR_INTERNAL)).err().unwrap_or(0)
@@ -108,21 +110,23 @@ pub unsafe extern "C" fn h5tame_process_counters(out: *mut Counters, size: usize
     unsafe { fill(out, size, || Ok(ledger::process_counters())) }
 }
 
-/// Writes out whatever h5tame holds back, which brings the log up to date. It does not flush HDF5's files.
+/// Hands HDF5 every write that h5tame holds back, and brings the log up to date. It does not flush HDF5's files.
 /// Returns 0 or an error code.
 #[unsafe(no_mangle)]
 pub extern "C" fn h5tame_flush() -> c_int {
     status(|| {
+        let failures = crate::attach::libraries().iter().filter(|library| !library.flush()).count();
         ledger::catch_up();
-        Ok(())
+        if failures == 0 { Ok(()) } else { Err(H5TAME_ERROR_NOT_STORED) }
     })
 }
 
-/// Empties HDF5's free lists and returns free memory to the system, now. It counts as a call to HDF5 on this thread,
-/// and clears the error stack. Returns 0 or an error code.
+/// Drops the clean chunks that h5tame holds, empties HDF5's free lists and returns free memory to the system, now. It
+/// counts as a call to HDF5 on this thread, and clears the error stack. Returns 0 or an error code.
 #[unsafe(no_mangle)]
 pub extern "C" fn h5tame_trim() -> c_int {
     status(|| {
+        crate::chunks::cache::empty();
         crate::attach::libraries().iter().for_each(|library| library.trim());
         Ok(())
     })

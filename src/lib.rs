@@ -7,12 +7,15 @@ compile_error!("h5tame supports only x86-64 Linux with glibc");
 
 mod attach;
 mod capi;
+#[forbid(unsafe_code)]
+mod chunks;
 mod hdf5;
 mod intercept;
 #[forbid(unsafe_code)]
 mod ledger;
 #[forbid(unsafe_code)]
 mod limits;
+mod queue;
 #[forbid(unsafe_code)]
 mod settings;
 mod system;

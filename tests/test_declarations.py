@@ -7,7 +7,7 @@ import pytest
 
 from builds import ROOT
 
-WORDS = {"hid_t", "hsize_t", "hssize_t", "haddr_t", "size_t", "ssize_t", "H5E_auto1_t", "H5E_auto2_t"}
+WORDS = {"hid_t", "hsize_t", "hssize_t", "haddr_t", "size_t", "ssize_t", "H5E_auto1_t", "H5E_auto2_t", "H5E_walk2_t"}
 RUST_WORDS = {"Id", "u64", "i64", "usize", "isize"}
 
 

@@ -82,11 +82,12 @@ def test_no_group_is_converted_without_room_on_the_disk(run, host):
 
 
 @pytest.mark.parametrize("how", ["plain", "gzip", "flush", "gzip-flush", "reopen", "gzip-reopen", "preallocate"])
-def test_finished_chunks_do_not_pile_up(run, host, build, how):
+@pytest.mark.parametrize("writes", ["queue", "direct"])
+def test_finished_chunks_do_not_pile_up(run, host, build, how, writes):
     program = host("many_appends.c", build)
     observed = run(program, how, mode="observe").log
     shutil.move("a.h5", "stock.h5")
-    tamed = run(program, how).log
+    tamed = run(program, how, writes=writes).log
     before, after = (log.of("file", file="a.h5") for log in (observed, tamed))
     # Without the direct chunk calls, only unfiltered datasets that are created can be helped.
     if build.name != "1.10.1" or not ("gzip" in how or "reopen" in how):
@@ -97,7 +98,7 @@ def test_finished_chunks_do_not_pile_up(run, host, build, how):
 
 
 def test_a_chunk_that_cannot_be_stored_fails_the_write_with_hdf5s_error(run, host, build):
-    result = run(host("many_appends.c", build), "full", status=3, noisy=True, log="")
+    result = run(host("many_appends.c", build), "full", status=3, noisy=True, log="", writes="direct")
     assert "File too large" in result.stderr
 
 
@@ -111,7 +112,7 @@ def test_slot_tables_take_little_memory(run, host):
 def test_memory_is_returned_after_closing(run, host, build):
     program = host("many_appends.c", build)
     kept, trimmed = (
-        int(run(program, "plain", chunk_cache="keep", trim=trim, log="").stdout.split()[1]) for trim in ("off", "on")
+        int(run(program, "plain", chunk_cache="keep", writes="direct", trim=trim, log="").stdout.split()[1]) for trim in ("off", "on")
     )
     assert kept > 15_000 and trimmed < 4000
 

@@ -10,23 +10,27 @@ use crate::system::process::thread_id;
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
 #[repr(C)]
-pub struct Lane {
+pub struct Pass {
     pub real: AtomicUsize,
     pub thread: AtomicUsize,
     /// The assembly counts it down, and takes the long way once it is negative.
-    pub passes: AtomicI64,
+    pub left: AtomicI64,
+    /// How many calls are under way on it.
+    pub calls: AtomicUsize,
 }
 
 /// One for each stub.
-pub static LANES: [Lane; SLOTS * FUNCTIONS] =
-    [const { Lane { real: AtomicUsize::new(0), thread: AtomicUsize::new(0), passes: AtomicI64::new(0) } };
-        SLOTS * FUNCTIONS];
+pub static PASSES: [Pass; SLOTS * FUNCTIONS] = [const {
+    Pass { real: AtomicUsize::new(0), thread: AtomicUsize::new(0), left: AtomicI64::new(0), calls: AtomicUsize::new(0) }
+}; SLOTS * FUNCTIONS];
 
-/// Takes back all passes of a slot.
-pub fn close_lanes(slot: usize) {
-    for lane in LANES[slot * FUNCTIONS..][..FUNCTIONS].iter().filter(|lane| lane.passes.load(SeqCst) > 0) {
-        lane.passes.store(0, Relaxed);
-    }
+fn passes_of(slot: usize) -> impl Iterator<Item = &'static Pass> {
+    PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter()
+}
+
+/// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
+pub fn take_back_passes(slot: usize) {
+    passes_of(slot).filter(|pass| pass.thread.load(SeqCst) != 0).for_each(|pass| pass.thread.store(0, SeqCst));
 }
 
 /// Part of the gate's stack frame. The assembly fills `words` and `floats`, and `result` after the real call.
@@ -56,11 +60,17 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
         frame.way_out.write(None);
         return route.real;
     }
-    attached.library.admit(&route.call, || close_lanes(stub / FUNCTIONS));
+    let (library, slot) = (&attached.library, stub / FUNCTIONS);
+    library.admit(&route.call, || take_back_passes(slot), || passes_of(slot).any(|pass| pass.calls.load(SeqCst) > 0));
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
     let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real) };
-    let (passage, answer) = attached.library.before(&route.call, &mut arguments, address);
+    if let Some(answer) = library.answer_quickly(&route.call, &mut arguments, address) {
+        frame.way_out.write(None);
+        frame.result.write(answer);
+        return 0;
+    }
+    let (passage, answer) = library.before(&route.call, &mut arguments, address);
     frame.way_out.write(Some((stub, passage)));
     answer.map_or(route.real, |answer| {
         frame.result.write(answer);
@@ -77,15 +87,15 @@ pub unsafe extern "C" fn leave(frame: &mut Frame) -> i64 {
         let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real);
         let (result, passes) = attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result);
         if attached.library.recalls_passes() {
-            close_lanes(*stub / FUNCTIONS);
+            take_back_passes(*stub / FUNCTIONS);
         } else if passes > 0 {
-            let lane = &LANES[*stub];
-            lane.real.store(route.real, Relaxed);
-            lane.thread.store(thread_id(), Relaxed);
-            lane.passes.store(passes.into(), SeqCst);
+            let pass = &PASSES[*stub];
+            pass.real.store(route.real, Relaxed);
+            pass.left.store(passes.into(), Relaxed);
+            pass.thread.store(thread_id(), SeqCst);
             // A second thread may have arrived, and taken back all passes, a moment ago.
             if attached.library.turn.is_contested() {
-                lane.passes.store(0, Relaxed);
+                pass.thread.store(0, Relaxed);
             }
         }
         result

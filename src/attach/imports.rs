@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::elf::Object;
 use super::{lifetime, slots};
@@ -17,7 +18,7 @@ use crate::system::process::contain;
 macro_rules! with_hooks {
     ($then:ident) => {
         $then! {
-            free, malloc, calloc, realloc, posix_memalign, strdup, strndup,
+            free, malloc, calloc, realloc, posix_memalign, strdup, strndup, vasprintf, vasprintf_chk,
             open, close, read, write, pread, pwrite,
             cxa_atexit, cxa_finalize
         }
@@ -40,6 +41,11 @@ pub const HOOKS: usize = ALL.len();
 
 type Block = *mut c_void;
 
+fn zeros() -> usize {
+    static ZEROS: [u64; 4] = [0; 4];
+    ZEROS.as_ptr() as usize
+}
+
 impl Hook {
     /// Also for glibc's other names of a function, such as `__strdup` and `pread64`.
     pub fn for_symbol(symbol: &[u8]) -> Option<Self> {
@@ -59,6 +65,8 @@ impl Hook {
             Self::posix_memalign => [scratch as usize, 16, 1],
             Self::strdup | Self::strndup | Self::open => [empty, 0, 0],
             Self::close | Self::read | Self::write | Self::pread | Self::pwrite => [no_file, 0, 0],
+            // Zeros serve as a flag, as a format and as a list of arguments.
+            Self::vasprintf | Self::vasprintf_chk => [scratch as usize, zeros(), zeros()],
             Self::cxa_atexit => [nothing as *const () as usize, 0, 0],
             Self::cxa_finalize => [scratch as usize, 0, 0],
         }
@@ -85,7 +93,7 @@ pub unsafe fn resolve(library: &Object) -> ([usize; HOOKS], Vec<(*mut usize, Hoo
             if library.span().contains(&*word) {
                 let mut block = null_mut();
                 let [a, b, c] = hook.idle_arguments(&mut block);
-                let result = cast::<unsafe extern "C" fn(usize, usize, usize, usize) -> Block>(*word)(a, b, c, 0);
+                let result = cast::<unsafe extern "C" fn(usize, usize, usize, usize) -> Block>(*word)(a, b, c, zeros());
                 if matches!(hook, Hook::malloc | Hook::calloc | Hook::realloc | Hook::strdup | Hook::strndup) {
                     block = result;
                 }
@@ -199,6 +207,15 @@ hooks! {
     fn strdup(text: *const c_char) -> *mut c_char = |library, real| copied(library, real(text));
     fn strndup(text: *const c_char, most: usize) -> *mut c_char = |library, real| copied(library, real(text, most));
 
+    fn vasprintf(text: Block, format: usize, values: usize) -> c_int = |library, real| {
+        library.lanes.errors.fetch_add(1, Relaxed);
+        real(text, format, values)
+    };
+    fn vasprintf_chk(text: Block, flag: c_int, format: usize, values: usize) -> c_int = |library, real| {
+        library.lanes.errors.fetch_add(1, Relaxed);
+        real(text, flag, format, values)
+    };
+
     fn open(name: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int = |library, real| {
         let fd = real(name, flags, mode);
         if fd >= 0 {
@@ -212,12 +229,15 @@ hooks! {
     };
     fn read(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
         if is_discarded(buffer) {
-            return if libc::lseek(fd, size as i64, libc::SEEK_CUR) < 0 { -1 } else { size as isize };
+            let end = libc::lseek(fd, size as i64, libc::SEEK_CUR);
+            library.on_discarded_read(fd, end - size as i64, size);
+            return if end < 0 { -1 } else { size as isize };
         }
         reading(library, fd, buffer, || real(fd, buffer, size), |length| libc::lseek(fd, 0, libc::SEEK_CUR) - length)
     };
     fn pread(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
         if is_discarded(buffer) {
+            library.on_discarded_read(fd, offset, size);
             return size as isize;
         }
         reading(library, fd, buffer, || real(fd, buffer, size, offset), |_| offset)

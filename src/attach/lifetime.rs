@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::loader;
 use super::slots::{self, Attached};
+use crate::chunks::{cache, codec};
+use crate::queue::workers;
 use crate::system::c_heap::cast;
 use crate::system::lock::RawLock;
 use crate::system::own_heap;
@@ -72,7 +74,7 @@ pub extern "C" fn _Exit(status: c_int) -> ! {
 pub extern "C" fn before_shutdown(slot: usize) {
     // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
     let attached = unsafe { slots::get(slot) };
-    attached.library.shuts_down();
+    contain(|| attached.library.shuts_down(interrupts_us()));
     if !attached.is_unloading.load(Relaxed) {
         ledger::freeze_allocations();
     }
@@ -97,10 +99,14 @@ pub fn unload(attached: &Attached, finalize: impl FnOnce()) {
 /// `visit` must hold the first lock from then on, or find it held by this thread.
 unsafe fn each_lock(visit: impl FnMut(&RawLock)) {
     // SAFETY: the caller's promise; the libraries are listed only after the first lock has been visited.
-    let of_libraries = std::iter::once(()).flat_map(|()| unsafe { slots::all_while_locked() });
-    let locks = [slots::lock(), super::CLAIMED.raw(), ledger::lock(), settings::lock()].into_iter();
-    locks
-        .chain(of_libraries.flat_map(|attached| attached.library.brief_locks()))
+    let libraries =
+        || std::iter::once(()).flat_map(|()| unsafe { slots::all_while_locked() }).map(|attached| &attached.library);
+    [slots::lock(), super::CLAIMED.raw()]
+        .into_iter()
+        .chain(libraries().flat_map(|library| library.lanes.locks()))
+        .chain(workers::locks())
+        .chain([cache::lock(), codec::lock(), ledger::lock(), settings::lock()])
+        .chain(libraries().flat_map(|library| library.brief_locks()))
         .chain([own_heap::lock()])
         .for_each(visit);
 }
@@ -116,6 +122,7 @@ fn interrupts_us() -> bool {
 /// Holds every lock across `fork`, so that the child finds nothing half changed.
 extern "C" fn before_fork() {
     if !interrupts_us() {
+        contain(|| slots::libraries().iter().for_each(|library| library.before_fork()));
         // SAFETY: the first lock is taken first.
         unsafe { each_lock(RawLock::take) };
         FORKING.store(thread_id(), Relaxed);
@@ -133,13 +140,16 @@ fn release_locks() -> bool {
 }
 
 extern "C" fn after_fork() {
-    release_locks();
+    if release_locks() {
+        contain(|| slots::libraries().iter().for_each(|library| library.after_fork()));
+    }
 }
 
 extern "C" fn in_child() {
     if release_locks() {
         PROCESS.store(std::process::id(), Relaxed);
         contain(|| {
+            workers::forked();
             slots::libraries().iter().for_each(|library| library.forked());
             ledger::restart();
         });

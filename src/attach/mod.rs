@@ -13,6 +13,7 @@ mod x86_64;
 
 use std::ffi::CStr;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
@@ -108,11 +109,16 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         .collect();
     let slot = slots::fill(|| {
         let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);
+        // Each error that HDF5 pushes is formatted by one of these.
+        library
+            .lanes
+            .is_forbidden
+            .store(imports[Hook::vasprintf as usize] | imports[Hook::vasprintf_chk as usize] == 0, Relaxed);
         Attached { library, routes, imports, code: object.span(), is_unloading: false.into(), is_gone: false.into() }
     })
     .ok_or("64 copies of HDF5 are attached already")?;
 
-    gate::close_lanes(slot);
+    gate::take_back_passes(slot);
     let stubs = (0..).map(|function| x86_64::gate_stub(slot, function));
     let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(stubs).collect();
     let hooks = import_words.into_iter().map(|(word, hook)| (word, x86_64::import_stub(slot, hook as usize)));

@@ -6,7 +6,7 @@
 use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;
 
-use super::gate::{self, Frame, Lane};
+use super::gate::{self, Frame, Pass};
 use super::imports;
 use super::slots::{FUNCTIONS, SLOTS};
 
@@ -18,8 +18,8 @@ const IMPORT_STUB: usize = 32;
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 64;
 
-// A stub puts its number in r11, which carries no argument. If this thread has a pass left for it, the gate jumps straight
-// there. If not, it saves the arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets
+// A stub puts its number in r11, which carries no argument. If this thread has a pass left for it, the gate calls the
+// function at once. If not, it saves the arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets
 // `leave` see the result. It has unwind information and no cleanup.
 global_asm!(
     ".pushsection .text.h5tame_gate, \"ax\", @progbits",
@@ -42,16 +42,33 @@ global_asm!(
     ".type h5tame_gate, @function",
     "h5tame_gate:",
     ".cfi_startproc",
-    "lea r10, [rip + {lanes}]",
-    "imul rax, r11, {lane_size}",
+    "lea r10, [rip + {passes}]",
+    "imul rax, r11, {pass_size}",
     "add r10, rax",
     "mov rax, fs:0",
     "cmp rax, [r10 + {thread}]",
     "jne 3f",
-    "sub qword ptr [r10 + {passes}], 1",
+    "sub qword ptr [r10 + {left}], 1",
     "js 3f",
+    "add qword ptr [r10 + {calls}], 1",
+    "cmp rax, [r10 + {thread}]", // again, now that a newcomer would wait for this call
+    "jne 4f",
+    "push r10",
+    ".cfi_adjust_cfa_offset 8",
+    ".rept 6",
+    "push qword ptr [rsp + 56]",
+    ".cfi_adjust_cfa_offset 8",
+    ".endr",
     "mov eax, 8", // in case a future function is variadic
-    "jmp [r10 + {real}]",
+    "call [r10 + {real}]",
+    "add rsp, 48",
+    ".cfi_adjust_cfa_offset -48",
+    "pop r10",
+    ".cfi_adjust_cfa_offset -8",
+    "sub qword ptr [r10 + {calls}], 1",
+    "ret",
+    "4:",
+    "sub qword ptr [r10 + {calls}], 1",
     "3:",
     "push rbp",
     ".cfi_def_cfa_offset 16",
@@ -102,11 +119,12 @@ global_asm!(
     ".size h5tame_gate, . - h5tame_gate",
     ".popsection",
     stubs = const SLOTS * FUNCTIONS,
-    lanes = sym gate::LANES,
-    lane_size = const size_of::<Lane>(),
-    thread = const offset_of!(Lane, thread),
-    passes = const offset_of!(Lane, passes),
-    real = const offset_of!(Lane, real),
+    passes = sym gate::PASSES,
+    pass_size = const size_of::<Pass>(),
+    thread = const offset_of!(Pass, thread),
+    left = const offset_of!(Pass, left),
+    calls = const offset_of!(Pass, calls),
+    real = const offset_of!(Pass, real),
     outgoing = const OUTGOING,
     frame_size = const (OUTGOING + size_of::<Frame>()).next_multiple_of(16),
     words = const OUTGOING + offset_of!(Frame, words),

@@ -8,9 +8,9 @@ use std::mem::offset_of;
 use hdf5_sys::{
     h5::*, h5a::*, h5ac::*, h5c::*, h5d::*, h5e::*, h5f::*, h5g::*, h5i::*, h5l::*, h5o::*, h5p::*, h5r::*,
 };
-use hdf5_sys::{h5s::*, h5t::*};
+use hdf5_sys::{h5s::*, h5t::*, h5z::*};
 
-use super::ffi::{self, CacheConfig, GroupInfo, Id, IdKind, ObjectInfo, ObjectStat, with_functions};
+use super::ffi::{self, CacheConfig, ErrorRecord, GroupInfo, Id, IdKind, ObjectInfo, ObjectStat, with_functions};
 
 /// What matters about a type when it is passed: its size, and for a pointer to a number that number's size.
 fn shape<T>() -> String {
@@ -23,7 +23,11 @@ fn shape<T>() -> String {
         Some(pointee) if matches!(pointee, "i64" | "u64" | "usize") || pointee.contains(" fn(") => "*8".into(),
         Some("f64") => "*f64".into(),
         // HDF5's enums are `int`s.
-        Some(pointee) if pointee.ends_with("H5D_alloc_time_t") => "*4".into(),
+        Some(pointee)
+            if ["_alloc_time_t", "_fill_time_t", "_fill_value_t"].iter().any(|name| pointee.ends_with(name)) =>
+        {
+            "*4".into()
+        }
         Some(_) => "*".into(),
         None if name == "f64" => name.into(),
         None => size_of::<T>().to_string(),
@@ -96,6 +100,7 @@ fn structs_match() {
         decrement apply_max_decrement max_decrement epochs_before_eviction apply_empty_reserve empty_reserve
         dirty_bytes_threshold metadata_write_strategy);
     assert_eq!(size_of::<CacheConfig>(), size_of::<H5AC_cache_config_t>());
+    same_offsets!(ErrorRecord, H5E_error2_t: cls_id maj_num min_num line func_name file_name desc);
     same_offsets!(ObjectInfo, H5O_info1_t: fileno addr);
     same_offsets!(GroupInfo, H5G_info_t: storage_type nlinks max_corder mounted);
     assert!(size_of::<ObjectStat>() >= size_of::<H5G_stat_t>());
@@ -113,6 +118,12 @@ fn constants_match() {
     same!(H5G_storage_type_t::H5G_STORAGE_TYPE_SYMBOL_TABLE, H5D_layout_t::H5D_CHUNKED, H5D_layout_t::H5D_VIRTUAL);
     same!(H5T_class_t::H5T_STRING, H5T_class_t::H5T_REFERENCE, H5T_class_t::H5T_VLEN);
     same!(H5D_alloc_time_t::H5D_ALLOC_TIME_EARLY, H5S_sel_type::H5S_SEL_POINTS);
+    same!(H5T_class_t::H5T_INTEGER, H5T_class_t::H5T_FLOAT, H5T_class_t::H5T_OPAQUE, H5T_class_t::H5T_COMPOUND);
+    same!(H5T_class_t::H5T_ARRAY, H5D_fill_time_t::H5D_FILL_TIME_NEVER, H5E_direction_t::H5E_WALK_UPWARD);
+    same!(H5D_fill_value_t::H5D_FILL_VALUE_UNDEFINED, H5D_fill_value_t::H5D_FILL_VALUE_USER_DEFINED);
+    same!(::H5Z_FILTER_DEFLATE, ::H5Z_FILTER_SHUFFLE, ::H5Z_FILTER_FLETCHER32, H5S_class_t::H5S_SIMPLE);
+    same!(H5S_seloper_t::H5S_SELECT_SET, H5S_sel_type::H5S_SEL_HYPERSLABS, H5S_sel_type::H5S_SEL_ALL);
+    assert_eq!(IdKind::Datatype as c_int, H5I_type_t::H5I_DATATYPE as c_int);
     #[cfg(not(feature = "check-hdf5-2"))]
     same!(H5R_type_t::H5R_OBJECT);
     #[cfg(feature = "check-hdf5-2")]

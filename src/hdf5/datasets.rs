@@ -5,15 +5,11 @@ use std::ptr::null_mut;
 
 use super::ffi::{self, H5S_MAX_RANK, Id, IdKind};
 use super::session::{Owned, Session, Variable, plainly, quietly};
-use super::{ObjectKey, Version};
+use super::{ObjectKey, Space};
 
 /// Filters that give back exactly what they were given: deflate, shuffle, Fletcher32 and szip, and by their
 /// registered numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard.
 const LOSSLESS_FILTERS: [c_int; 10] = [1, 2, 3, 4, 307, 32000, 32001, 32004, 32008, 32015];
-
-/// The buffer of a read whose data nobody wants. Our `read` and `pread` skip it, and it is read-only memory, so a
-/// read that got past them would fail rather than overflow.
-pub static DISCARD: u8 = 0;
 
 /// The settings of HDF5's chunk cache. In a dataset's access list, each may be left to the file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +35,7 @@ pub struct Chunking {
     pub shape: Vec<u64>,
     pub chunk_bytes: u64,
     pub extent: Vec<u64>,
+    pub most: Vec<u64>,
     pub is_unlimited: bool,
     pub is_filtered: bool,
     /// True also without filters.
@@ -65,14 +62,6 @@ impl Session<'_> {
         }
     }
 
-    pub fn stored_chunk_bytes(&self, dataset: Id, corner: &[u64]) -> Option<u64> {
-        let (mut padded, mut bytes) = ([0; H5S_MAX_RANK], 0);
-        padded[..corner.len()].copy_from_slice(corner);
-        // SAFETY: the corner has room for any rank.
-        unsafe { quietly!(self, H5Dget_chunk_storage_size(dataset, padded.as_ptr(), &mut bytes))? };
-        Some(bytes)
-    }
-
     /// For a dataspace that HDF5 has just accepted. `None` if it selects nothing.
     #[inline]
     pub fn region(&self, space: Id) -> Option<Region> {
@@ -96,28 +85,41 @@ impl Session<'_> {
         self.own(unsafe { quietly!(self, H5Dget_space(dataset)) })
     }
 
-    /// The extent, and whether it has an unlimited axis.
-    fn space_extent(&self, space: Id) -> Option<(Vec<u64>, bool)> {
-        let (mut extent, mut most) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
-        // SAFETY: the arrays have room for any rank.
-        let rank = unsafe { quietly!(self, H5Sget_simple_extent_dims(space, extent.as_mut_ptr(), most.as_mut_ptr()))? };
-        Some((extent[..rank as usize].into(), most.contains(&ffi::H5S_UNLIMITED)))
-    }
-
     pub fn extent(&self, dataset: Id) -> Option<Vec<u64>> {
-        Some(self.space_extent(self.space_of(dataset)?.id)?.0)
+        Some(self.space_extent(self.space_of(dataset)?.id)?.extent.to_vec())
     }
 
-    fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
+    pub fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
         // SAFETY: no pointers.
         self.own(unsafe { quietly!(self, H5Dget_create_plist(dataset)) })
     }
 
     /// `None` unless the dataset is chunked.
     pub fn chunking(&self, dataset: Id) -> Option<Chunking> {
+        self.chunking_with(dataset, self.creation_of(dataset)?.id, self.type_of(dataset)?.id)
+    }
+
+    pub fn chunking_with(&self, dataset: Id, creation: Id, element: Id) -> Option<Chunking> {
+        self.planned_chunking(creation, element, self.space_of(dataset)?.id)
+    }
+
+    /// These two calls hardly count, where fetching the creation list would add a third to the time of an open.
+    pub fn is_chunked(&self, dataset: Id) -> bool {
+        // SAFETY: the pointer is to a local of the declared type.
+        !self.has_address(dataset) && unsafe { quietly!(self, H5Dget_chunk_index_type(dataset, &mut 0)) }.is_some()
+    }
+
+    fn has_address(&self, dataset: Id) -> bool {
         // SAFETY: no pointers.
-        let element = self.own(unsafe { quietly!(self, H5Dget_type(dataset)) })?;
-        self.planned_chunking(self.creation_of(dataset)?.id, element.id, self.space_of(dataset)?.id)
+        unsafe { quietly!(self, H5Dget_offset(dataset)) }.is_some()
+    }
+
+    pub fn is_virtual(&self, dataset: Id) -> Option<bool> {
+        if self.has_address(dataset) || self.is_chunked(dataset) {
+            return Some(false);
+        }
+        // SAFETY: no pointers.
+        Some(unsafe { quietly!(self, H5Pget_layout(self.creation_of(dataset)?.id))? } == ffi::H5D_VIRTUAL)
     }
 
     /// The same from the arguments that create a dataset.
@@ -127,7 +129,8 @@ impl Session<'_> {
         unsafe {
             quietly!(self, H5Pget_layout(creation)).filter(|&layout| layout == ffi::H5D_CHUNKED)?;
             let rank = quietly!(self, H5Pget_chunk(creation, H5S_MAX_RANK as c_int, shape.as_mut_ptr()))? as usize;
-            let (extent, is_unlimited) = self.space_extent(space).filter(|(extent, _)| extent.len() == rank)?;
+            let Space { extent, most, .. } = self.space_extent(space).filter(|space| space.extent.len() == rank)?;
+            (!shape[..rank].contains(&0)).then_some(())?;
             let element_bytes = quietly!(self, H5Tget_size(element))? as u64;
             let filters = quietly!(self, H5Pget_nfilters(creation))? as u32;
             let filter = |n| {
@@ -139,8 +142,9 @@ impl Session<'_> {
             Some(Chunking {
                 chunk_bytes: shape[..rank].iter().try_fold(element_bytes, |bytes, &side| bytes.checked_mul(side))?,
                 shape: shape[..rank].into(),
-                extent,
-                is_unlimited,
+                extent: extent.to_vec(),
+                is_unlimited: most.contains(&ffi::H5S_UNLIMITED),
+                most: most.to_vec(),
                 is_filtered: filters > 0,
                 is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
                 allocates_early: self.allocates_early(creation)?,
@@ -168,17 +172,11 @@ impl Session<'_> {
 
     /// For a virtual dataset: how many mappings it has, and the file and dataset names of its first, middle and last.
     pub fn virtual_sources(&self, dataset: Id) -> Option<(usize, Vec<[Vec<u8>; 2]>)> {
-        let (mut index, mut count) = (0, 0);
+        let mut count = 0;
         // SAFETY: the pointers are to locals of the declared types, and each buffer has the size given.
         unsafe {
-            // This may run at every open. Fetching the creation list would add a third to that; these two hardly count.
-            if quietly!(self, H5Dget_offset(dataset)).is_some()
-                || quietly!(self, H5Dget_chunk_index_type(dataset, &mut index)).is_some()
-            {
-                return None;
-            }
+            self.is_virtual(dataset)?.then_some(())?;
             let creation = self.creation_of(dataset)?;
-            quietly!(self, H5Pget_layout(creation.id)).filter(|&layout| layout == ffi::H5D_VIRTUAL)?;
             quietly!(self, H5Pget_virtual_count(creation.id, &mut count))?;
             let mut samples = vec![0, count / 2, count.checked_sub(1)?];
             samples.dedup();
@@ -278,38 +276,5 @@ impl Session<'_> {
             }
         })?;
         self.set_chunk_cache(access.id, cache).map(|()| access)
-    }
-
-    pub fn can_evict_chunks(&self) -> bool {
-        self.api.version >= Version(1, 10, 3)
-    }
-
-    /// Takes a chunk out of HDF5's cache, storing it if it is dirty. Only for a chunk that exists: a failure is then a
-    /// failed store, which the program must see.
-    pub fn evict_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
-        self.for_program(|| self.read_chunk_to_nowhere(dataset, corner))
-    }
-
-    /// False for a chunk that does not exist.
-    pub fn evict_clean_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> bool {
-        self.silence();
-        self.read_chunk_to_nowhere(dataset, corner).is_some()
-    }
-
-    /// A direct read evicts the chunk first. Only in a file with a plain descriptor.
-    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
-        let (corner, mut filters, mut size) = (corner.as_ptr(), 0, 0);
-        let nowhere = (&raw const DISCARD).cast_mut().cast();
-        // SAFETY: the corner has room for any rank. Neither buffer is written: one is absent, and for the other see
-        // `DISCARD`.
-        unsafe {
-            match self.api.functions.H5Dread_chunk2 {
-                Some(_) => {
-                    plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut filters, null_mut(), &mut size))
-                }
-                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut filters, nowhere)),
-            }
-            .map(drop)
-        }
     }
 }

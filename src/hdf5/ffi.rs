@@ -13,6 +13,7 @@ pub struct Id(pub i64);
 pub enum IdKind {
     File = 1,
     Group = 2,
+    Datatype = 3,
     Dataspace = 4,
     Dataset = 5,
 }
@@ -21,7 +22,7 @@ impl Id {
     /// `H5P_DEFAULT`, `H5E_DEFAULT`, `H5S_ALL` and `H5L_SAME_LOC`.
     pub const DEFAULT: Self = Self(0);
 
-    /// An id carries its `H5I_type_t` in its top byte. These four have the same value in every version.
+    /// An id carries its `H5I_type_t` in its top byte. These five have the same value in every version.
     #[inline]
     pub fn is(self, kind: IdKind) -> bool {
         self.0 >> 56 == kind as i64
@@ -35,15 +36,31 @@ pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
 pub const H5F_SCOPE_LOCAL: c_int = 0;
 pub const H5O_INFO_BASIC: c_uint = 1;
 pub const H5R_OBJECT: c_int = 0;
+pub const H5T_INTEGER: c_int = 0;
+pub const H5T_FLOAT: c_int = 1;
 pub const H5T_STRING: c_int = 3;
+pub const H5T_OPAQUE: c_int = 5;
+pub const H5T_COMPOUND: c_int = 6;
 pub const H5T_REFERENCE: c_int = 7;
 pub const H5T_VLEN: c_int = 9;
+pub const H5T_ARRAY: c_int = 10;
 pub const H5T_CSET_UTF8: c_int = 1;
 pub const H5G_STORAGE_TYPE_SYMBOL_TABLE: c_int = 0;
 pub const H5D_CHUNKED: c_int = 2;
 pub const H5D_VIRTUAL: c_int = 3;
 pub const H5D_ALLOC_TIME_EARLY: c_int = 1;
+pub const H5D_FILL_TIME_NEVER: c_int = 1;
+pub const H5D_FILL_VALUE_UNDEFINED: c_int = 0;
+pub const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;
+pub const H5Z_FILTER_DEFLATE: c_int = 1;
+pub const H5Z_FILTER_SHUFFLE: c_int = 2;
+pub const H5Z_FILTER_FLETCHER32: c_int = 3;
+pub const H5E_WALK_UPWARD: c_int = 0;
+pub const H5S_SIMPLE: c_int = 1;
+pub const H5S_SELECT_SET: c_int = 0;
 pub const H5S_SEL_POINTS: c_int = 1;
+pub const H5S_SEL_HYPERSLABS: c_int = 2;
+pub const H5S_SEL_ALL: c_int = 3;
 pub const H5S_MAX_RANK: usize = 32;
 pub const H5S_UNLIMITED: u64 = u64::MAX;
 pub const HADDR_UNDEF: u64 = u64::MAX;
@@ -123,6 +140,18 @@ pub struct GroupInfo {
     pub mounted: bool,
 }
 
+/// `H5E_error2_t`.
+#[repr(C)]
+pub struct ErrorRecord {
+    pub cls_id: Id,
+    pub maj_num: Id,
+    pub min_num: Id,
+    pub line: c_uint,
+    pub func_name: *const c_char,
+    pub file_name: *const c_char,
+    pub desc: *const c_char,
+}
+
 /// Hands the list of functions to a macro: first those of 1.10.8, then those that only later versions have.
 macro_rules! with_functions {
     ($then:ident) => {
@@ -136,11 +165,18 @@ macro_rules! with_functions {
                 H5Dget_space(Id) -> Id;
                 H5Dget_type(Id) -> Id;
                 H5Dopen2(Id, *const c_char, Id) -> Id;
+                H5Dread(Id, Id, Id, Id, Id, *mut c_void) -> c_int;
+                H5Dset_extent(Id, *const u64) -> c_int;
+                H5Dwrite(Id, Id, Id, Id, Id, *const c_void) -> c_int;
+                H5Dwrite_chunk(Id, Id, u32, *const u64, usize, *const c_void) -> c_int;
                 H5Eauto_is_v2(Id, *mut c_uint) -> c_int;
                 H5Eclear2(Id) -> c_int;
                 H5Eget_auto2(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Eget_current_stack() -> Id;
                 H5Eget_num(Id) -> isize;
                 H5Eset_auto2(Id, usize, *mut c_void) -> c_int;
+                H5Eset_current_stack(Id) -> c_int;
+                H5Ewalk2(Id, c_int, usize, *mut c_void) -> c_int;
                 H5Fflush(Id, c_int) -> c_int;
                 H5Fget_access_plist(Id) -> Id;
                 H5Fget_intent(Id, *mut c_uint) -> c_int;
@@ -156,6 +192,7 @@ macro_rules! with_functions {
                 H5Iget_file_id(Id) -> Id;
                 H5Iget_name(Id, *mut c_char, usize) -> isize;
                 H5Iget_ref(Id) -> c_int;
+                H5Iinc_ref(Id) -> c_int;
                 H5Iis_valid(Id) -> c_int;
                 H5Lcreate_soft(*const c_char, Id, *const c_char, Id, Id) -> c_int;
                 H5Ldelete(Id, *const c_char, Id) -> c_int;
@@ -163,12 +200,17 @@ macro_rules! with_functions {
                 H5Oget_info2(Id, *mut ObjectInfo, c_uint) -> c_int;
                 H5Pcopy(Id) -> Id;
                 H5Pcreate(Id) -> Id;
+                H5Pequal(Id, Id) -> c_int;
+                H5Pfill_value_defined(Id, *mut c_int) -> c_int;
                 H5Pget(Id, *const c_char, *mut c_void) -> c_int;
                 H5Pget_alloc_time(Id, *mut c_int) -> c_int;
                 H5Pget_cache(Id, *mut c_int, *mut usize, *mut usize, *mut f64) -> c_int;
                 H5Pget_chunk(Id, c_int, *mut u64) -> c_int;
+                H5Pget_chunk_opts(Id, *mut c_uint) -> c_int;
                 H5Pget_driver(Id) -> Id;
                 H5Pget_elink_cb(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Pget_fill_time(Id, *mut c_int) -> c_int;
+                H5Pget_fill_value(Id, Id, *mut c_void) -> c_int;
                 H5Pget_filter2(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
                 H5Pget_layout(Id) -> c_int;
                 H5Pget_nfilters(Id) -> c_int;
@@ -180,14 +222,30 @@ macro_rules! with_functions {
                 H5Pset_char_encoding(Id, c_int) -> c_int;
                 H5Pset_chunk_cache(Id, usize, usize, f64) -> c_int;
                 H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
+                H5Screate_simple(c_int, *const u64, *const u64) -> Id;
+                H5Sextent_copy(Id, Id) -> c_int;
+                H5Sget_regular_hyperslab(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
                 H5Sget_select_bounds(Id, *mut u64, *mut u64) -> c_int;
+                H5Sget_select_hyper_blocklist(Id, u64, u64, *mut u64) -> c_int;
+                H5Sget_select_hyper_nblocks(Id) -> i64;
                 H5Sget_select_npoints(Id) -> i64;
                 H5Sget_select_type(Id) -> c_int;
                 H5Sget_simple_extent_dims(Id, *mut u64, *mut u64) -> c_int;
+                H5Sis_regular_hyperslab(Id) -> c_int;
+                H5Sselect_all(Id) -> c_int;
+                H5Sselect_hyperslab(Id, c_int, *const u64, *const u64, *const u64, *const u64) -> c_int;
+                H5Tconvert(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
                 H5Tdetect_class(Id, c_int) -> c_int;
+                H5Tequal(Id, Id) -> c_int;
+                H5Tget_class(Id) -> c_int;
+                H5Tget_member_type(Id, c_uint) -> Id;
+                H5Tget_nmembers(Id) -> c_int;
                 H5Tget_size(Id) -> usize;
+                H5Tget_super(Id) -> Id;
+                H5Tis_variable_str(Id) -> c_int;
+                H5Zfilter_avail(c_int) -> c_int;
                 H5garbage_collect() -> c_int;
-                H5open() -> c_int;
+
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
             {

@@ -5,17 +5,24 @@
 
 #[cfg(test)]
 mod abi;
+mod chunks;
 mod datasets;
+mod errors;
 mod ffi;
 mod files;
 mod objects;
 mod session;
+mod spaces;
+mod types;
 
-pub use datasets::{ChunkCache, Chunking, DISCARD, Region};
-pub use ffi::{CacheConfig, Id, IdKind};
+pub use chunks::{ChunkBox, DISCARD, Filter, Location, StoredChunk};
+pub use datasets::{ChunkCache, Chunking, Region};
+pub use errors::Errors;
+pub use ffi::{CacheConfig, H5S_MAX_RANK, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
 pub use files::Intent;
 pub use objects::{FileNumber, ObjectKey};
 pub use session::{Api, Session};
+pub use spaces::{Dims, Picked, Slab, Space};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Version(pub u32, pub u32, pub u32);

@@ -1,22 +1,24 @@
 //! A run of our own calls to HDF5, which the program must not notice.
 //!
-//! A session runs on a program thread, either just before a call that clears the error stack anyway or just after
-//! one that succeeded, so the stack to leave behind is always empty.
+//! A session runs on a program thread: just before a call that clears the error stack anyway, just after one that
+//! succeeded, or at a moment when the stack is empty or has been put aside. So the stack to leave behind is empty.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use super::Version;
+use super::chunks::Discarded;
 use super::ffi::{Functions, Id};
 
 /// The real functions and the variables of one loaded library.
 pub struct Api {
     pub(super) functions: Functions,
     pub(super) version: Version,
-    /// The addresses of the ids behind `H5P_DATASET_ACCESS`, `H5P_LINK_CREATE`, the default file access list and,
-    /// since 2.0, `H5FD_SEC2`.
-    variables: [Option<usize>; 4],
+    variables: [Option<usize>; VARIABLES.len()],
+    /// The address of `H5Epush2`, which is variadic.
+    pub(super) push_error: Option<usize>,
+    pub discarded: Discarded,
     /// Built with MPI, where a file's settings must be the same on every rank.
     pub is_parallel: bool,
 }
@@ -26,8 +28,27 @@ pub(super) enum Variable {
     DatasetAccessClass,
     LinkCreateClass,
     DefaultFileAccess,
+    /// Since 2.0.
     Sec2Driver,
+    TransferClass,
+    DefaultTransfer,
+    ErrorClass,
+    DatasetError,
+    WriteError,
 }
+
+/// The ids behind HDF5's macros, in that order.
+const VARIABLES: [&str; 9] = [
+    "H5P_CLS_DATASET_ACCESS_ID_g",
+    "H5P_CLS_LINK_CREATE_ID_g",
+    "H5P_LST_FILE_ACCESS_ID_g",
+    "H5FD_SEC2_id_g",
+    "H5P_CLS_DATASET_XFER_ID_g",
+    "H5P_LST_DATASET_XFER_ID_g",
+    "H5E_ERR_CLS_g",
+    "H5E_DATASET_g",
+    "H5E_WRITEERROR_g",
+];
 
 impl Api {
     /// # Safety
@@ -38,20 +59,26 @@ impl Api {
         function: impl Fn(&str) -> Option<usize>,
         variable: impl Fn(&str) -> Option<usize>,
     ) -> Self {
-        let names =
-            ["H5P_CLS_DATASET_ACCESS_ID_g", "H5P_CLS_LINK_CREATE_ID_g", "H5P_LST_FILE_ACCESS_ID_g", "H5FD_SEC2_id_g"];
+        let (variables, push_error) = (VARIABLES.map(variable), function("H5Epush2"));
         let is_parallel = function("H5Pset_fapl_mpio").is_some();
         // SAFETY: the caller's promise.
-        Self { functions: unsafe { Functions::find(function) }, version, variables: names.map(variable), is_parallel }
+        Self {
+            functions: unsafe { Functions::find(function) },
+            version,
+            variables,
+            push_error,
+            discarded: Discarded::default(),
+            is_parallel,
+        }
     }
 }
 
 /// The program's handler for errors, and which generation of the API set it.
 #[derive(Clone, Copy)]
-struct ErrorHandler {
-    function: usize,
-    data: *mut c_void,
-    is_v2: bool,
+pub(super) struct ErrorHandler {
+    pub function: usize,
+    pub data: *mut c_void,
+    pub is_v2: bool,
 }
 
 pub struct Session<'a> {
@@ -133,10 +160,7 @@ impl<'a> Session<'a> {
         self.api.variables[variable as usize].map(|address| unsafe { *(address as *const Id) })
     }
 
-    pub(super) fn silence(&self) {
-        if self.silenced.get().is_some() {
-            return;
-        }
+    pub(super) fn error_handler(&self) -> Option<ErrorHandler> {
         let (mut generation, mut function, mut data) = (1, 0, null_mut());
         // SAFETY: each pointer is to a local of the declared type.
         let found = unsafe {
@@ -146,7 +170,18 @@ impl<'a> Session<'a> {
                 _ => plainly!(self, H5Eget_auto2(Id::DEFAULT, &mut function, &mut data)),
             }
         };
-        let handler = ErrorHandler { function: found.map_or(0, |_| function), data, is_v2: generation != 0 };
+        found.map(|_| ErrorHandler { function, data, is_v2: generation != 0 })
+    }
+
+    #[inline]
+    pub(super) fn silence(&self) {
+        if self.silenced.get().is_none() {
+            self.begin_silence();
+        }
+    }
+
+    fn begin_silence(&self) {
+        let handler = self.error_handler().unwrap_or(ErrorHandler { function: 0, data: null_mut(), is_v2: true });
         self.silenced.set(Some(handler));
         if handler.function != 0 {
             self.set_handler(ErrorHandler { function: 0, ..handler });
@@ -200,12 +235,6 @@ impl<'a> Session<'a> {
         }
         text.truncate(length);
         Some(text)
-    }
-
-    /// Waits until no other thread holds HDF5's lock. It leaves the error stack alone.
-    pub fn wait_for_lock(&self) {
-        // SAFETY: no arguments.
-        unsafe { self.api.functions.H5open.map(|open| open()) };
     }
 
     pub fn has_no_errors(&self) -> bool {

@@ -6,6 +6,7 @@
 use std::ffi::CStr;
 
 use crate::hdf5::Id;
+use crate::system::bytes::Memory;
 
 /// More than any function takes, which is 12.
 pub const WORDS: usize = 14;
@@ -60,6 +61,21 @@ impl<'a> Arguments<'a> {
         if let Some(place) = unsafe { (self.word(at) as *mut T).as_mut() } {
             *place = value;
         }
+    }
+
+    pub(super) fn put_array(&mut self, at: u8, values: &[u64]) {
+        if self.word(at) != 0 {
+            // SAFETY: the table says that the function writes a number for each axis here.
+            unsafe { (self.word(at) as *mut u64).copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+        }
+    }
+
+    /// The buffer of a transfer, as far as its selection reaches.
+    #[inline]
+    pub(super) fn buffer<'b>(&self, at: u8, bytes: usize) -> Option<Memory<'b>> {
+        // SAFETY: HDF5 would use the same elements of it.
+        (self.word(at) != 0 && bytes <= isize::MAX as usize)
+            .then(|| unsafe { Memory::new(self.word(at) as *mut u8, bytes) })
     }
 
     /// Calls a function that returns an id, with one argument changed if need be.

@@ -47,7 +47,7 @@ impl Work<'_> {
     /// call follows and fails in its own way.
     pub fn before_create(&mut self, arguments: &Arguments, at: [u8; 2], access_at: Option<u8>) -> Option<Id> {
         let (hdf5, limit) = (self.hdf5, self.chunk_cache_limit());
-        let cannot_evict = chunk_cache::is_crowd(self.open.datasets.len()) && !hdf5.can_evict_chunks();
+        let cannot_evict = chunk_cache::is_crowd(self.open.datasets.len()) && !hdf5.has_direct_chunks();
         if limit == Limit::Keep || limit == Limit::Auto && !cannot_evict {
             return None;
         }
@@ -72,6 +72,8 @@ impl Work<'_> {
 
     pub fn after_create(&mut self, id: Id, naming: Naming) -> Option<()> {
         let key = self.register(id, naming)?;
+        // A deleted dataset may have had this address.
+        self.drop_record(key);
         self.open.handles.get_mut(&id)?.naming = naming;
         self.open.datasets.get_mut(&key)?.born = Some(self.open.files.get(&key.file)?.flushes.begun);
         Some(())
@@ -103,7 +105,7 @@ impl Work<'_> {
     fn cache_for_opened(&mut self, id: Id, key: ObjectKey, access: Id) -> Option<Imposed> {
         let limit = self.chunk_cache_limit();
         // The first open of a dataset decides its cache.
-        self.open.datasets.get(&key).filter(|dataset| dataset.handles == 1 && limit != Limit::Keep)?;
+        self.open.datasets.get(&key).filter(|dataset| dataset.ids.len() == 1 && limit != Limit::Keep)?;
         if let Limit::Bytes(bytes) = limit
             && let Some(chunking) = self.hdf5.chunking(id)
         {

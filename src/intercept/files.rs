@@ -106,6 +106,7 @@ impl Work<'_> {
 
     /// Leaves a file to HDF5 from now on, and says so in the log.
     pub fn pass_through(&mut self, number: FileNumber, reason: &'static str) -> Option<()> {
+        self.stop_serving(number);
         self.release_cache(number);
         let file = self.open.files.get_mut(&number)?;
         file.is_examined = true;

@@ -1,16 +1,18 @@
 //! Handlers that follow ids from open to close, and give each its account.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Work;
 use super::open::{Handle, Naming};
+use crate::chunks::{budget, codec};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId};
+use crate::limits::pace::Share;
 
-/// HDF5 finds the path of a dataset that was opened by address by searching the file. Searches may take one part in
-/// this many of the time, with this much to begin with; beyond that, the log gives the address.
-const SEARCH_PACE: u32 = 20;
-const SEARCH_CREDIT: Duration = Duration::from_millis(200);
+/// HDF5 finds the path of a dataset that was opened by address by searching the file. Beyond this share of the
+/// time, the log gives the address.
+const SEARCH_TIME: Share = Share { one_in: 20, at_first: Duration::from_millis(200) };
 
 impl Work<'_> {
     /// Takes note of an id that the program has just got, and says which object it is.
@@ -32,8 +34,8 @@ impl Work<'_> {
         let dataset = id.is(IdKind::Dataset).then_some(key.address);
         if dataset.is_some() {
             let dataset = self.open.datasets.entry(key).or_default();
-            file.datasets += usize::from(dataset.handles == 0);
-            dataset.handles += 1;
+            file.datasets += usize::from(dataset.ids.is_empty());
+            dataset.ids.push(id);
         }
         self.open.handles.insert(id, Handle { file: key.file, dataset, naming, account: AccountId::LIBRARY });
         Some(key)
@@ -86,11 +88,9 @@ impl Work<'_> {
             Naming::Known => self.hdf5.path(id),
             // Under MPI, a search by some ranks alone could wait for the others for ever.
             Naming::Unknown if !self.library.api.is_parallel => {
-                let began = Instant::now();
-                let rest_until = self.open.searches_rest_until.map_or(began, |until| until.max(began));
-                (rest_until <= began + SEARCH_CREDIT * SEARCH_PACE).then_some(())?;
+                let began = self.open.search_time.begin(SEARCH_TIME)?;
                 let path = self.hdf5.path(id);
-                self.open.searches_rest_until = Some(rest_until + began.elapsed() * SEARCH_PACE);
+                self.open.search_time.end(SEARCH_TIME, began);
                 path
             }
             _ => None,
@@ -111,6 +111,7 @@ impl Work<'_> {
 
     /// A flushed file must not be left with a lean cache and no id through which to give it room.
     pub fn before_close(&mut self, id: Id) -> Option<()> {
+        self.settle_before_close(id);
         let number = self.open.handles.get(&id)?.file;
         let file = self.open.files.get(&number).filter(|file| file.is_writable)?;
         if id.is(IdKind::File) && self.hdf5.is_last_reference(id) {
@@ -125,6 +126,8 @@ impl Work<'_> {
     pub fn after_close(&mut self, id: Id) {
         if let Some(&Handle { file, .. }) = self.open.handles.get(&id).filter(|_| !self.hdf5.is_open(id)) {
             self.forget(id);
+            self.forget_closed_files();
+            self.is_calm.then(|| self.flush_if_owed(file));
             // A strong close takes the file's objects with it.
             if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
                 let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();
@@ -145,10 +148,14 @@ impl Work<'_> {
         file.object_ids.remove(&id);
         if let Some(key) = handle.key() {
             let dataset = self.open.datasets.get_mut(&key)?;
-            dataset.handles -= 1;
-            if dataset.handles == 0 {
+            dataset.ids.retain(|other| *other != id);
+            if file.records.contains_key(&key.address) {
+                self.library.lanes.forget_dataset(id);
+            }
+            if dataset.ids.is_empty() {
                 file.datasets -= 1;
                 file.closed(key.address, &self.open.datasets.remove(&key)?);
+                self.remember(key);
             }
         }
         self.forget_if_out_of_sight(handle.file);
@@ -176,7 +183,9 @@ impl Work<'_> {
     pub fn forget_file(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.remove(&number) else { return };
         self.open.exposed.remove(&number);
+        self.open.serving.active.remove(&number);
         for id in file.file_ids.iter().chain(&file.object_ids) {
+            self.library.lanes.forget_dataset(*id);
             self.open.handles.get(id).and_then(Handle::key).map(|key| self.open.datasets.remove(&key));
             self.forget(*id);
         }
@@ -185,16 +194,20 @@ impl Work<'_> {
         }
         if self.open.files.is_empty() {
             (self.open.passive, self.open.has_flushed) = (None, false);
+            budget::gave_back(codec::drop_spare());
         }
     }
 
-    /// After `H5close`, ids and file numbers start again.
-    pub fn after_close_library(&mut self) {
+    /// After `H5close`, ids and file numbers start again. Says whether all that was written has been stored.
+    pub fn after_close_library(&mut self) -> bool {
+        self.library.lanes.forget_all();
+        self.library.type_changes.fetch_add(1, Relaxed);
         self.forget_closed_files();
         let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
         numbers.into_iter().for_each(|number| self.forget_file(number));
         self.trim_if_due(false);
         (self.open.policy, self.open.revision, self.open.default_is_native) = (None, None, false);
+        std::mem::take(&mut self.open.serving).file_failures.is_empty()
     }
 
     /// Gives what an open call has cost to what it opened.

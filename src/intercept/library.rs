@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::disk::Disk;
+use super::lanes::Lanes;
 use super::memory::Memory;
 use super::open::Open;
 use super::turn::{Standing, Turn};
-use crate::hdf5::{Api, Id, Session};
+use crate::hdf5::{Api, Id};
 use crate::ledger::{AccountId, Book, Counters};
+use crate::queue::WriteQueue;
 use crate::system::c_heap::CHeap;
 use crate::system::lock::{Guard, Lock, RawLock};
 
@@ -22,11 +24,21 @@ pub struct Library {
     activity: AtomicU64,
     /// The clock when the last counted call ended.
     pub(super) last_call: AtomicU64,
-    /// Set when a file has become clean, so that the next change must not go unseen.
+    pub lanes: Lanes,
+    pub(super) queue: WriteQueue,
+    /// Goes up when a type changes or closes that a dataset has taken to be the same as its own.
+    pub(super) type_changes: AtomicU64,
+    /// Whether any dataset has ever been served, any write ever been gathered, and any may be held back now.
+    pub(super) has_served: AtomicBool,
+    pub(super) has_gathered: AtomicBool,
+    pub(super) holds_writes: AtomicBool,
+    pub(super) holds_turn_for_fork: AtomicBool,
+    pub(super) is_exiting: AtomicBool,
+    /// Set when calls that had passes must be seen again: a file has become clean, or dataspaces are being pooled.
     pub(super) needs_next_change: AtomicBool,
     open: Lock<Open>,
     /// Set in a child that was forked while another thread was in a handler.
-    is_abandoned: AtomicBool,
+    pub(super) is_abandoned: AtomicBool,
 }
 
 /// What the handlers of libhdf5's own imports need to know about the call that they serve.
@@ -59,7 +71,28 @@ impl Library {
     pub fn new(api: Api, book: &'static Book, is_thread_safe: bool, heap: Option<CHeap>) -> Self {
         let (turn, memory) = (Turn::new(is_thread_safe), Memory::new(heap));
         let (disk, activity, last_call, needs_next_change, open, is_abandoned) = Default::default();
-        Self { api, book, turn, disk, memory, activity, last_call, needs_next_change, open, is_abandoned }
+        let (lanes, queue, type_changes, has_served, has_gathered, holds_writes, holds_turn_for_fork, is_exiting) =
+            Default::default();
+        Self {
+            lanes,
+            queue,
+            type_changes,
+            has_served,
+            has_gathered,
+            holds_writes,
+            holds_turn_for_fork,
+            is_exiting,
+            api,
+            book,
+            turn,
+            disk,
+            memory,
+            activity,
+            last_call,
+            needs_next_change,
+            open,
+            is_abandoned,
+        }
     }
 
     #[inline]
@@ -72,19 +105,27 @@ impl Library {
         self.activity.store(activity.bits(), Relaxed);
     }
 
-    /// HDF5 is about to close everything, under its own lock but without the turn.
-    pub fn shuts_down(&self) {
-        self.turn.stop_waiting();
-        self.set_activity(Activity { is_delicate: true, ..Activity::default() });
-    }
-
     /// `None` in a callback from one of our own calls, which then passes through. A guest never waits.
     #[inline]
     pub(super) fn open(&self, standing: Standing) -> Option<Guard<'_, Open>> {
-        self.open.try_lock().or_else(|| {
-            let waits = standing != Standing::Guest && !self.open.raw().is_mine() && !self.is_abandoned.load(Relaxed);
-            waits.then(|| self.open.lock())
-        })
+        (!self.is_abandoned.load(Relaxed)).then_some(())?;
+        self.open
+            .try_lock()
+            .or_else(|| (standing != Standing::Guest && !self.open.raw().is_mine()).then(|| self.open.lock()))
+    }
+
+    pub(super) fn is_in_use_elsewhere(&self) -> bool {
+        !self.open.raw().is_mine() && !self.open.raw().is_free()
+    }
+
+    /// Takes note of a read into `DISCARD`.
+    #[inline]
+    pub fn on_discarded_read(&self, fd: i32, offset: i64, size: usize) {
+        self.api.discarded.note(fd, offset, size);
+    }
+
+    pub(super) fn recall_passes(&self) {
+        self.needs_next_change.store(true, Relaxed);
     }
 
     /// Whether all passes must be taken back now.
@@ -101,23 +142,9 @@ impl Library {
         Some((counters, self.turn.was_last_mine().then(|| self.last_call.load(Relaxed))))
     }
 
-    /// Empties HDF5's free lists if this thread may call it, and trims the heap.
-    pub fn trim(&self) {
-        if self.turn.waits() || self.turn.was_last_mine() {
-            let standing = self.turn.enter(&raw const self as usize);
-            if standing == Standing::Outermost {
-                if self.open(standing).is_some_and(|open| open.policy.is_some()) {
-                    Session::new(&self.api).collect_garbage();
-                }
-                self.turn.leave();
-            }
-        }
-        self.book.accounts().compact();
-        self.memory.trim();
-    }
-
     /// The library's code is about to go.
     pub fn unloaded(&self) {
+        self.lanes.forget_all();
         if let Some(mut open) = self.open(Standing::Guest) {
             *open = Open::default();
         }
@@ -127,10 +154,5 @@ impl Library {
     /// The locks that are only ever held briefly, outermost first.
     pub fn brief_locks(&self) -> [&RawLock; 2] {
         [self.disk.lock(), self.book.lock()]
-    }
-
-    pub fn forked(&self) {
-        self.turn.reclaim();
-        self.is_abandoned.store(!self.open.raw().is_mine() && self.open.try_lock().is_none(), Relaxed);
     }
 }

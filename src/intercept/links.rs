@@ -55,7 +55,7 @@ impl Work<'_> {
         Some(())
     }
 
-    fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
+    pub fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
         if self.open.files.get(&number)?.is_durable() {
             self.may_flush(number);
             self.hdf5.flush(group)?;

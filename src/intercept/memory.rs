@@ -6,8 +6,10 @@ use std::time::Instant;
 
 use super::arguments::Arguments;
 use super::{Library, Work};
+use crate::chunks::budget;
 use crate::ledger;
 use crate::limits::heap::{self, Swing};
+use crate::queue::workers;
 use crate::settings::{self, Mode};
 use crate::system::c_heap::{self, CHeap, footprint};
 use crate::system::process::contain;
@@ -63,11 +65,12 @@ impl Memory {
 
     fn swing(&self) -> Swing {
         let high = self.high.load(Relaxed);
-        Swing { rise: high as u64, fall: (high - self.level.load(Relaxed)).max(0) as u64 }
+        Swing { rise: high as u64, fall: (high - self.level.load(Relaxed)).max(0) as u64 + budget::fall() }
     }
 
     pub fn trim(&self) {
         self.heap.inspect(|heap| heap.trim());
+        budget::trimmed();
         self.level.store(0, Relaxed);
         self.high.store(0, Relaxed);
     }
@@ -131,7 +134,13 @@ impl Work<'_> {
     #[cold]
     pub fn adopt_settings(&mut self) {
         self.open.revision = Some(settings::revision());
-        let policy = *self.open.policy.insert(settings::policy());
+        let (earlier, policy) = (self.open.policy, *self.open.policy.insert(settings::policy()));
+        if earlier.is_some() {
+            let numbers: Vec<_> = self.open.files.keys().copied().collect();
+            numbers.into_iter().for_each(|number| _ = self.stop_serving(number));
+        }
+        budget::set_limit(policy.budget);
+        workers::set_count(policy.threads);
         match policy.mode {
             Mode::Tame => self.library.memory.expect_blocks_of(heap::churn_block(0)),
             _ => self.library.memory.churn_block.store(usize::MAX, Relaxed),

@@ -7,6 +7,7 @@ use super::Work;
 use super::arguments::Arguments;
 use super::disk::Descriptors;
 use super::open::File;
+use super::storing::Haste;
 use crate::hdf5::{CacheConfig, FileNumber, Id};
 use crate::limits::metadata_cache::MetadataCache;
 
@@ -37,6 +38,7 @@ impl Work<'_> {
         if self.library.disk.has_news() {
             self.tend_busy();
         }
+        self.store(Haste::BeforeReturning);
         self.open.calls = self.open.calls.wrapping_add(1);
         if self.open.calls.is_multiple_of(CALLS_PER_CLOCK) {
             self.make_round();
@@ -70,6 +72,7 @@ impl Work<'_> {
         numbers.into_iter().for_each(|number| _ = self.tend_cache(number, Some(now)));
         // With very many files, rounds get rarer instead of costlier.
         self.open.next_round = Some(now + ROUND.max(now.elapsed() * 100).min(ROUND * 50));
+        crate::chunks::cache::make_round();
         self.trim_if_due(true);
     }
 

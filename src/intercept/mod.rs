@@ -6,13 +6,24 @@ mod arguments;
 mod datasets;
 mod disk;
 mod files;
+mod gathering;
 mod handles;
+mod lanes;
 mod library;
 mod links;
 mod memory;
 mod metadata;
+mod moments;
 mod open;
 mod passage;
+mod pool;
+mod quick;
+mod requests;
+mod serving;
+mod settling;
+mod sight;
+mod splitting;
+mod storing;
 mod table;
 mod transfers;
 mod turn;
@@ -40,6 +51,8 @@ struct Work<'a> {
     is_outermost: bool,
     /// Whether HDF5 is in the middle of nothing but, at most, an iteration.
     is_calm: bool,
+    /// Whether the call is to fail for a reason of ours.
+    must_fail: bool,
 }
 
 impl Work<'_> {
@@ -62,7 +75,15 @@ impl Work<'_> {
     #[inline]
     fn before(&mut self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
         let mut makes_table = false;
+        if call.handler == Handler::CloseLibrary {
+            self.before_close_library();
+        }
+        self.settle_for(call, arguments);
         match call.handler {
+            Handler::Transfer(direction) => return self.before_transfer(arguments, direction),
+            Handler::ChangeType => self.before_type_changes(self.subject),
+            Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
+            Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,
             Handler::OpenFile { access: Some(_), .. } => {
                 let is_auto = self.open.policy.is_some_and(|policy| policy.metadata_cache == Limit::Auto);
                 makes_table = is_auto && self.open.file_crowd.is_growing(self.open.files.len());
@@ -77,7 +98,10 @@ impl Work<'_> {
                     && creation != Id::DEFAULT
                     && self.hdf5.allocates_early(creation) == Some(false);
             }
-            Handler::Resize { .. } => _ = self.before_resize(),
+            Handler::Resize { only_grows } => {
+                self.before_served_resize(arguments, only_grows);
+                self.before_resize();
+            }
             Handler::Flush { .. } => _ = self.may_flush(self.subject_file()?),
             Handler::Close => _ = self.before_close(self.subject),
             Handler::StartSwmr => _ = self.pass_through(self.subject_file()?, "SWMR"),
@@ -115,6 +139,7 @@ impl Work<'_> {
             self.settle_open(owner, id);
         }
         match call.handler {
+            Handler::Resize { .. } => _ = self.after_served_resize(arguments),
             Handler::Name => _ = self.after_naming(self.subject),
             Handler::Transfer(direction) => {
                 let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
@@ -138,12 +163,12 @@ impl Work<'_> {
                     .stored_chunk_bytes(work.subject, arguments.array(2, work.hdf5.extent(work.subject)?.len())),
             }),
             Handler::Flush { whole_file: true } if self.is_calm => _ = self.flushed(self.subject_file()?),
-            Handler::Close => self.after_close(self.subject),
+            Handler::Close if !self.subject.is(IdKind::Datatype) => self.after_close(self.subject),
             Handler::GetDatasetAccess => _ = self.after_get_dataset_access(id),
             Handler::GetCacheConfig => _ = self.after_get_cache_config(arguments),
             Handler::GetCacheSize => _ = self.after_get_cache_size(arguments),
             Handler::SetCacheConfig => _ = self.after_set_cache_config(arguments),
-            Handler::CloseLibrary => self.after_close_library(),
+            Handler::CloseLibrary if !self.after_close_library() => return Some(-1),
             _ => {}
         }
         if let Some(link) = call.link {
@@ -182,10 +207,8 @@ impl Work<'_> {
         direction: Direction,
     ) -> Option<i64> {
         transfers.clone().for_each(|transfer| self.count_transfer(transfer, direction));
-        let failure = transfers.find_map(|transfer| match direction {
-            Direction::Read => self.after_read(transfer).and(None),
-            Direction::Write => self.after_write(transfer),
-        });
+        let failure =
+            transfers.find_map(|transfer| (direction == Direction::Write).then(|| self.after_write(transfer))?);
         failure.map(|transfers::StoreFailed| -1)
     }
 

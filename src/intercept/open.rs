@@ -7,15 +7,18 @@ use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use crate::hdf5::{ChunkCache, FileNumber, Id, ObjectKey};
+use super::serving::{Record, Serving};
+use crate::hdf5::{ChunkCache, Dims, FileNumber, Id, ObjectKey};
 use crate::ledger::{AccountId, FileNotes};
 use crate::limits::appends::{Appends, Flushes};
 use crate::limits::chunk_cache::Crowd;
 use crate::limits::groups::{BusyGroups, Sampler};
 use crate::limits::heap::TrimPace;
 use crate::limits::metadata_cache::MetadataCache;
-use crate::limits::single_use::SingleUse;
+
+use crate::limits::pace::Pace;
 use crate::settings::Policy;
 
 #[derive(Default)]
@@ -24,6 +27,7 @@ pub struct Open {
     pub files: FxHashMap<FileNumber, File>,
     pub by_descriptor: FxHashMap<RawFd, FileNumber>,
     pub datasets: FxHashMap<ObjectKey, Dataset>,
+    pub serving: Serving,
 
     /// The settings, and their revision. `None` before the first call on a file, and after `H5close`.
     pub policy: Option<Policy>,
@@ -52,8 +56,8 @@ pub struct Open {
     pub pace: TrimPace,
     pub calls: u32,
     pub next_round: Option<Instant>,
-    /// Until when searches for the paths of datasets have used up their share of the time.
-    pub searches_rest_until: Option<Instant>,
+    /// For the paths of datasets.
+    pub search_time: Pace,
 }
 
 /// An id of a file or a dataset, or of a group while calls are counted.
@@ -90,6 +94,8 @@ pub struct File {
     pub datasets: usize,
     pub account: Option<AccountId>,
     pub notes: FileNotes,
+    /// The datasets that we serve, open or not, by address.
+    pub records: FxHashMap<u64, Box<Record>>,
 
     /// The fields below are set once it is examined. A file that is only read, or that the program reached through
     /// a link, waits for that until it matters.
@@ -106,6 +112,7 @@ pub struct File {
     /// The library's counts at the last completed flush.
     pub changes_at_flush: Option<u64>,
     pub frees_at_flush: u64,
+    pub owes_flush: bool,
 
     pub groups: BusyGroups,
     pub has_converted_group: bool,
@@ -126,31 +133,33 @@ impl File {
 
 #[derive(Default)]
 pub struct Dataset {
-    pub handles: u32,
+    pub ids: SmallVec<[Id; 2]>,
+    pub layout: Layout,
+    pub is_virtual: Option<bool>,
+    pub has_transferred: bool,
     /// Known from its first change of extent, or from when appends are followed.
     pub extent: Option<Vec<u64>>,
     /// If we saw it created: its file's `flushes.begun` then.
     pub born: Option<u64>,
     /// Whether its elements may point into a global heap, once that has mattered.
     pub uses_global_heap: Option<bool>,
-    pub reads: Reads,
+
     pub writes: Writes,
     pub imposed: Option<Imposed>,
     /// For a virtual dataset: when it was opened, and how long bounding it takes.
     pub virtual_since: Option<(Instant, Duration)>,
 }
 
-pub enum Reads {
-    /// Too few to be worth a look.
-    Some(u32),
-    SingleUse(Box<SingleUse>),
-    Other,
-}
-
-impl Default for Reads {
-    fn default() -> Self {
-        Self::Some(0)
-    }
+/// What an examination for serving has found.
+#[derive(Default, PartialEq)]
+pub enum Layout {
+    #[default]
+    Unknown,
+    NotChunked,
+    /// Chunked, in a file that is only counted.
+    Stored,
+    /// With the shape of a chunk.
+    Chunked(Dims),
 }
 
 #[derive(Default)]

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::library::Activity;
+use super::quick::MustClearErrors;
+use super::sight::{Sight, Spaces};
 use super::table::{Effect, Handler};
 use super::turn::Standing;
 use super::{Arguments, Call, Library, Work};
@@ -29,6 +31,9 @@ pub struct Passage {
     activities: Option<(Activity, Activity)>,
     /// For a call that is timed: the clock, and the library's total time, when it began.
     began: Option<(u64, u64)>,
+    /// Whether a handler has made a transfer itself, and whether the call is to fail for a reason of ours.
+    is_served: bool,
+    must_fail: bool,
 }
 
 /// How many passes a function was last given.
@@ -36,13 +41,19 @@ pub struct Passage {
 pub struct Stopwatch(AtomicU8);
 
 impl Call {
-    /// Whether handlers need not see it. `H5Idec_ref` mostly closes types and lists, which we do not follow.
+    /// Whether handlers need not see it. `H5Idec_ref` mostly closes dataspaces and lists, which they do not follow.
     #[inline]
-    fn is_neutral(&self, subject: Id) -> bool {
-        let is_followed = || [IdKind::File, IdKind::Group, IdKind::Dataset].into_iter().any(|kind| subject.is(kind));
+    fn is_neutral(&self, subject: Id, follows_types: bool) -> bool {
+        let is_followed = || {
+            [IdKind::File, IdKind::Group, IdKind::Dataset].into_iter().any(|kind| subject.is(kind))
+                || follows_types && subject.is(IdKind::Datatype)
+        };
         match self.handler {
-            Handler::None => self.effect == Effect::None,
+            Handler::None | Handler::OffsetSpace | Handler::RestoreErrors => {
+                self.effect == Effect::None && self.sight == Sight::Nothing
+            }
             Handler::Close => self.effect == Effect::None && !is_followed(),
+            Handler::ChangeType => !follows_types,
             _ => false,
         }
     }
@@ -54,16 +65,41 @@ impl Call {
 }
 
 impl Library {
-    /// A call on a pass holds HDF5's lock without the turn, so a callback from it could wait for the turn while the
-    /// turn's holder waits for that lock. Before a second thread takes the turn, passes end, and such calls finish.
+    /// A call on a pass is inside HDF5 without the turn. So before a second thread takes that, passes end, and such
+    /// calls finish.
     #[inline]
-    pub fn admit(&self, call: &Call, take_back_passes: impl FnOnce()) {
+    pub fn admit(&self, call: &Call, take_back_passes: impl FnOnce(), is_on_pass: impl Fn() -> bool) {
         if !call.is_about_lock() && self.turn.is_newcomer() {
-            if self.turn.waits() {
-                take_back_passes();
-                Session::new(&self.api).wait_for_lock();
-            }
-            self.turn.settle();
+            take_back_passes();
+            self.turn.settle(is_on_pass);
+        }
+    }
+
+    /// The result of a call that needs neither HDF5 nor the turn.
+    #[inline]
+    pub fn answer_quickly(&self, call: &Call, arguments: &mut Arguments, frame: usize) -> Option<i64> {
+        let quick = call.quick.filter(|_| self.lanes.is_open())?;
+        contain(|| {
+            self.answer(quick, arguments).unwrap_or_else(|MustClearErrors| {
+                self.clear_errors(frame);
+                self.answer(quick, arguments).ok()?
+            })
+        })?
+    }
+
+    #[cold]
+    fn clear_errors(&self, frame: usize) {
+        let standing = self.turn.enter(frame);
+        self.lanes.clear_errors(&Session::new(&self.api));
+        if standing == Standing::Outermost {
+            self.turn.leave();
+        }
+    }
+
+    #[inline]
+    fn reveal(&self, call: &Call, arguments: &Arguments) {
+        if call.spaces != Spaces::NONE && self.lanes.exist() {
+            contain(|| self.lanes.reveal(&Session::new(&self.api), call.spaces, arguments));
         }
     }
 
@@ -71,27 +107,35 @@ impl Library {
     /// reach HDF5.
     #[inline]
     pub fn before(&self, call: &Call, arguments: &mut Arguments, frame: usize) -> (Passage, Option<i64>) {
+        let mut passage =
+            Passage { standing: Standing::Guest, activities: None, began: None, is_served: false, must_fail: false };
         if call.is_about_lock() {
-            let passage = Passage { standing: Standing::Guest, activities: None, began: None };
             return (passage, self.before_lock_call(call, arguments));
         }
-        let standing = self.turn.enter(frame);
+        passage.standing = self.turn.enter(frame);
         self.memory.stop_watching();
-        let began = ledger::counts_calls().then(|| (clock::ticks(), self.book.ticks.load(Relaxed)));
-        if call.is_neutral(arguments.id(0)) {
-            return (Passage { standing, activities: None, began }, None);
+        passage.began = ledger::counts_calls().then(|| (clock::ticks(), self.book.ticks.load(Relaxed)));
+        match call.handler {
+            Handler::OffsetSpace => self.lanes.is_forbidden.store(true, Relaxed),
+            Handler::RestoreErrors => _ = self.lanes.errors.fetch_add(1, Relaxed),
+            // Its handler may serve it from the dataspaces as we know them.
+            Handler::Transfer(_) => {
+                let answer = self.before_handled(call, arguments, &mut passage);
+                passage.is_served = answer.is_some();
+                answer.is_none().then(|| self.reveal(call, arguments));
+                return (passage, answer);
+            }
+            _ => {}
         }
-        let (activities, answer) = self.before_handled(call, arguments, standing);
-        (Passage { standing, activities: Some(activities), began }, answer)
+        self.reveal(call, arguments);
+        let is_neutral = call.is_neutral(arguments.id(0), self.has_served.load(Relaxed));
+        let answer = if is_neutral { None } else { self.before_handled(call, arguments, &mut passage) };
+        (passage, answer)
     }
 
     #[inline(never)]
-    fn before_handled(
-        &self,
-        call: &Call,
-        arguments: &mut Arguments,
-        standing: Standing,
-    ) -> ((Activity, Activity), Option<i64>) {
+    fn before_handled(&self, call: &Call, arguments: &mut Arguments, passage: &mut Passage) -> Option<i64> {
+        let standing = passage.standing;
         let is_outermost = standing == Standing::Outermost;
         let enclosing = if is_outermost { Activity::default() } else { self.activity() };
         let iterates = call.effect == Effect::Iterates && (is_outermost || enclosing.iterates);
@@ -111,10 +155,16 @@ impl Library {
                     if call.opens() { self.book.accounts().open_unassigned() } else { work.account_of(work.subject) };
                 self.set_activity(own);
             }
-            work.before(call, arguments)
+            if call.moves_data() {
+                self.set_activity(own);
+            }
+            let answer = work.before(call, arguments);
+            passage.must_fail = work.must_fail;
+            answer
         });
         self.set_activity(own);
-        ((own, enclosing), answer)
+        passage.activities = Some((own, enclosing));
+        answer
     }
 
     /// The way out. Gives what the program is to get for `result`, and how many passes the function gets.
@@ -142,7 +192,8 @@ impl Library {
         }
         let may_pass =
             call.may_pass && !self.turn.is_contested() && (passage.activities.is_none() || passage.began.is_none());
-        let passes = if may_pass && is_quick { PASSES } else { 0 };
+        let is_pooled = self.lanes.exist() && (call.spaces != Spaces::NONE || call.quick.is_some());
+        let passes = if may_pass && is_quick && !is_pooled { PASSES } else { 0 };
         stopwatch.0.store(passes, Relaxed);
         if passage.standing == Standing::Outermost {
             self.turn.leave();
@@ -161,7 +212,8 @@ impl Library {
         (own, enclosing): (Activity, Activity),
         mut result: i64,
     ) -> i64 {
-        if !matches!(call.handler, Handler::None) || call.link.is_some() {
+        let is_ours = passage.is_served || result as i32 >= 0;
+        if !passage.is_served && (!matches!(call.handler, Handler::None | Handler::ChangeType) || call.link.is_some()) {
             let subject = arguments.id(0);
             let handlers = |work: &mut Work| work.after(call, arguments, own.owner, result);
             result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
@@ -171,7 +223,15 @@ impl Library {
         if passage.began.is_some() || is_unassigned {
             self.book.end_call(own.owner, passage.began.map_or(0, |began| self.ticks_since(began)), is_unassigned);
         }
-        result
+        if passage.must_fail && is_ours { self.fail(passage.standing) } else { result }
+    }
+
+    /// The program's handler for errors may do anything, so no lock of ours but the turn is held meanwhile.
+    #[cold]
+    fn fail(&self, standing: Standing) -> i64 {
+        let due = self.open(standing).and_then(|mut open| open.serving.due.take());
+        due.map(|errors| Session::new(&self.api).raise(&errors));
+        -1
     }
 
     /// Less the time of calls from callbacks, which has been charged already.
@@ -192,7 +252,7 @@ impl Library {
 
     /// Runs a handler. Its panics, its failed calls and its `errno` stay inside.
     #[inline]
-    fn work<T>(
+    pub(super) fn work<T>(
         &self,
         standing: Standing,
         enclosing: Activity,
@@ -203,7 +263,15 @@ impl Library {
             let (mut open, hdf5) = (self.open(standing)?, Session::new(&self.api));
             let is_outermost = standing == Standing::Outermost;
             let is_calm = is_outermost || standing == Standing::Nested && enclosing.iterates;
-            handler(&mut Work { library: self, open: &mut open, hdf5: &hdf5, subject, is_outermost, is_calm })
+            handler(&mut Work {
+                library: self,
+                open: &mut open,
+                hdf5: &hdf5,
+                subject,
+                is_outermost,
+                is_calm,
+                must_fail: false,
+            })
         })?
     }
 

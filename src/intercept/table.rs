@@ -3,6 +3,8 @@
 //! Numbers are positions of arguments. An `_async` function is listed without that suffix, and its positions leave
 //! out the three arguments that name the caller.
 
+use super::sight::{self, Sight, Spaces};
+
 /// What a call may do to the files that are open.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
@@ -71,12 +73,77 @@ pub enum Handler {
     CloseLibrary,
     TakeLock,
     ReleaseLock,
+    /// Changes or closes a type.
+    ChangeType,
+    /// May give a transfer list a property that changes what is transferred.
+    AlterTransfers,
+    OffsetSpace,
+    /// Fills the error stack without pushing to it.
+    RestoreErrors,
+}
+
+/// What a call asks, if it may be answered without the turn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quick {
+    Open,
+    SetExtent,
+    GetSpace,
+    Transfer(Direction),
+    CreateSimple,
+    SelectHyperslab,
+    SelectAll,
+    Close,
+    Class,
+    Rank,
+    Extent,
+    Elements,
+    Selected,
+    AddReference,
+    DropReference,
+    References,
+    IsValid,
+    Kind,
+}
+
+impl Quick {
+    fn of(name: &str) -> Option<Self> {
+        Some(match name {
+            "H5open" => Self::Open,
+            "H5Dset_extent" => Self::SetExtent,
+            "H5Dget_space" => Self::GetSpace,
+            "H5Dread" => Self::Transfer(Direction::Read),
+            "H5Dwrite" => Self::Transfer(Direction::Write),
+            "H5Screate_simple" => Self::CreateSimple,
+            "H5Sselect_hyperslab" => Self::SelectHyperslab,
+            "H5Sselect_all" => Self::SelectAll,
+            "H5Sclose" => Self::Close,
+            "H5Sget_simple_extent_type" => Self::Class,
+            "H5Sget_simple_extent_ndims" => Self::Rank,
+            "H5Sget_simple_extent_dims" => Self::Extent,
+            "H5Sget_simple_extent_npoints" => Self::Elements,
+            "H5Sget_select_npoints" => Self::Selected,
+            "H5Iinc_ref" => Self::AddReference,
+            "H5Idec_ref" => Self::DropReference,
+            "H5Iget_ref" => Self::References,
+            "H5Iis_valid" => Self::IsValid,
+            "H5Iget_type" => Self::Kind,
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    pub fn takes_any_id(self) -> bool {
+        matches!(self, Self::AddReference | Self::DropReference | Self::References | Self::IsValid | Self::Kind)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Call {
     pub effect: Effect,
     pub handler: Handler,
+    pub sight: Sight,
+    pub spaces: Spaces,
+    pub quick: Option<Quick>,
     /// The location and the name of a link that it makes.
     pub link: Option<(u8, u8)>,
     /// Arguments before position 0.
@@ -94,8 +161,11 @@ impl Call {
         let (family, verb) = rest.split_at(rest.find(|c: char| !c.is_ascii_uppercase())?);
         let is_gated = verb.starts_with(|c: char| c.is_ascii_lowercase())
             && !matches!(name, "H5Epush2" | "H5Eprint1" | "H5Eprint2");
-        let (effect, handler) = (effect(family, verb), handler(name));
+        let (effect, (sight, spaces)) = (effect(family, verb), sight::of(family, verb));
+        let changes_type = family == "T" && effect == Effect::None && sight::changes_type(verb);
+        let handler = if changes_type { Handler::ChangeType } else { handler(name) };
         let may_pass = handler == Handler::None
+            && sight == Sight::Nothing
             && match effect {
                 // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should find the turn held.
                 Effect::None => {
@@ -106,7 +176,16 @@ impl Call {
                 Effect::Changes | Effect::Frees => family == "A",
                 Effect::Iterates => false,
             };
-        is_gated.then(|| Self { effect, handler, link: link(name), skipped, may_pass })
+        is_gated.then(|| Self {
+            effect,
+            handler,
+            sight,
+            spaces,
+            quick: Quick::of(name),
+            link: link(name),
+            skipped,
+            may_pass,
+        })
     }
 
     #[inline]
@@ -193,6 +272,14 @@ fn handler(name: &str) -> Handler {
         "H5Fmount" => Mount,
         "H5set_free_list_limits" => SetFreeListLimits,
         "H5close" => CloseLibrary,
+        "H5Pset_data_transform"
+        | "H5Pset_type_conv_cb"
+        | "H5Pset_buffer"
+        | "H5Pset_dataset_io_hyperslab_selection"
+        | "H5Pset"
+        | "H5Pdecode" => AlterTransfers,
+        "H5Soffset_simple" => OffsetSpace,
+        "H5Eset_current_stack" | "H5Eappend_stack" => RestoreErrors,
         "H5TSmutex_acquire" => TakeLock,
         "H5TSmutex_release" => ReleaseLock,
         _ => None,

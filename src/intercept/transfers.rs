@@ -1,15 +1,15 @@
-//! Handlers for reads, writes and changes of extent: they count, and evict the chunks that the program is done with.
+//! Handlers for the transfers and resizes that HDF5 makes: they count, and evict chunks that have been finished.
 
 use super::Work;
 use super::arguments::Arguments;
 use super::library::Activity;
-use super::open::{Reads, Writes};
+use super::open::Writes;
 use super::table::Direction;
 use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Region};
 use crate::ledger;
 use crate::limits::appends::{Appends, Flushes};
 use crate::limits::chunk_cache::is_crowd;
-use crate::limits::single_use::{READS_PER_VERDICT, SingleUse};
+
 use crate::settings::Limit;
 
 /// The dataset, the element type in memory and the selection in the file, of a transfer that has succeeded.
@@ -23,16 +23,21 @@ pub struct Transfer {
 /// A chunk could not be stored. HDF5's error stack says why, and the program's call must fail with it.
 pub struct StoreFailed;
 
+impl Direction {
+    #[inline]
+    pub fn count(self, total: &mut ledger::Counters, bytes: u64) {
+        match self {
+            Self::Read => (total.reads, total.bytes_read) = (total.reads + 1, total.bytes_read + bytes),
+            Self::Write => (total.writes, total.bytes_written) = (total.writes + 1, total.bytes_written + bytes),
+        }
+    }
+}
+
 impl Work<'_> {
     pub fn count(&mut self, dataset: Id, direction: Direction, bytes: impl FnOnce(&Self) -> Option<u64>) {
         if ledger::counts_calls() {
             let (account, bytes) = (self.account_of(dataset), bytes(self).unwrap_or(0));
-            self.library.book.accounts().add(account, |total| match direction {
-                Direction::Read => (total.reads, total.bytes_read) = (total.reads + 1, total.bytes_read + bytes),
-                Direction::Write => {
-                    (total.writes, total.bytes_written) = (total.writes + 1, total.bytes_written + bytes)
-                }
-            });
+            self.library.book.accounts().add(account, |total| direction.count(total, bytes));
         }
     }
 
@@ -42,7 +47,7 @@ impl Work<'_> {
     }
 
     #[inline]
-    fn key_of(&self, dataset: Id) -> Option<ObjectKey> {
+    pub fn key_of(&self, dataset: Id) -> Option<ObjectKey> {
         self.open.handles.get(&dataset)?.key()
     }
 
@@ -88,7 +93,7 @@ impl Work<'_> {
     }
 
     /// Overwriting variable-length data frees what it replaces.
-    fn note_freed_heap_objects(&mut self, id: Id, key: ObjectKey) -> Option<()> {
+    pub fn note_freed_heap_objects(&mut self, id: Id, key: ObjectKey) -> Option<()> {
         let file = self.open.files.get(&key.file).filter(|file| file.is_durable())?;
         self.open
             .datasets
@@ -100,7 +105,7 @@ impl Work<'_> {
         Some(())
     }
 
-    fn flushes(&self, key: ObjectKey) -> Option<Flushes> {
+    pub fn flushes(&self, key: ObjectKey) -> Option<Flushes> {
         let file = self.open.files.get(&key.file).filter(|file| file.notes.passed_through.is_none())?;
         let space_freed = file.is_durable()
             && (file.frees_at_flush != self.open.frees
@@ -110,36 +115,11 @@ impl Work<'_> {
 
     /// How a dataset is chunked and how many chunks HDF5 caches, if we may evict them.
     fn evictable(&mut self, dataset: Id, key: ObjectKey) -> Option<(Chunking, u64)> {
-        (self.chunk_cache_limit() != Limit::Keep && self.hdf5.can_evict_chunks()).then_some(())?;
+        (self.chunk_cache_limit() != Limit::Keep && self.hdf5.has_direct_chunks()).then_some(())?;
         self.tamed_descriptor(key.file)?;
         let (chunking, cache) = (self.hdf5.chunking(dataset)?, self.hdf5.chunk_cache_of_dataset(dataset)?);
         let capacity = (cache.bytes as u64 / chunking.chunk_bytes.max(1)).min(cache.slots as u64);
         Some((chunking, capacity))
-    }
-
-    /// Only in a read-only file, where no chunk is dirty.
-    #[inline]
-    pub fn after_read(&mut self, Transfer { dataset, selection, .. }: Transfer) -> Option<()> {
-        let (hdf5, key) = (self.hdf5, self.key_of(dataset)?);
-        let reads = match &mut self.open.datasets.get_mut(&key)?.reads {
-            Reads::Other => return None,
-            Reads::Some(count) if *count < READS_PER_VERDICT => {
-                *count += 1;
-                return None;
-            }
-            _ if !self.is_calm || !selection.is(IdKind::Dataspace) || self.open.passive.is_some() => Reads::Other,
-            Reads::Some(_) => {
-                let evictable = self.evictable(dataset, key).filter(|_| !self.open.files[&key.file].is_writable);
-                let single_use = evictable.and_then(|(chunking, capacity)| SingleUse::follow(chunking, capacity));
-                single_use.map_or(Reads::Other, |single_use| Reads::SingleUse(Box::new(single_use)))
-            }
-            Reads::SingleUse(single_use) => match single_use.read(&hdf5.region(selection)?) {
-                Ok(corner) if corner.is_none_or(|corner| hdf5.evict_clean_chunk(dataset, &corner)) => return None,
-                _ => Reads::Other,
-            },
-        };
-        self.open.datasets.get_mut(&key)?.reads = reads;
-        Some(())
     }
 
     #[cold]

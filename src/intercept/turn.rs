@@ -1,13 +1,23 @@
 //! A library's turn: the re-entrant lock that a thread holds while it is inside HDF5.
 //!
 //! In a thread-safe build it only moves the waiting in front of HDF5's own lock, so that a call and our calls around
-//! it are one step. In other builds nobody waits, just as without us: the holder may be paused in a callback.
+//! it are one step. In other builds it is what makes threads safe. Those builds let a callback wait for another thread
+//! that calls HDF5, so there a waiter gives up Python's lock, and in the end goes ahead as it would without us.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
-use crate::system::lock::RawLock;
-use crate::system::process::thread_id;
+use crate::system::lock::{NAP, RawLock};
+use crate::system::process::{keeping_errno, thread_id};
+use crate::system::waiting::{ThreadClock, without_python_lock};
+
+/// A wait is brief for this many naps.
+const BRIEF_NAPS: u32 = 2;
+/// A call on a pass that has not returned after this many naps has been left by an exception or a `longjmp`.
+const EXHAUSTED: usize = 10_000;
+/// A holder that has not run for this long, and is not waiting for a disk, is taken to be waiting for the waiter.
+const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -15,16 +25,23 @@ pub enum Standing {
     Outermost,
     /// It comes from a callback of one that did.
     Nested,
-    /// Another thread has the turn, and this one does not wait.
+    /// Another thread has the turn, and this one no longer waits.
     Guest,
 }
 
+#[derive(Default)]
 pub struct Turn {
     lock: RawLock,
-    waits: AtomicBool,
+    is_thread_safe: bool,
+    has_stopped_waiting: AtomicBool,
     /// Where on its stack the holder entered.
     entry: AtomicUsize,
     last_thread: AtomicUsize,
+    last_clock: AtomicI32,
+    /// The processor time, plus one, at which a holder was found to have stalled.
+    stalled_at: AtomicU64,
+    /// Threads that go first, since their wait is bounded.
+    urgent: AtomicU32,
     first_thread: AtomicUsize,
     has_second_thread: AtomicBool,
     is_settled: AtomicBool,
@@ -32,8 +49,7 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(is_thread_safe: bool) -> Self {
-        let (lock, entry, last_thread, first_thread, has_second_thread, is_settled) = Default::default();
-        Self { lock, waits: is_thread_safe.into(), entry, last_thread, first_thread, has_second_thread, is_settled }
+        Self { is_thread_safe, ..Self::default() }
     }
 
     /// `frame` is an address in the stack frame of this call's gate.
@@ -44,14 +60,65 @@ impl Turn {
             if frame < self.entry.load(Relaxed) {
                 return Standing::Nested;
             }
-        } else if self.waits.load(Relaxed) {
-            self.lock.take();
-        } else if !self.lock.try_take() {
+        } else if !(self.urgent.load(Relaxed) == 0 && self.lock.try_take() || self.wait()) {
             return Standing::Guest;
         }
+        self.took(frame)
+    }
+
+    #[inline]
+    fn took(&self, frame: usize) -> Standing {
         self.entry.store(frame, Relaxed);
-        self.last_thread.store(thread_id(), Relaxed);
+        if !self.was_last_mine() {
+            self.last_thread.store(thread_id(), Relaxed);
+            self.last_clock.store(ThreadClock::own().0, Relaxed);
+        }
         Standing::Outermost
+    }
+
+    #[cold]
+    fn wait(&self) -> bool {
+        keeping_errno(|| {
+            while self.urgent.load(Relaxed) > 0 {
+                std::thread::sleep(NAP);
+            }
+            let has_stopped = || self.has_stopped_waiting.load(Relaxed);
+            if self.is_thread_safe {
+                return self.lock.take_unless(has_stopped);
+            }
+            let began = Instant::now();
+            self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS) || {
+                let mut has_stalled = self.watch_holder();
+                without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
+            }
+        })
+    }
+
+    /// Gives a function that says whether the thread that was last inside HDF5 has stalled.
+    fn watch_holder(&self) -> impl FnMut() -> bool {
+        let mut seen = (0, Instant::now());
+        move || {
+            let clock = ThreadClock(self.last_clock.load(Relaxed));
+            let time = clock.time().as_nanos() as u64 + 1;
+            if time != seen.0 || seen.1.elapsed() > STALL && clock.is_at_work() {
+                seen = (time, Instant::now());
+            } else if seen.1.elapsed() > STALL {
+                self.stalled_at.store(time, Relaxed);
+            }
+            self.stalled_at.load(Relaxed) == time
+        }
+    }
+
+    /// For a moment that is no call to HDF5.
+    pub fn enter_within(&self, most: Duration) -> Standing {
+        if self.lock.is_mine() {
+            return Standing::Nested;
+        }
+        let began = Instant::now();
+        self.urgent.fetch_add(1, SeqCst);
+        let is_taken = self.lock.take_unless(|| began.elapsed() > most);
+        self.urgent.fetch_sub(1, SeqCst);
+        if is_taken { self.took(usize::MAX) } else { Standing::Guest }
     }
 
     /// Ends an outermost call, or follows the program in giving up HDF5's lock.
@@ -64,17 +131,18 @@ impl Turn {
 
     /// Follows the program in trying to take HDF5's lock, which it then holds across calls.
     pub fn try_hold(&self) -> bool {
-        let held = self.lock.try_take();
-        if held {
-            self.entry.store(usize::MAX, Relaxed);
-        }
-        held
+        self.lock.try_take().then(|| self.took(usize::MAX)).is_some()
     }
 
     pub fn is_mine(&self) -> bool {
         self.lock.is_mine()
     }
 
+    pub fn is_free(&self) -> bool {
+        self.lock.is_free()
+    }
+
+    #[inline]
     pub fn was_last_mine(&self) -> bool {
         self.last_thread.load(Relaxed) == thread_id()
     }
@@ -82,7 +150,7 @@ impl Turn {
     /// Whether one thread may have to wait for another.
     #[inline]
     pub fn is_contested(&self) -> bool {
-        self.has_second_thread.load(SeqCst) && self.waits()
+        self.has_second_thread.load(SeqCst)
     }
 
     /// Whether this thread is another than the first to use the library, and may be the first such to wait for it.
@@ -97,24 +165,35 @@ impl Turn {
         is_newcomer
     }
 
-    /// No call is under way without the turn any more.
-    pub fn settle(&self) {
+    /// Waits until no call is under way without the turn. The first nap lets the first thread's stores be seen.
+    #[cold]
+    pub fn settle(&self, is_on_pass: impl Fn() -> bool) {
+        keeping_errno(|| {
+            std::thread::sleep(NAP);
+            let began = Instant::now();
+            let waits =
+                || is_on_pass() && (began.elapsed() < STALL || ThreadClock(self.last_clock.load(Relaxed)).is_at_work());
+            if waits() {
+                without_python_lock(|| {
+                    std::iter::repeat_n(NAP, EXHAUSTED).take_while(|_| waits()).for_each(std::thread::sleep)
+                });
+            }
+        });
         self.is_settled.store(true, Relaxed);
-    }
-
-    pub fn waits(&self) -> bool {
-        self.waits.load(Relaxed)
     }
 
     /// For when HDF5 may call the program back under its own lock, but without the turn.
     pub fn stop_waiting(&self) {
-        self.waits.store(false, Relaxed);
+        self.has_stopped_waiting.store(self.is_thread_safe, Relaxed);
     }
 
-    /// In a forked child, where no other thread is left to give it back.
+    /// In a forked child, where no other thread is left to give it back, and this one has a new clock.
     pub fn reclaim(&self) {
         if !self.lock.is_mine() {
             self.lock.release();
         }
+        self.urgent.store(0, Relaxed);
+        self.last_thread.store(thread_id(), Relaxed);
+        self.last_clock.store(ThreadClock::own().0, Relaxed);
     }
 }

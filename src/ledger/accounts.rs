@@ -36,6 +36,7 @@ enum Kind {
     File(FileNotes),
     Dataset {
         may_roll_up: bool,
+        passed_through: Option<&'static str>,
     },
     /// Small datasets of one group, and how many have joined since the last record.
     RollUp {
@@ -131,7 +132,7 @@ impl Accounts {
     }
 
     pub fn open_dataset(&mut self, file: AccountId, path: &[u8]) -> AccountId {
-        self.open(file, path, Kind::Dataset { may_roll_up: self.datasets_seen >= NAMED_DATASETS })
+        self.open(file, path, Kind::Dataset { may_roll_up: self.datasets_seen >= NAMED_DATASETS, passed_through: None })
     }
 
     /// An account for a call that is about to open something, and whose owner [`assign`](Self::assign) names later.
@@ -188,7 +189,7 @@ impl Accounts {
     fn roll_up(&mut self, id: AccountId) {
         let Account { kind, name, parent, opens, total, logged, .. } = self.at(id);
         let small = total.peak_bytes.max(total.bytes_read + total.bytes_written) < SMALL;
-        let (Kind::Dataset { may_roll_up: true }, Some(path), 0, None, true) = (kind, name, opens, logged, small)
+        let (Kind::Dataset { may_roll_up: true, .. }, Some(path), 0, None, true) = (kind, name, opens, logged, small)
         else {
             return;
         };
@@ -291,6 +292,12 @@ impl Accounts {
         }
     }
 
+    pub fn note_passed(&mut self, dataset: AccountId, reason: &'static str) {
+        if let Kind::Dataset { passed_through, .. } = &mut self.at(dataset).kind {
+            *passed_through = Some(reason);
+        }
+    }
+
     pub fn total(&mut self, id: AccountId) -> &mut Counters {
         &mut self.at(id).total
     }
@@ -310,9 +317,11 @@ impl Accounts {
             Kind::RollUp { joined } => Some(std::mem::take(joined)),
             _ => None,
         };
+        let passed_through =
+            if let Kind::Dataset { passed_through, .. } = account.kind { passed_through } else { None };
         let parent = account.parent;
         let file = text(self.at(parent).name.as_deref().unwrap_or_default());
-        Some(Record::Dataset { library, file, path: name, datasets, counters })
+        Some(Record::Dataset { library, file, path: name, datasets, passed_through, counters })
     }
 
     /// Gets ready for a round of [`records`](Self::records), and says how many accounts there may be.
@@ -342,8 +351,14 @@ impl Accounts {
     pub fn restart(&mut self) {
         self.closed.clear();
         for (_, account) in &mut self.accounts {
-            let live_bytes = account.total.live_bytes;
-            account.total = Counters { live_bytes, peak_bytes: live_bytes, ..Counters::default() };
+            let Counters { live_bytes, held_bytes, .. } = account.total;
+            account.total = Counters {
+                live_bytes,
+                peak_bytes: live_bytes,
+                held_bytes,
+                peak_held_bytes: held_bytes,
+                ..Counters::default()
+            };
             account.logged = Some(account.total);
             if let Kind::RollUp { joined } = &mut account.kind {
                 *joined = 0;

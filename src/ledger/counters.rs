@@ -14,7 +14,7 @@ pub struct Counters {
     pub bytes_read: u64,
     /// Bytes that those writes handed over.
     pub bytes_written: u64,
-    /// Heap blocks that libhdf5 took.
+    /// Heap blocks that libhdf5 took, and those that h5tame took for chunks.
     pub allocs: u64,
     /// How many of those it has freed.
     pub frees: u64,
@@ -30,10 +30,30 @@ pub struct Counters {
     pub disk_bytes_written: u64,
     /// Nanoseconds spent in HDF5.
     pub hdf5_ns: u64,
+    /// Chunks that a read found in h5tame's cache, or among its pending writes.
+    pub cache_hits: u64,
+    /// Chunks that it did not find there.
+    pub cache_misses: u64,
+    /// Chunks that had to leave the cache.
+    pub cache_evictions: u64,
+    /// The size of the chunks that were decoded for reads.
+    pub decoded_bytes: u64,
+    /// What the chunks that h5tame holds take of its budget.
+    pub held_bytes: u64,
+    /// The highest that held_bytes has been.
+    pub peak_held_bytes: u64,
+    /// Chunks that have been through the write queue.
+    pub queued_chunks: u64,
+    /// The writes that were gathered into those, counted once for each chunk.
+    pub gathered_writes: u64,
+    /// How many of those chunks a call had to encode, or to wait for.
+    pub stalls: u64,
+    /// The most chunks that were in the library's queue when one of these joined it.
+    pub peak_queue_depth: u64,
 }
 
 impl Counters {
-    /// Combines the fields that add up over time, and keeps this one's `live_bytes` and `peak_bytes`.
+    /// Combines the fields that add up over time, and keeps this one's levels and peaks.
     #[inline]
     fn combine(&self, other: &Self, with: impl Fn(u64, u64) -> u64) -> Self {
         Self {
@@ -47,18 +67,30 @@ impl Counters {
             disk_bytes_read: with(self.disk_bytes_read, other.disk_bytes_read),
             disk_bytes_written: with(self.disk_bytes_written, other.disk_bytes_written),
             hdf5_ns: with(self.hdf5_ns, other.hdf5_ns),
+            cache_hits: with(self.cache_hits, other.cache_hits),
+            cache_misses: with(self.cache_misses, other.cache_misses),
+            cache_evictions: with(self.cache_evictions, other.cache_evictions),
+            decoded_bytes: with(self.decoded_bytes, other.decoded_bytes),
+            queued_chunks: with(self.queued_chunks, other.queued_chunks),
+            gathered_writes: with(self.gathered_writes, other.gathered_writes),
+            stalls: with(self.stalls, other.stalls),
             ..*self
         }
     }
 
-    /// What has been added since `earlier`, with the present `live_bytes` and `peak_bytes`.
+    /// What has been added since `earlier`, with the present levels and peaks.
     pub(super) fn since(&self, earlier: &Self) -> Self {
         self.combine(earlier, u64::saturating_sub)
     }
 
     /// Adds a later record of the same thing.
     pub(super) fn extend(&mut self, later: &Self) {
-        *self = Self { peak_bytes: self.peak_bytes.max(later.peak_bytes), ..later.combine(self, u64::saturating_add) };
+        *self = Self {
+            peak_bytes: self.peak_bytes.max(later.peak_bytes),
+            peak_held_bytes: self.peak_held_bytes.max(later.peak_held_bytes),
+            peak_queue_depth: self.peak_queue_depth.max(later.peak_queue_depth),
+            ..later.combine(self, u64::saturating_add)
+        };
     }
 
     /// Adds the counters of something else, whose peak is taken to have come on top of what is live here.
@@ -67,6 +99,9 @@ impl Counters {
         *self = Self {
             live_bytes: self.live_bytes + other.live_bytes,
             peak_bytes: self.peak_bytes.max(self.live_bytes + other.peak_bytes),
+            held_bytes: self.held_bytes + other.held_bytes,
+            peak_held_bytes: self.peak_held_bytes.max(self.held_bytes + other.peak_held_bytes),
+            peak_queue_depth: self.peak_queue_depth.max(other.peak_queue_depth),
             ..self.combine(other, u64::wrapping_add)
         };
     }

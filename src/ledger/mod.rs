@@ -5,6 +5,7 @@
 mod accounts;
 mod counters;
 mod log;
+mod meter;
 mod records;
 mod summary;
 
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 pub use accounts::{AccountId, Accounts};
 pub use counters::Counters;
+pub use meter::Meter;
 pub use records::{FileNotes, Finding, text};
 
 use self::log::Log;
@@ -162,9 +164,14 @@ impl Book {
                 process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
             }
         }
-        if NEEDS_TIMER.load(Relaxed) {
-            process::contain(start_timer);
-        }
+        keep_log_going();
+    }
+}
+
+#[inline]
+fn keep_log_going() {
+    if NEEDS_TIMER.load(Relaxed) {
+        process::contain(start_timer);
     }
 }
 
@@ -222,7 +229,7 @@ pub fn not_attached(path: &[u8], version: &str, reason: &'static str) {
 pub fn unloaded(book: &Book) {
     with_ledger(|ledger| {
         ledger.catch_up();
-        ledger.unloaded.absorb(&Counters { live_bytes: 0, ..book.counters(AccountId::LIBRARY) });
+        ledger.unloaded.absorb(&Counters { live_bytes: 0, held_bytes: 0, ..book.counters(AccountId::LIBRARY) });
         ledger.books.retain(|other| other.library != book.library);
         ledger.log.unloaded(book.library);
         *book.accounts() = Accounts::new(book.library);
@@ -271,7 +278,7 @@ pub fn process_counters() -> Counters {
             sum.absorb(&counters);
             peak_bytes = peak_bytes.max(counters.peak_bytes).max(sum.live_bytes);
         }
-        Counters { peak_bytes, ..sum }
+        Counters { peak_bytes, peak_held_bytes: crate::chunks::budget::peak(), ..sum }
     })
 }
 

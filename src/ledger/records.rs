@@ -27,6 +27,9 @@ pub enum Record {
         /// Only in a roll-up: how many datasets joined it since its previous record.
         #[serde(skip_serializing_if = "Option::is_none")]
         datasets: Option<u64>,
+        /// Why a transfer was last left to HDF5.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        passed_through: Option<&'static str>,
         #[serde(flatten)]
         counters: Counters,
     },

@@ -8,5 +8,6 @@ pub mod chunk_cache;
 pub mod groups;
 pub mod heap;
 pub mod metadata_cache;
+pub mod pace;
 pub mod reloads;
-pub mod single_use;
+pub mod rests;

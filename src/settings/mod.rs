@@ -33,6 +33,12 @@ pub struct Policy {
     pub free_lists: Limit,
     pub trim: bool,
     pub convert_groups: bool,
+    /// `None` for `auto`.
+    pub budget: Option<u64>,
+    pub threads: Option<usize>,
+    pub caches_reads: bool,
+    pub queues_writes: bool,
+    pub pools_dataspaces: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,36 +121,43 @@ const TABLE: [Setting; 14] = [
         forms: "a time of 1ms or more, such as 500ms, 10s or 2min",
         apply: |s, v| values::interval(v).map(|interval| s.interval = interval),
     },
-    // Reserved names: checked and logged. This version holds back no data, so they have nothing to govern.
     Setting {
         name: "budget",
         default: "auto",
         forms: "auto, or a size such as 256M",
-        apply: |_, v| values::word(v, &[("auto", 0)]).or_else(|_| values::size(v, 0..=u64::MAX)).map(drop),
+        apply: |s, v| {
+            values::word(v, &[("auto", None)])
+                .or_else(|_| values::size(v, 0..=MIB << 30).map(Some))
+                .map(|bytes| s.policy.budget = bytes)
+        },
     },
     Setting {
         name: "reads",
         default: "cache",
         forms: "cache or direct",
-        apply: |_, v| values::word(v, &[("cache", ()), ("direct", ())]),
+        apply: |s, v| values::word(v, &[("cache", true), ("direct", false)]).map(|on| s.policy.caches_reads = on),
     },
     Setting {
         name: "writes",
         default: "queue",
         forms: "queue or direct",
-        apply: |_, v| values::word(v, &[("queue", ()), ("direct", ())]),
+        apply: |s, v| values::word(v, &[("queue", true), ("direct", false)]).map(|on| s.policy.queues_writes = on),
     },
     Setting {
         name: "dataspaces",
         default: "pool",
         forms: "pool or keep",
-        apply: |_, v| values::word(v, &[("pool", ()), ("keep", ())]),
+        apply: |s, v| values::word(v, &[("pool", true), ("keep", false)]).map(|on| s.policy.pools_dataspaces = on),
     },
     Setting {
         name: "threads",
         default: "auto",
-        forms: "auto, or a whole number",
-        apply: |_, v| values::word(v, &[("auto", 0)]).or_else(|_| values::count(v)).map(drop),
+        forms: "auto, or a whole number up to 64",
+        apply: |s, v| {
+            values::word(v, &[("auto", None)])
+                .or_else(|_| values::count(v, crate::queue::workers::MOST).map(Some))
+                .map(|count| s.policy.threads = count)
+        },
     },
 ];
 

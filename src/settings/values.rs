@@ -52,8 +52,9 @@ fn number_text(value: &[u8]) -> Result<String, String> {
     Ok(String::from_utf8_lossy(value).to_lowercase())
 }
 
-pub fn count(value: &[u8]) -> Result<u32, String> {
-    number_text(value)?.parse().map_err(|_| "not a whole number".into())
+pub fn count(value: &[u8], most: usize) -> Result<usize, String> {
+    let count = number_text(value)?.parse().map_err(|_| "not a whole number")?;
+    if count <= most { Ok(count) } else { Err("out of range".into()) }
 }
 
 /// Every unit is a power of 1,024, however it is spelled.

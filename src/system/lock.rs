@@ -7,12 +7,13 @@ use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use std::time::Duration;
 
 use super::process::{is_single_threaded, keeping_errno, thread_id};
 
 /// A release is a plain store, so it can miss a thread that is just going to sleep. That thread then looks again
 /// after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
-const NAP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+pub const NAP: Duration = Duration::from_millis(1);
 
 /// A lock without data. Taking and releasing it are separate calls, so they may be in different stack frames.
 #[derive(Default)]
@@ -47,20 +48,27 @@ impl RawLock {
     #[inline]
     pub fn take(&self) {
         if !self.try_take() {
-            self.wait();
+            self.take_unless(|| false);
         }
     }
 
-    /// Leaves `sleepers` set, so that this thread's release wakes the next one.
+    /// Asks after each nap whether to give up. Leaves `sleepers` set, so that this thread's release wakes the next one.
     #[cold]
-    fn wait(&self) {
+    pub fn take_unless(&self, mut gives_up: impl FnMut() -> bool) -> bool {
         loop {
             self.sleepers.store(1, SeqCst);
             if self.try_take() {
-                return;
+                return true;
+            }
+            if gives_up() {
+                return false;
             }
             self.futex(libc::FUTEX_WAIT);
         }
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.holder.load(Relaxed) == 0
     }
 
     /// Only for the holder, or for a forked child in which the holder no longer exists.
@@ -76,9 +84,10 @@ impl RawLock {
     /// Waits while the word is 1, or wakes 1 thread.
     #[cold]
     fn futex(&self, operation: i32) {
+        let nap = libc::timespec { tv_sec: 0, tv_nsec: NAP.subsec_nanos().into() };
         // SAFETY: the word and the timeout outlive the call.
         keeping_errno(|| unsafe {
-            libc::syscall(libc::SYS_futex, self.sleepers.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, 1, &NAP)
+            libc::syscall(libc::SYS_futex, self.sleepers.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, 1, &nap)
         });
     }
 }

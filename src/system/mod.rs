@@ -1,7 +1,9 @@
 //! Safe forms of what we need from the kernel and the C library.
 
+pub mod bytes;
 pub mod c_heap;
 pub mod clock;
 pub mod lock;
 pub mod own_heap;
 pub mod process;
+pub mod waiting;

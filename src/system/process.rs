@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
@@ -95,5 +96,50 @@ pub fn room_to_grow(fd: RawFd) -> u64 {
             return 0;
         }
         disk.f_bavail.saturating_mul(disk.f_frsize).min(limit.rlim_cur.saturating_sub(file.st_size as u64))
+    }
+}
+
+/// The memory that this process may use: the machine's, or the lowest limit of its control groups.
+pub fn memory_limit() -> u64 {
+    // SAFETY: no pointers.
+    let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 };
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    group_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
+}
+
+/// `groups` has a line for each hierarchy: its number, its controllers if it is of version 1, and the group's path.
+fn group_limit(groups: &str, root: &Path) -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let (top, file) = match controllers {
+            "" => (root.into(), "memory.max"),
+            _ => controllers
+                .split(',')
+                .any(|name| name == "memory")
+                .then(|| (root.join("memory"), "memory.limit_in_bytes"))?,
+        };
+        let read = |group: &Path| std::fs::read_to_string(top.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
+        Path::new(group).ancestors().filter_map(read).min()
+    };
+    groups.lines().filter_map(limit).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_on_the_way_to_the_root_holds() {
+        let root = std::env::temp_dir().join(format!("h5tame-cgroup-{}", std::process::id()));
+        for (file, limit) in
+            [("job/step/memory.max", "max"), ("job/memory.max", "4096"), ("memory/memory.limit_in_bytes", "512")]
+        {
+            std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            std::fs::write(root.join(file), format!("{limit}\n")).unwrap();
+        }
+        let limits =
+            ["0::/job/step", "3:cpu:/job\n4:memory:/docker/1f", "0::/"].map(|groups| group_limit(groups, &root));
+        std::fs::remove_dir_all(root).unwrap();
+        assert_eq!(limits, [Some(4096), Some(512), None]);
     }
 }

@@ -11,6 +11,7 @@ typedef struct {
     size_t count, size;
     unsigned char *block, *values;
     uint64_t written;
+    bool failed;
 } Transfer;
 
 static void adjust_list(hid_t list, const char *kind)
@@ -139,6 +140,9 @@ static void finish(Transfer *t, const Operation *op, bool writes)
         if (hash(0, t->block, t->size) != t->written)
             say(" the buffer has changed");
         explicit_bzero(t->block, t->size); /* it is ours again, so a write that is held back must not need it */
+    } else if (t->block && t->failed && !holds_pointers(t->element)) {
+        /* How far a read got before it failed is not defined. */
+        say_hash("margins", hash(hash(0, t->block, MARGIN), t->block + t->size - MARGIN, MARGIN));
     } else if (t->block) {
         say_hash("buffer", holds_pointers(t->element) ? hash_and_free_values(t->values, t->count, t->element)
                                                       : hash(0, t->block, t->size));
@@ -153,7 +157,7 @@ static void finish(Transfer *t, const Operation *op, bool writes)
         CALL(H5Tclose, t->type);
 }
 
-static void call_hdf5(const Transfer *parts, int count, const Operation *op, bool writes)
+static void call_hdf5(Transfer *parts, int count, const Operation *op, bool writes)
 {
     const char *kind = option(op, "list", NULL);
     hid_t list = !kind ? DEFAULT : is_slot(kind) ? slot(kind)->id : CALL(H5Pcreate, H5P_DATASET_XFER);
@@ -174,12 +178,12 @@ static void call_hdf5(const Transfer *parts, int count, const Operation *op, boo
         count = 0;
     }
 #endif
-    for (const Transfer *t = parts; t < parts + count; t++) {
+    for (Transfer *t = parts; t < parts + count; t++) {
         void *buffer = option(op, "buffer", NULL) ? NULL : t->values;
         if (writes)
             CALL(H5Dwrite, t->dataset, t->type, t->memory, t->file, list, buffer);
         else
-            CALL(H5Dread, t->dataset, t->type, t->memory, t->file, list, buffer);
+            t->failed = CALL(H5Dread, t->dataset, t->type, t->memory, t->file, list, buffer) < 0;
     }
     check_stack();
     if (kind && !is_slot(kind))

@@ -1,0 +1,143 @@
+//! The one ceiling on the chunk data that the process holds, clean or pending.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::MIB;
+use crate::ledger::Meter;
+use crate::system::bytes::Buffer;
+
+/// By default: this share of the memory that the process may use, and at most this much.
+const SHARE: u64 = 8;
+const MOST: u64 = 1024 * MIB;
+/// What our records take for each chunk, which matters for tiny ones.
+pub const OVERHEAD: usize = 192;
+
+static LIMIT: AtomicU64 = AtomicU64::new(0);
+static USED: AtomicU64 = AtomicU64::new(0);
+/// The highest that `USED` has been since the C heap was last trimmed.
+static HIGH: AtomicU64 = AtomicU64::new(0);
+static PEAK: AtomicU64 = AtomicU64::new(0);
+
+pub fn peak() -> u64 {
+    PEAK.load(Relaxed)
+}
+
+pub fn set_limit(bytes: Option<u64>) {
+    LIMIT.store(bytes.unwrap_or_else(|| MOST.min(crate::system::process::memory_limit() / SHARE)), Relaxed);
+    super::cache::shed(0);
+}
+
+#[inline]
+pub fn limit() -> u64 {
+    LIMIT.load(Relaxed)
+}
+
+#[inline]
+pub fn used() -> u64 {
+    USED.load(Relaxed)
+}
+
+/// How much has been given back to the C heap since [`trimmed`].
+#[inline]
+pub fn fall() -> u64 {
+    HIGH.load(Relaxed).saturating_sub(used())
+}
+
+pub fn trimmed() {
+    HIGH.store(used(), Relaxed);
+}
+
+/// Counts scratch space that has been freed.
+pub fn gave_back(bytes: usize) {
+    HIGH.fetch_add(bytes as u64, Relaxed);
+}
+
+/// Clean chunks give way if need be.
+fn take(bytes: u64) -> Option<()> {
+    let try_take =
+        || USED.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&used| used <= limit())).ok();
+    let used = bytes + try_take().or_else(|| super::cache::shed(bytes).then(try_take)?)?;
+    for mark in [&HIGH, &PEAK].into_iter().filter(|mark| used > mark.load(Relaxed)) {
+        mark.fetch_max(used, Relaxed);
+    }
+    Some(())
+}
+
+/// A buffer that counts against the budget, and in its dataset's account.
+pub struct Held {
+    buffer: Buffer,
+    charged: usize,
+    /// The size of the block as the account knows it.
+    counted: usize,
+    meter: Option<Arc<Meter>>,
+}
+
+impl Held {
+    #[inline]
+    pub fn new(meter: Option<Arc<Meter>>) -> Self {
+        Self { buffer: Buffer::default(), charged: 0, counted: 0, meter }
+    }
+
+    pub fn of(len: usize, meter: Option<Arc<Meter>>) -> Option<Self> {
+        let mut held = Self::new(meter);
+        held.grow(len + OVERHEAD, len)?;
+        held.resize(len).map(|()| held)
+    }
+
+    #[inline]
+    pub fn charged(&self) -> usize {
+        self.charged
+    }
+
+    pub fn meter(&self) -> Option<&Arc<Meter>> {
+        self.meter.as_ref()
+    }
+
+    /// Takes another's block, and keeps its own charge.
+    pub fn swap_buffer(&mut self, mut other: Self) {
+        std::mem::swap(&mut self.buffer, &mut other.buffer);
+        std::mem::swap(&mut self.counted, &mut other.counted);
+    }
+
+    /// Raises the charge and the capacity. The capacity may be the larger, since untouched pages take no memory.
+    pub fn grow(&mut self, charge: usize, capacity: usize) -> Option<()> {
+        self.buffer.reserve(capacity)?;
+        let more = charge.saturating_sub(self.charged);
+        if more > 0 {
+            take(more as u64)?;
+        }
+        if let Some(meter) = &self.meter {
+            meter.held(more as i64, std::mem::replace(&mut self.counted, self.buffer.capacity()), self.counted);
+        }
+        self.charged += more;
+        Some(())
+    }
+}
+
+impl Deref for Held {
+    type Target = Buffer;
+
+    #[inline]
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl DerefMut for Held {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Some(meter) = &self.meter {
+            meter.held(-(self.charged as i64), self.counted, 0);
+        }
+        USED.fetch_sub(self.charged as u64, Relaxed);
+    }
+}

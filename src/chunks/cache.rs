@@ -1,0 +1,97 @@
+//! The clean chunks of the whole process, behind one lock that is never held while data is copied.
+
+use std::sync::Arc;
+
+use super::budget::{self, Held};
+use super::replacement::{Admission, Evictable, Replacement, Serial};
+use super::{ChunkKey, codec};
+use crate::MIB;
+use crate::system::lock::{Lock, RawLock};
+
+/// How much older chunks get in a round in which the program used HDF5, but read none of them.
+const IDLE_ROUND: u64 = 8 * MIB;
+
+#[derive(Default)]
+struct Cache {
+    chunks: Replacement<Arc<Held>>,
+    work_at_round: u64,
+}
+
+static CACHE: Lock<Option<Cache>> = Lock::new(None);
+
+impl Evictable for Arc<Held> {
+    fn evicted(&self) {
+        self.meter().inspect(|meter| meter.add(|total| total.cache_evictions += 1));
+    }
+}
+
+#[inline]
+fn with<T>(work: impl FnOnce(&mut Replacement<Arc<Held>>) -> T) -> T {
+    work(&mut CACHE.lock().get_or_insert_default().chunks)
+}
+
+/// An empty chunk stands for one that does not exist.
+#[inline]
+pub fn hit(dataset: Serial, key: ChunkKey, wanted: usize) -> Option<Arc<Held>> {
+    with(|chunks| chunks.hit(dataset, key, wanted as u64).cloned())
+}
+
+/// Says how a chunk is to be held, if at all. One that is held must then be inserted.
+pub fn miss(name: (Serial, ChunkKey), bytes: usize, wanted: usize, suits_trial: bool) -> Option<Admission> {
+    let (bytes, limit) = ((bytes + budget::OVERHEAD) as u64, budget::limit());
+    with(|chunks| {
+        let admission = Some(chunks.miss(name, bytes, wanted as u64, limit, limit.saturating_sub(budget::used())));
+        let admission = admission.filter(|&admission| bytes <= limit && (suits_trial || admission != Admission::Trial));
+        match admission {
+            Some(admission) => chunks.make_room(bytes, admission),
+            None => chunks.pass(name),
+        }
+        admission
+    })
+}
+
+pub fn insert(name: (Serial, ChunkKey), chunk: Held, admission: Admission) {
+    let bytes = chunk.charged() as u64;
+    with(|chunks| chunks.insert(name, Arc::new(chunk), bytes, admission));
+}
+
+pub fn remove(dataset: Serial, key: ChunkKey) -> Option<Arc<Held>> {
+    with(|chunks| chunks.remove(dataset, key))
+}
+
+pub fn holds_any_of(dataset: Serial) -> bool {
+    with(|chunks| chunks.holds_any_of(dataset))
+}
+
+pub fn forget(dataset: Serial) {
+    with(|chunks| chunks.forget(dataset));
+}
+
+/// Evicts until the budget has this much left, unless all clean chunks would not be enough.
+pub fn shed(bytes: u64) -> bool {
+    with(|chunks| {
+        let has_room = |freed| budget::used().saturating_sub(freed) + bytes <= budget::limit();
+        while !has_room(0) && (bytes == 0 || has_room(chunks.bytes())) && chunks.evict_oldest() {}
+        has_room(0)
+    })
+}
+
+/// Drops every clean chunk, and the scratch space.
+pub fn empty() {
+    with(|chunks| while chunks.evict_oldest() {});
+    budget::gave_back(codec::drop_spare());
+}
+
+/// Lets go of what the program has stopped reading. Call it some ten times a second while HDF5 is in use.
+pub fn make_round() {
+    if let Some(cache) = &mut *CACHE.lock() {
+        if cache.chunks.work() == cache.work_at_round {
+            cache.chunks.age(IDLE_ROUND);
+        }
+        cache.work_at_round = cache.chunks.work();
+    }
+}
+
+pub fn lock() -> &'static RawLock {
+    CACHE.raw()
+}

@@ -1,0 +1,184 @@
+//! How a dataset is cut into chunks, and a selection into the pieces that lie in each.
+
+use smallvec::SmallVec;
+
+use super::Selection;
+use crate::hdf5::Dims;
+
+/// A chunk's coordinates, joined so that keys sort as chunks do, with the last axis running fastest.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct ChunkKey(u128);
+
+pub struct Grid {
+    pub shape: Dims,
+    /// The largest extent that the dataset may take.
+    pub most: Dims,
+    /// The largest that keys have room for.
+    pub keyed: Dims,
+    bits: SmallVec<[u8; 8]>,
+}
+
+/// The part of a selection in one chunk, counted from that chunk's corner.
+pub struct Piece {
+    pub key: ChunkKey,
+    pub part: Selection,
+    pub elements: u64,
+}
+
+impl Grid {
+    pub fn new(shape: &[u64], most: &[u64]) -> Self {
+        let needed = |(most, side): (&u64, &u64)| (u64::BITS - most.div_ceil(*side).leading_zeros()) as u8;
+        let mut bits: SmallVec<[u8; 8]> = most.iter().zip(shape).map(needed).collect();
+        let total = |cap: u8| bits.iter().map(|&bits| u32::from(bits.min(cap))).sum::<u32>();
+        let cap = (1..=62).rev().find(|&cap| total(cap) <= u128::BITS).unwrap_or(1);
+        bits.iter_mut().for_each(|bits| *bits = cap.min(*bits));
+        let keyed =
+            (0..shape.len()).map(|axis| shape[axis].saturating_mul(1 << bits[axis]).min(most[axis]).min(1 << 62));
+        Self { keyed: keyed.collect(), shape: shape.into(), most: most.into(), bits }
+    }
+
+    #[inline]
+    pub fn has_keys_for(&self, extent: &[u64]) -> bool {
+        extent.iter().zip(&self.keyed).all(|(side, keyed)| side <= keyed)
+    }
+
+    #[inline]
+    fn key(&self, coordinates: impl Iterator<Item = u64>) -> ChunkKey {
+        ChunkKey(coordinates.zip(&self.bits).fold(0, |key, (coordinate, &bits)| key << bits | u128::from(coordinate)))
+    }
+
+    /// The key of an extent's last chunk. `None` if it has none.
+    pub fn last_key(&self, extent: &[u64]) -> Option<ChunkKey> {
+        let sides = extent.iter().zip(&self.keyed).zip(&self.shape);
+        (!extent.contains(&0)).then(|| self.key(sides.map(|((side, keyed), chunk)| (side.min(keyed) - 1) / chunk)))
+    }
+
+    /// A chunk's first element.
+    pub fn corner(&self, ChunkKey(mut key): ChunkKey) -> Dims {
+        let mut corner = self.shape.clone();
+        for (side, &bits) in corner.iter_mut().zip(&self.bits).rev() {
+            *side *= (key & ((1 << bits) - 1)) as u64;
+            key >>= bits;
+        }
+        corner
+    }
+
+    /// The shape of the part of a chunk that lies within an extent.
+    pub fn clipped(&self, corner: &[u64], extent: &[u64]) -> Dims {
+        self.shape.iter().zip(corner).zip(extent).map(|((&side, at), end)| side.min(end.saturating_sub(*at))).collect()
+    }
+
+    /// The corners along one axis of the chunks that a selection touches.
+    pub fn corners_along(&self, selection: &Selection, axis: usize) -> impl Iterator<Item = u64> {
+        let side = self.shape[axis];
+        let corner_from = move |position| selection.first_from(axis, position).map(|first| first - first % side);
+        std::iter::successors(corner_from(0), move |corner| corner_from(corner + side))
+    }
+
+    pub fn count(&self, selection: &Selection) -> u64 {
+        let along = |axis| self.corners_along(selection, axis).count() as u64;
+        (0..self.shape.len()).map(along).fold(1, u64::saturating_mul)
+    }
+
+    /// For a selection within an extent that has keys.
+    #[inline]
+    pub fn pieces<'a>(&'a self, selection: &'a Selection) -> Pieces<'a> {
+        let coordinates = self.shape.iter().enumerate().map(|(axis, side)| selection.axis(axis)[0].at / side).collect();
+        Pieces { grid: self, selection, coordinates, is_done: false }
+    }
+}
+
+pub struct Pieces<'a> {
+    grid: &'a Grid,
+    selection: &'a Selection,
+    coordinates: Dims,
+    pub is_done: bool,
+}
+
+impl Iterator for Pieces<'_> {
+    type Item = Piece;
+
+    #[inline]
+    fn next(&mut self) -> Option<Piece> {
+        if self.is_done {
+            return None;
+        }
+        let (selection, shape) = (self.selection, &self.grid.shape[..]);
+        let corner: Dims = self.coordinates.iter().zip(shape).map(|(coordinate, side)| coordinate * side).collect();
+        let (key, part) = (self.grid.key(self.coordinates.iter().copied()), selection.cut(&corner, shape));
+        let further = |axis| Some((axis, selection.first_from(axis, corner[axis] + shape[axis])?));
+        match (0..shape.len()).rev().find_map(further) {
+            None => self.is_done = true,
+            Some((moved, position)) => {
+                self.coordinates[moved] = position / shape[moved];
+                (moved + 1..shape.len())
+                    .for_each(|axis| self.coordinates[axis] = selection.axis(axis)[0].at / shape[axis]);
+            }
+        }
+        Some(Piece { key, elements: part.elements(), part })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chunks::Place;
+    use crate::hdf5::{Picked, Slab, Space};
+
+    /// The offsets of a selection's elements in its extent, in order.
+    fn offsets(slabs: &[Slab], extent: &[u64]) -> Vec<u64> {
+        slabs.iter().zip(extent).fold(vec![0], |outer, (slab, side)| {
+            let along = (0..slab.count).flat_map(|n| (0..slab.block).map(move |k| slab.start + n * slab.stride + k));
+            outer.iter().flat_map(|offset| along.clone().map(move |position| offset * side + position)).collect()
+        })
+    }
+
+    #[test]
+    fn pieces_pair_each_selected_element_with_its_place_in_memory() {
+        let mut seed = 1u64;
+        let mut below = |bound: u64| {
+            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (seed >> 33) % bound
+        };
+        for _ in 0..3000 {
+            let (mut file, mut memory, mut shape) = (Vec::new(), Vec::new(), Vec::new());
+            for _ in 0..=below(3) {
+                let (block, count) = (1 + below(4), 1 + below(4));
+                file.push(Slab { start: below(2) * below(9), stride: block + below(3), count, block });
+                memory.push(Slab { start: below(2), stride: 1 + below(2), count: count * block, block: 1 });
+                shape.push(1 + below(8));
+            }
+            let space = |slabs: &[Slab]| {
+                let extent: Dims = slabs.iter().map(|s| s.start + s.stride * (s.count - 1) + s.block).collect();
+                Space { most: extent.clone(), extent, picked: Picked::Slabs(slabs.into()) }
+            };
+            let (in_file, in_memory) = (space(&file), space(&memory));
+            let (grid, selection) = (Grid::new(&shape, &in_file.extent), Selection::of(&in_file).unwrap());
+            let place = Place::of(&selection, &Selection::of(&in_memory).unwrap(), &in_memory.extent).unwrap();
+            let mut pairs = Vec::new();
+            for piece in grid.pieces(&selection) {
+                let whole = grid.corner(piece.key).into_iter().zip(&shape);
+                let whole: Vec<Slab> =
+                    whole.map(|(start, &block)| Slab { start, stride: 1, count: 1, block }).collect();
+                let in_extent = offsets(&whole, &in_file.extent);
+                piece.part.each_rows(&shape, &place, 1, |rows| {
+                    for (row, n) in (0..rows.count).flat_map(|row| (0..rows.len).map(move |n| (row, n))) {
+                        let in_memory = rows.memory.at + row * rows.memory.stride + n;
+                        pairs.push((in_extent[rows.chunk.at + row * rows.chunk.stride + n], in_memory as u64));
+                    }
+                });
+            }
+            pairs.sort();
+            let expected = offsets(&file, &in_file.extent).into_iter().zip(offsets(&memory, &in_memory.extent));
+            assert_eq!(pairs, expected.collect::<Vec<_>>(), "{file:?} {memory:?} {shape:?}");
+            assert_eq!(grid.count(&selection), grid.pieces(&selection).count() as u64);
+        }
+    }
+
+    #[test]
+    fn many_unlimited_axes_share_the_key() {
+        let grid = Grid::new(&[10; 8], &[u64::MAX; 8]);
+        assert!(grid.has_keys_for(&[655_360; 8]) && !grid.has_keys_for(&[655_361; 8]));
+        assert_eq!(grid.corner(grid.last_key(&[655_360; 8]).unwrap())[..], [655_350; 8]);
+    }
+}

@@ -1,0 +1,168 @@
+//! The chunks that we hold for the whole process: clean ones that were read, and pending ones that were written.
+//!
+//! Nothing here calls HDF5. The handlers pass in what only it can tell, such as where a chunk lies.
+
+pub mod budget;
+pub mod cache;
+pub mod codec;
+mod deflate;
+mod filters;
+mod ghosts;
+mod grid;
+mod pending;
+mod read;
+mod replacement;
+mod selection;
+mod unfiltered;
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+pub use grid::{ChunkKey, Grid, Piece};
+pub use pending::{Origin, Pending, Pendings};
+pub use read::{Conversion, Source, read, read_held, read_stored};
+pub use selection::{Place, Selection};
+
+use self::replacement::Serial;
+use crate::hdf5::{Dims, Filter, Id, ObjectKey};
+use crate::ledger::Meter;
+use crate::system::bytes::Memory;
+use crate::system::lock::Lock;
+
+/// What never changes about a chunked dataset while its file is open.
+pub struct Format {
+    pub grid: Grid,
+    pub element_bytes: usize,
+    pub chunk_bytes: usize,
+    /// `None` if only HDF5 can apply them.
+    pub filters: Option<Vec<Filter>>,
+    /// An element that was never written. Empty if it is all zeros.
+    pub blank: Vec<u8>,
+    /// Whether a chunk that does not exist reads as blank. If not, HDF5 leaves the program's buffer alone.
+    pub reads_as_blank: bool,
+    pub descriptor: RawFd,
+    /// How many bytes of its chunks HDF5's own cache would hold.
+    pub stock_cache: u64,
+    pub allocates_early: bool,
+    pub is_writable: bool,
+}
+
+impl Format {
+    #[inline]
+    pub fn is_unfiltered(&self) -> bool {
+        self.filters.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// `bytes` begins and ends between two elements.
+    pub fn fill(&self, bytes: &mut [u8]) {
+        if self.blank.is_empty() || bytes.is_empty() {
+            return bytes.fill(0);
+        }
+        let mut done = self.blank.len();
+        bytes[..done].copy_from_slice(&self.blank);
+        while done < bytes.len() {
+            bytes.copy_within(..done.min(bytes.len() - done), done);
+            done *= 2;
+        }
+    }
+}
+
+/// A dataset whose reads and writes we serve. It may outlive the program's handles.
+pub struct Served {
+    serial: Serial,
+    pub key: ObjectKey,
+    pub format: Format,
+    pub state: Lock<State>,
+    pub deflate: deflate::Choice,
+    /// How many of its chunks are in the write queue.
+    pub queued: AtomicU32,
+    /// Set once a chunk could not be stored.
+    pub has_failed: AtomicBool,
+    /// Set while its new chunks are handed to HDF5's own cache, which makes encoding them a waste.
+    pub goes_through_hdf5: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// As the program knows it. HDF5 may not have been told of the latest growth.
+    pub extent: Dims,
+    /// Whether a call that does not hold the turn may read it, or write to it.
+    pub allows_quick_reads: bool,
+    pub allows_quick_writes: bool,
+    /// A type in memory that needs no conversion, and the library's count of changes to types when that was so.
+    pub same_type: Option<(Id, u64)>,
+    pub meter: Option<Arc<Meter>>,
+    pub pending: Pendings,
+    /// No chunk beyond this one exists, on disk or in the queue.
+    pub frontier: Option<ChunkKey>,
+    /// Whether the cache may hold any of its chunks.
+    pub has_clean: bool,
+    streak: unfiltered::Streak,
+}
+
+/// One read or write: its elements in the dataset, and in the program's buffer.
+pub struct Transfer<'a> {
+    pub selection: Selection,
+    pub place: Place,
+    pub memory: Memory<'a>,
+    /// In memory.
+    pub element_bytes: usize,
+}
+
+impl Served {
+    pub fn new(key: ObjectKey, format: Format) -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let (state, deflate, queued, has_failed, goes_through_hdf5) = Default::default();
+        Self {
+            serial: Serial(LAST.fetch_add(1, Relaxed)),
+            key,
+            format,
+            state,
+            deflate,
+            queued,
+            has_failed,
+            goes_through_hdf5,
+        }
+    }
+
+    pub fn has_clean_chunks(&self) -> bool {
+        cache::holds_any_of(self.serial)
+    }
+
+    pub fn drop_clean_chunks(&self, state: &mut State) {
+        if std::mem::take(&mut state.has_clean) {
+            cache::forget(self.serial);
+        }
+    }
+
+    /// Begins to gather writes to a chunk. A clean copy of it saves loading it later.
+    pub fn begin_chunk(&self, state: &mut State, key: ChunkKey, origin: Origin) {
+        let clean = state.has_clean.then(|| cache::remove(self.serial, key)).flatten();
+        let image = clean.and_then(Arc::into_inner).filter(|chunk| !chunk.is_empty());
+        state.pending.begin(key, origin, image, &state.meter);
+    }
+}
+
+impl State {
+    #[inline]
+    pub fn is_beyond_frontier(&self, key: ChunkKey) -> bool {
+        Some(key) > self.frontier
+    }
+
+    /// Whether a new extent is valid, and nowhere smaller.
+    #[inline]
+    pub fn may_grow_to(&self, format: &Format, extent: &[u64]) -> bool {
+        extent.len() == self.extent.len()
+            && extent.iter().zip(&self.extent).all(|(new, old)| new >= old)
+            && format.grid.has_keys_for(extent)
+    }
+
+    #[inline]
+    pub fn count(&self, change: impl Fn(&mut crate::ledger::Counters)) {
+        if let Some(meter) = &self.meter {
+            meter.add(change);
+        }
+    }
+}

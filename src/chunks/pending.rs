@@ -1,0 +1,292 @@
+//! Writes that have been gathered for a dataset's chunks, and when each chunk is due to leave.
+//!
+//! A chunk starts as the *runs* that were written, so that it takes memory only for those. It becomes an *image* of
+//! the whole chunk when it is read, or when its runs would take more.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::budget::{Held, OVERHEAD};
+use super::{ChunkKey, Format, Piece, Place};
+use crate::ledger::Meter;
+use crate::system::bytes::{Memory, Rows};
+
+/// Smaller steps of growth would cost more in calls than they save.
+const LEAST_GROWTH: usize = 256;
+/// From this size on, a block has whole pages that take no memory until they are written.
+const PAGED: usize = 64 << 10;
+/// This many chunks that left unfinished are remembered.
+const DEPARTURES: usize = 4096;
+
+/// What a chunk was before the writes that we hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    New,
+    Stored,
+}
+
+/// `count` rows of `len` bytes in a chunk.
+#[derive(Clone, Copy)]
+struct Run {
+    at: usize,
+    len: usize,
+    stride: usize,
+    count: usize,
+}
+
+pub struct Pending {
+    /// The runs' bytes in order, or the image.
+    pub data: Held,
+    runs: SmallVec<[Run; 1]>,
+    is_image: bool,
+    pub origin: Origin,
+    /// Elements still to be written, were none written twice.
+    left: u64,
+    pub writes: u64,
+    /// The dataset's count of writes at the last one to this chunk.
+    last_write: u64,
+}
+
+impl Pending {
+    #[inline]
+    fn add_run(&mut self, Rows { len, count, chunk, .. }: Rows) {
+        let (len, count) = if chunk.stride == len { (len * count, 1) } else { (len, count) };
+        match self.runs.last_mut() {
+            Some(last) if last.count == 1 && count == 1 && last.at + last.len == chunk.at => last.len += len,
+            Some(last) if last.count == 1 && count == 1 && last.len == len && chunk.at > last.at => {
+                (last.stride, last.count) = (chunk.at - last.at, 2);
+            }
+            Some(last)
+                if last.count > 1
+                    && count == 1
+                    && last.len == len
+                    && chunk.at == last.at + last.count * last.stride =>
+            {
+                last.count += 1;
+            }
+            _ => self.runs.push(Run { at: chunk.at, len, stride: chunk.stride, count }),
+        }
+    }
+
+    #[inline]
+    fn size_with(&self, more: usize) -> usize {
+        self.data.len() + more + self.runs.len().saturating_sub(1) * size_of::<Run>()
+    }
+
+    #[inline]
+    fn make_room(&mut self, more: usize, chunk_bytes: usize, fills_chunks: bool) -> Option<()> {
+        let needed = self.size_with(more);
+        if needed + OVERHEAD > self.data.charged() || self.data.len() + more > self.data.capacity() {
+            // Moving a growing block again and again would cost more than the writes, and leave holes in the heap.
+            let (charge, capacity) = match (chunk_bytes >= PAGED, (2 * needed).max(LEAST_GROWTH).min(chunk_bytes)) {
+                (true, doubled) if needed >= chunk_bytes / 16 => (doubled, chunk_bytes),
+                (false, _) if fills_chunks || needed >= chunk_bytes / 4 => (chunk_bytes, chunk_bytes),
+                (_, doubled) => (doubled, doubled),
+            };
+            let grown = self.data.grow(charge.max(needed) + OVERHEAD, capacity);
+            grown.or_else(|| self.data.grow(needed + OVERHEAD, capacity))?;
+        }
+        Some(())
+    }
+
+    /// Makes it an image. `load` reads what the chunk held before. What that adds is charged only if it is to `stay`.
+    pub fn complete(&mut self, format: &Format, stays: bool, load: impl FnOnce(&mut [u8]) -> Option<()>) -> Option<()> {
+        if self.is_image {
+            return Some(());
+        }
+        let (written, charge) = (self.data.len(), if stays { format.chunk_bytes + OVERHEAD } else { 0 });
+        if self.origin == Origin::New && matches!(self.runs[..], [] | [Run { at: 0, count: 1, .. }]) {
+            self.data.grow(charge, format.chunk_bytes)?;
+            self.data.resize(format.chunk_bytes)?;
+            format.fill(&mut self.data[written..]);
+        } else {
+            self.data.grow(charge, 0)?;
+            let mut image = Held::new(self.data.meter().cloned());
+            image.grow(0, format.chunk_bytes)?;
+            image.resize(format.chunk_bytes)?;
+            if self.origin == Origin::New {
+                format.fill(&mut image)
+            } else {
+                load(&mut image)?
+            }
+            let (mut from, source) = (0, Memory::from(&mut self.data[..]));
+            for &Run { at, len, stride, count } in &self.runs {
+                let rows = Rows { len, count, chunk: (at, stride).into(), memory: (from, len).into() };
+                source.get(rows, &mut image);
+                from += len * count;
+            }
+            self.data.swap_buffer(image);
+        }
+        (self.runs, self.is_image) = (SmallVec::new(), true);
+        Some(())
+    }
+}
+
+#[derive(Default)]
+pub struct Pendings {
+    chunks: FxHashMap<ChunkKey, Pending>,
+    /// What they are charged, and the sum at which to look for stale ones again.
+    bytes: usize,
+    next_look: usize,
+    /// The program's writes so far, and the most that have passed before it returned to a chunk.
+    pub writes: u64,
+    longest_wait: u64,
+    /// Chunks that left unfinished, with their last write.
+    departed: FxHashMap<ChunkKey, u64>,
+    finished: u64,
+    /// `writes` and `finished` when progress was last asked for.
+    reported: (u64, u64),
+}
+
+impl Pendings {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn contains(&self, key: ChunkKey) -> bool {
+        !self.is_empty() && self.chunks.contains_key(&key)
+    }
+
+    pub(super) fn begin(&mut self, key: ChunkKey, origin: Origin, image: Option<Held>, meter: &Option<Arc<Meter>>) {
+        let last_write = if origin == Origin::New { None } else { self.departed.remove(&key) }.unwrap_or(self.writes);
+        let (is_image, data) = (image.is_some(), image.unwrap_or_else(|| Held::new(meter.clone())));
+        self.bytes += data.charged();
+        let chunk = Pending { data, runs: SmallVec::new(), is_image, origin, left: u64::MAX, writes: 0, last_write };
+        self.chunks.insert(key, chunk);
+    }
+
+    /// Whether a piece can be added to its chunk as that is. `None` if the chunk has not been begun.
+    #[inline]
+    pub fn accepts(&self, piece: &Piece, format: &Format) -> Option<bool> {
+        let (chunk, bytes) = (self.chunks.get(&piece.key)?, piece.elements as usize * format.element_bytes);
+        Some(chunk.is_image || bytes == format.chunk_bytes || chunk.size_with(bytes) <= format.chunk_bytes)
+    }
+
+    /// Makes a chunk an image, and gives it. `None` if the budget has no room, or `load` fails.
+    pub fn image(
+        &mut self,
+        key: ChunkKey,
+        format: &Format,
+        load: impl FnOnce(&mut [u8]) -> Option<()>,
+    ) -> Option<&[u8]> {
+        let chunk = self.chunks.get_mut(&key)?;
+        let before = chunk.data.charged();
+        let outcome = chunk.complete(format, true, load);
+        self.bytes += chunk.data.charged() - before;
+        outcome.map(|()| &chunk.data[..])
+    }
+
+    /// Copies a piece into a chunk that accepts it, and says whether that finished a new one. `None` if the budget has
+    /// no room.
+    #[inline]
+    pub fn gather(&mut self, piece: &Piece, format: &Format, (memory, place): (Memory, &Place)) -> Option<bool> {
+        let (chunk, bytes) = (self.chunks.get_mut(&piece.key)?, piece.elements as usize * format.element_bytes);
+        let (shape, element_bytes) = (&format.grid.shape[..], format.element_bytes);
+        if !chunk.is_image {
+            let (before, is_whole) = (chunk.data.charged(), bytes == format.chunk_bytes);
+            chunk.make_room(
+                if is_whole { bytes - chunk.data.len() } else { bytes },
+                format.chunk_bytes,
+                self.finished > 0,
+            )?;
+            self.bytes += chunk.data.charged() - before;
+            if is_whole {
+                chunk.data.resize(bytes)?;
+                (chunk.runs, chunk.is_image) = (SmallVec::new(), true);
+            }
+        }
+        if chunk.is_image {
+            piece.part.each_rows(shape, place, element_bytes, |rows| memory.get(rows, &mut chunk.data));
+        } else {
+            let mut at = chunk.data.len();
+            chunk.data.resize(at + bytes)?;
+            piece.part.each_rows(shape, place, element_bytes, |rows| {
+                memory.get(rows.packed_at(at), &mut chunk.data);
+                at += rows.len * rows.count;
+                chunk.add_run(rows);
+            });
+            chunk.is_image = at == format.chunk_bytes && matches!(chunk.runs[..], [Run { count: 1, .. }]);
+        }
+        if chunk.writes == 0 {
+            chunk.left = format.grid.clipped(&format.grid.corner(piece.key), &format.grid.most).iter().product();
+        }
+        self.longest_wait = self.longest_wait.max(self.writes - std::mem::replace(&mut chunk.last_write, self.writes));
+        (chunk.left, chunk.writes) = (chunk.left.saturating_sub(piece.elements), chunk.writes + 1);
+        // A chunk that existed may well be written again, and would then have to be stored again.
+        let is_finished = chunk.left == 0 && chunk.origin == Origin::New;
+        self.finished += u64::from(is_finished);
+        Some(is_finished)
+    }
+
+    /// `None` also for a chunk that was begun, but never written to.
+    pub fn take(&mut self, key: ChunkKey) -> Option<Pending> {
+        let chunk = self.chunks.remove(&key)?;
+        self.bytes -= chunk.data.charged();
+        if chunk.left > 0 {
+            if self.departed.len() == DEPARTURES {
+                self.departed.clear();
+            }
+            self.departed.insert(key, chunk.last_write);
+        }
+        if self.chunks.is_empty() {
+            self.next_look = 0;
+            self.chunks.shrink_to(8);
+        }
+        Some(chunk).filter(|chunk| chunk.writes > 0)
+    }
+
+    /// For a new chunk, whose runs need nothing from the file.
+    pub fn take_whole(&mut self, key: ChunkKey, format: &Format) -> Option<Pending> {
+        self.chunks.get_mut(&key)?.complete(format, false, |_| None)?;
+        self.take(key)
+    }
+
+    /// How many writes have been gathered since this was last asked. A finished chunk counts for any number.
+    pub fn progress(&mut self) -> u64 {
+        let (writes, finished) = std::mem::replace(&mut self.reported, (self.writes, self.finished));
+        if self.finished > finished { u64::MAX } else { self.writes - writes }
+    }
+
+    pub fn changes_stored_chunks(&self) -> bool {
+        self.chunks.values().any(|chunk| chunk.origin == Origin::Stored)
+    }
+
+    /// In the order in which they are best stored.
+    pub fn keys(&self) -> Vec<ChunkKey> {
+        let mut keys: Vec<ChunkKey> = self.chunks.keys().copied().collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// The older half.
+    pub fn oldest(&self) -> Vec<ChunkKey> {
+        let mut keys = self.keys();
+        keys.sort_by_key(|key| self.chunks[key].last_write);
+        keys.truncate(keys.len().div_ceil(2));
+        keys
+    }
+
+    /// Whether they take more than HDF5's own cache would, and have not been looked at lately.
+    #[inline]
+    pub fn may_be_stale(&self, format: &Format) -> bool {
+        self.bytes > self.next_look && self.bytes as u64 > format.stock_cache && self.chunks.len() > 1
+    }
+
+    /// The older chunks that are whole, or have waited longer than the program has ever taken to return to one.
+    pub fn stale(&mut self) -> Vec<ChunkKey> {
+        let is_stale = |chunk: &Pending| chunk.left == 0 || self.writes - chunk.last_write > 2 * self.longest_wait + 1;
+        let mut keys = self.oldest();
+        keys.retain(|key| is_stale(&self.chunks[key]));
+        let staying = self.bytes - keys.iter().map(|key| self.chunks[key].data.charged()).sum::<usize>();
+        self.next_look = staying + staying / 2;
+        keys
+    }
+}

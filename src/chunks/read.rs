@@ -1,0 +1,326 @@
+//! Serves a read: from the chunks that we hold, and by loading the others in parallel batches.
+
+use super::budget::{Held, OVERHEAD};
+use super::codec::{Codec, with_codec};
+use super::replacement::{Admission, TRIAL};
+use super::unfiltered::{Spread, is_worth_loading};
+use super::{ChunkKey, Format, Piece, Place, Served, State, Transfer, cache};
+use crate::hdf5::{Location, StoredChunk};
+use crate::queue::workers;
+use crate::system::bytes::{Buffer, Memory, Rows, Spacing, read_exactly};
+
+/// A batch ends at this many chunks, or when the buffers that it takes for the time being reach this size.
+const BATCH_CHUNKS: usize = 256;
+const BATCH_BYTES: usize = 4 << 20;
+/// Less than this takes no longer to decode than a worker takes to wake. Plain reading is some eight times faster.
+const WORTH_SHARING: usize = 64 << 10;
+
+/// What a read needs from HDF5.
+pub trait Source {
+    fn locate(&mut self, corner: &[u64]) -> Option<Location>;
+    /// Has HDF5 read the part of a chunk that lies within the extent.
+    fn read_chunk(&mut self, corner: &[u64], clipped: &[u64], chunk: &mut [u8]) -> Option<()>;
+}
+
+/// Converts elements in place. Its arguments are their number, the data, and what the target holds now.
+pub struct Conversion<'a> {
+    pub convert: &'a dyn Fn(usize, &mut [u8], Option<&mut [u8]>) -> Option<()>,
+    pub needs_background: bool,
+}
+
+struct Load {
+    piece: Piece,
+    stored: StoredChunk,
+    spread: Option<Spread>,
+    keep: Option<(Held, Admission)>,
+    /// The piece's elements, if they are yet to be converted.
+    staged: Option<Buffer>,
+    is_done: bool,
+}
+
+/// Where a piece goes from its chunk: to the program's buffer, or packed to one in which it will be converted.
+fn with_target<T>(
+    transfer: &Transfer,
+    piece: &Piece,
+    staged: &mut Option<Buffer>,
+    deliver: impl FnOnce((Memory, &Place)) -> T,
+) -> T {
+    match staged {
+        None => deliver((transfer.memory, &transfer.place)),
+        Some(staged) => deliver(((&mut staged[..]).into(), &Place::packed(&piece.part))),
+    }
+}
+
+/// An empty chunk is one that does not exist.
+#[inline]
+fn deliver(format: &Format, piece: &Piece, chunk: &[u8], (memory, place): (Memory, &Place)) {
+    piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| match chunk {
+        [] if rows.len == format.element_bytes && !format.blank.is_empty() => {
+            memory.put(Rows { chunk: Spacing { at: 0, stride: 0 }, ..rows }, &format.blank);
+        }
+        [] => (0..rows.count)
+            .for_each(|row| memory.fill(rows.memory.at + row * rows.memory.stride, rows.len, |run| format.fill(run))),
+        _ => memory.put(rows, chunk),
+    });
+}
+
+/// Where a whole chunk lies in the target, if it does so in one run.
+fn straight_into(format: &Format, piece: &Piece, place: &Place) -> Option<usize> {
+    let mut at = None;
+    if piece.elements as usize * format.element_bytes == format.chunk_bytes {
+        piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| {
+            at = Some(rows.memory.at).filter(|_| rows.len == format.chunk_bytes);
+        });
+    }
+    at
+}
+
+fn decode<'a>(
+    format: &Format,
+    stored: StoredChunk,
+    codec: &'a mut Codec,
+    out: Option<&'a mut [u8]>,
+) -> Option<&'a [u8]> {
+    match (format.filters.as_deref()?, out) {
+        ([], Some(out)) => read_exactly(format.descriptor, stored.offset, out).map(|()| &*out),
+        (filters, out) => {
+            read_exactly(format.descriptor, stored.offset, codec.stored(stored.bytes, format.chunk_bytes)?)?;
+            codec.decode(filters, stored.mask, format.chunk_bytes, out)
+        }
+    }
+}
+
+/// Reads a whole chunk under filters that we know.
+pub fn read_stored(format: &Format, stored: StoredChunk, chunk: &mut [u8]) -> Option<()> {
+    with_codec(|codec| decode(format, stored, codec, Some(chunk)).map(drop))
+}
+
+impl Load {
+    fn run(&mut self, format: &Format, transfer: &Transfer, codec: &mut Codec) {
+        let Self { piece, stored, spread, keep, staged, .. } = self;
+        let outcome = with_target(transfer, piece, staged, |target| {
+            let keep = keep.as_mut().map(|(chunk, _)| &mut chunk[..]);
+            match (&keep, *spread, straight_into(format, piece, target.1)) {
+                (None, Some(spread), _) => spread.read(piece, format, stored.offset, target, codec),
+                (None, _, Some(at)) => {
+                    target.0.fill(at, format.chunk_bytes, |out| decode(format, *stored, codec, Some(out)).map(drop))
+                }
+                _ => decode(format, *stored, codec, keep).map(|chunk| deliver(format, piece, chunk, target)),
+            }
+        });
+        self.is_done = outcome.is_some();
+    }
+}
+
+struct Read<'a, S> {
+    served: &'a Served,
+    state: &'a mut State,
+    transfer: &'a Transfer<'a>,
+    conversion: Option<Conversion<'a>>,
+    source: S,
+    batch: Vec<Load>,
+    batch_bytes: usize,
+    is_streak: Option<bool>,
+    hits: u64,
+    misses: u64,
+    decoded: u64,
+}
+
+/// Serves a read from clean chunks alone, if it can.
+#[inline]
+pub fn read_held(served: &Served, state: &State, transfer: &Transfer) -> Option<()> {
+    let (format, mut hits) = (&served.format, 0);
+    for piece in format.grid.pieces(&transfer.selection) {
+        let chunk = cache::hit(served.serial, piece.key, piece.elements as usize * format.element_bytes)?;
+        deliver(format, &piece, &chunk, (transfer.memory, &transfer.place));
+        hits += 1;
+    }
+    state.count(|total| total.cache_hits += hits);
+    Some(())
+}
+
+/// None of the dataset's chunks may be in the write queue. After `None`, HDF5 has to make the whole read.
+pub fn read(
+    served: &Served,
+    state: &mut State,
+    transfer: &Transfer,
+    conversion: Option<Conversion>,
+    source: impl Source,
+) -> Option<()> {
+    let (batch, batch_bytes, is_streak, hits, misses, decoded) = Default::default();
+    let mut read =
+        Read { served, state, transfer, conversion, source, batch, batch_bytes, is_streak, hits, misses, decoded };
+    let outcome = read.all();
+    read.state.count(|total| {
+        total.cache_hits += read.hits;
+        total.cache_misses += read.misses;
+        total.decoded_bytes += read.decoded;
+    });
+    outcome
+}
+
+impl<S: Source> Read<'_, S> {
+    fn all(&mut self) -> Option<()> {
+        let format = &self.served.format;
+        let (mut pieces, mut left, mut is_first) = (format.grid.pieces(&self.transfer.selection), None, true);
+        while let Some(piece) = pieces.next() {
+            let left = left
+                .get_or_insert_with(|| if pieces.is_done { 1 } else { format.grid.count(&self.transfer.selection) });
+            *left -= 1;
+            let wanted = piece.elements as usize * format.element_bytes;
+            if self.state.pending.contains(piece.key) {
+                self.read_pending(&piece)?;
+                self.hits += 1;
+            } else if let Some(chunk) = cache::hit(self.served.serial, piece.key, wanted) {
+                self.hand_out(&piece, &chunk)?;
+                self.hits += 1;
+            } else {
+                // A chunk on trial would be gone again before this read ends, or has nothing more to give.
+                let suits_trial = (*left + 1).saturating_mul(format.chunk_bytes as u64) <= TRIAL || *left == 0;
+                let admission = self.miss(&piece, wanted, suits_trial && wanted < format.chunk_bytes);
+                // HDF5 is faster at reading many whole chunks under its own filters than we are at asking for each.
+                let is_scan = is_first && *left > 0 && wanted == format.chunk_bytes && admission.0.is_none();
+                (format.filters.is_some() || !is_scan).then_some(())?;
+                self.misses += 1;
+                self.load(piece, admission)?;
+            }
+            is_first = false;
+        }
+        self.run_batch()
+    }
+
+    fn miss(&mut self, piece: &Piece, wanted: usize, suits_trial: bool) -> (Option<Admission>, Option<Spread>) {
+        let format = &self.served.format;
+        let spread = format.is_unfiltered().then(|| match self.conversion {
+            None => Spread::of(piece, format, &self.transfer.place),
+            Some(_) => Spread::of(piece, format, &Place::packed(&piece.part)),
+        });
+        if let Some(spread) = spread {
+            let is_streak =
+                *self.is_streak.get_or_insert_with(|| self.state.streak.extend(piece.key, spread, format.chunk_bytes));
+            if !is_worth_loading(spread, wanted, format.chunk_bytes, is_streak) {
+                return (None, Some(spread));
+            }
+        }
+        self.state.has_clean = true;
+        (cache::miss((self.served.serial, piece.key), format.chunk_bytes, wanted, suits_trial), spread)
+    }
+
+    fn load(&mut self, piece: Piece, (admission, spread): (Option<Admission>, Option<Spread>)) -> Option<()> {
+        let (format, name) = (&self.served.format, (self.served.serial, piece.key));
+        let (corner, meter) = (format.grid.corner(piece.key), self.state.meter.clone());
+        let stored = match self.source.locate(&corner)? {
+            Location::Stored(stored) => stored,
+            // Without any storage, HDF5 has other rules for filling.
+            Location::NoStorage if self.state.pending.is_empty() => return None,
+            _ => {
+                format.reads_as_blank.then_some(())?;
+                admission.zip(Held::of(0, meter)).map(|(admission, absent)| cache::insert(name, absent, admission));
+                return self.hand_out(&piece, &[]);
+            }
+        };
+        let keep = admission.and_then(|admission| Some((Held::of(format.chunk_bytes, meter)?, admission)));
+        if format.filters.is_none() {
+            return self.load_through_hdf5(&piece, &corner, keep);
+        }
+        (spread.is_none() || stored.bytes == format.chunk_bytes as u64).then_some(())?;
+        let staged = self.stage(&piece)?;
+        let is_passing = matches!(keep, Some((_, Admission::Trial | Admission::Expected)));
+        self.batch_bytes += staged.as_ref().map_or(0, |staged| staged.len())
+            + usize::from(is_passing) * (format.chunk_bytes + OVERHEAD);
+        self.batch.push(Load { piece, stored, spread, keep, staged, is_done: false });
+        let is_full =
+            self.batch.len() == BATCH_CHUNKS || self.batch_bytes >= BATCH_BYTES && self.batch.len() > workers::count();
+        if is_full { self.run_batch() } else { Some(()) }
+    }
+
+    fn load_through_hdf5(&mut self, piece: &Piece, corner: &[u64], mut keep: Option<(Held, Admission)>) -> Option<()> {
+        let format = &self.served.format;
+        let clipped = format.grid.clipped(corner, &self.state.extent);
+        self.decoded += format.chunk_bytes as u64;
+        if let (None, None, Some(at)) = (&keep, &self.conversion, straight_into(format, piece, &self.transfer.place)) {
+            return self
+                .transfer
+                .memory
+                .fill(at, format.chunk_bytes, |out| self.source.read_chunk(corner, &clipped, out));
+        }
+        with_codec(|codec| {
+            let chunk = match &mut keep {
+                Some((chunk, _)) => chunk,
+                None => codec.scratch(format.chunk_bytes)?,
+            };
+            self.source.read_chunk(corner, &clipped, chunk)?;
+            self.hand_out(piece, chunk)
+        })?;
+        self.keep(piece.key, keep);
+        Some(())
+    }
+
+    fn keep(&self, key: ChunkKey, keep: Option<(Held, Admission)>) {
+        if let Some((chunk, admission)) = keep {
+            cache::insert((self.served.serial, key), chunk, admission);
+        }
+    }
+
+    fn run_batch(&mut self) -> Option<()> {
+        let (format, transfer) = (&self.served.format, self.transfer);
+        let effort = |load: &Load| load.spread.map_or(format.chunk_bytes, |spread| spread.cost / 8);
+        let is_shared = self.batch.len() > 1 && self.batch.iter().map(effort).sum::<usize>() >= WORTH_SHARING;
+        let mut batch = std::mem::take(&mut self.batch);
+        match batch.as_mut_slice() {
+            [] => {}
+            loads if is_shared => workers::share(loads, &|load, codec| load.run(format, transfer, codec)),
+            loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, transfer, codec))),
+        }
+        for Load { piece, spread, keep, staged, is_done, .. } in batch.drain(..) {
+            is_done.then_some(())?;
+            self.decoded += if spread.is_none() { format.chunk_bytes as u64 } else { 0 };
+            self.keep(piece.key, keep);
+            self.convert(&piece, staged)?;
+        }
+        (self.batch, self.batch_bytes) = (batch, 0);
+        Some(())
+    }
+
+    fn read_pending(&mut self, piece: &Piece) -> Option<()> {
+        let (format, mut staged) = (&self.served.format, self.stage(piece)?);
+        let source = &mut self.source;
+        let chunk = self.state.pending.image(piece.key, format, |chunk| {
+            match source.locate(&format.grid.corner(piece.key))? {
+                Location::Stored(stored) => read_stored(format, stored, chunk),
+                _ => None,
+            }
+        })?;
+        with_target(self.transfer, piece, &mut staged, |target| deliver(format, piece, chunk, target));
+        self.convert(piece, staged)
+    }
+
+    #[inline]
+    fn hand_out(&self, piece: &Piece, chunk: &[u8]) -> Option<()> {
+        let mut staged = self.stage(piece)?;
+        with_target(self.transfer, piece, &mut staged, |target| deliver(&self.served.format, piece, chunk, target));
+        self.convert(piece, staged)
+    }
+
+    /// Room to convert a piece in, if it needs that.
+    #[inline]
+    fn stage(&self, piece: &Piece) -> Option<Option<Buffer>> {
+        let widest = self.served.format.element_bytes.max(self.transfer.element_bytes);
+        self.conversion
+            .as_ref()
+            .map_or(Some(None), |_| Buffer::of((piece.elements as usize).checked_mul(widest)?).map(Some))
+    }
+
+    #[inline]
+    fn convert(&self, piece: &Piece, staged: Option<Buffer>) -> Option<()> {
+        let Some((mut data, conversion)) = staged.zip(self.conversion.as_ref()) else { return Some(()) };
+        let (Transfer { place, memory, element_bytes, .. }, (part, shape)) = (self.transfer, piece.part.packed());
+        let mut background = if conversion.needs_background { Some(Buffer::of(data.len())?) } else { None };
+        if let Some(background) = &mut background {
+            part.each_rows(&shape, place, *element_bytes, |rows| memory.get(rows, background));
+        }
+        (conversion.convert)(piece.elements as usize, &mut data, background.as_deref_mut())?;
+        part.each_rows(&shape, place, *element_bytes, |rows| memory.put(rows, &data));
+        Some(())
+    }
+}

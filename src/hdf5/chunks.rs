@@ -1,0 +1,217 @@
+//! Whole chunks: where they lie, how they are filtered and filled, and storing them.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::ffi::{self, H5S_MAX_RANK, Id};
+use super::session::{Session, plainly, quietly};
+use super::{Errors, Version};
+use crate::system::bytes::Memory;
+
+/// The buffer of a read whose data nobody wants. Our `read` and `pread` only note its place, and it is read-only
+/// memory, so a read that got past them would fail rather than overflow.
+pub static DISCARD: u8 = 0;
+
+/// The descriptor, offset and size of the last read into [`DISCARD`].
+#[derive(Default)]
+pub struct Discarded([AtomicU64; 3]);
+
+impl Discarded {
+    #[inline]
+    pub fn note(&self, fd: c_int, offset: i64, size: usize) {
+        self.0.iter().zip([fd as u64, offset as u64, size as u64]).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+}
+
+/// The filters that we apply ourselves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Filter {
+    /// With its level.
+    Deflate(u8),
+    /// With the size of an element.
+    Shuffle(usize),
+    Fletcher32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StoredChunk {
+    pub offset: u64,
+    pub bytes: u64,
+    /// A bit for each filter that was skipped.
+    pub mask: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Location {
+    Stored(StoredChunk),
+    Absent,
+    /// The dataset has no chunk at all.
+    NoStorage,
+}
+
+/// What a dataset's creation list says of the content of its chunks.
+pub struct Content {
+    /// `None` if only HDF5 can apply them.
+    pub filters: Option<Vec<Filter>>,
+    /// `None` if HDF5 does not fill.
+    pub fill: Option<Vec<u8>>,
+    pub has_unfiltered_edges: bool,
+}
+
+/// The part of one chunk that lies within its dataset.
+pub struct ChunkBox<'a> {
+    pub extent: &'a [u64],
+    pub corner: &'a [u64],
+    pub shape: &'a [u64],
+    pub clipped: &'a [u64],
+}
+
+fn padded(corner: &[u64]) -> [u64; H5S_MAX_RANK] {
+    let mut padded = [0; H5S_MAX_RANK];
+    padded[..corner.len()].copy_from_slice(corner);
+    padded
+}
+
+impl Session<'_> {
+    pub fn has_direct_chunks(&self) -> bool {
+        self.api.version >= Version(1, 10, 3)
+    }
+
+    pub fn content(&self, creation: Id, element: Id, element_bytes: usize) -> Option<Content> {
+        let (mut fill, mut time, mut status, mut options) = (vec![0u8; element_bytes], 0, 0, 0);
+        // SAFETY: the pointers are to locals of the declared types, and to room for an element.
+        unsafe {
+            let count = quietly!(self, H5Pget_nfilters(creation))? as u32;
+            let filters: Option<Vec<Filter>> = (0..count).map(|n| self.filter(creation, n)).collect();
+            let deflates = filters.iter().flatten().filter(|filter| matches!(filter, Filter::Deflate(_))).count();
+            quietly!(self, H5Pget_chunk_opts(creation, &mut options))?;
+            quietly!(self, H5Pget_fill_time(creation, &mut time))?;
+            quietly!(self, H5Pfill_value_defined(creation, &mut status))?;
+            if status == ffi::H5D_FILL_VALUE_USER_DEFINED {
+                quietly!(self, H5Pget_fill_value(creation, element, fill.as_mut_ptr().cast()))?;
+            }
+            Some(Content {
+                filters: filters.filter(|_| deflates <= 1),
+                fill: (time != ffi::H5D_FILL_TIME_NEVER && status != ffi::H5D_FILL_VALUE_UNDEFINED).then_some(fill),
+                has_unfiltered_edges: count > 0 && options != 0,
+            })
+        }
+    }
+
+    fn filter(&self, creation: Id, n: u32) -> Option<Filter> {
+        let (mut values, mut count) = ([0u32; 2], 2);
+        // SAFETY: the array has the room given, and the other pointers may be null.
+        unsafe {
+            let id = quietly!(
+                self,
+                H5Pget_filter2(creation, n, null_mut(), &mut count, values.as_mut_ptr(), 0, null_mut(), null_mut())
+            )?;
+            let filter = match (id, count, values[0]) {
+                (ffi::H5Z_FILTER_DEFLATE, 1, level @ 0..=9) => Filter::Deflate(level as u8),
+                (ffi::H5Z_FILTER_SHUFFLE, 1, size @ 1..) => Filter::Shuffle(size as usize),
+                (ffi::H5Z_FILTER_FLETCHER32, ..) => Filter::Fletcher32,
+                _ => return None,
+            };
+            (quietly!(self, H5Zfilter_avail(id))? > 0).then_some(filter)
+        }
+    }
+
+    pub fn stored_chunk_bytes(&self, dataset: Id, corner: &[u64]) -> Option<u64> {
+        let mut bytes = 0;
+        // SAFETY: the corner has room for any rank.
+        unsafe { quietly!(self, H5Dget_chunk_storage_size(dataset, padded(corner).as_ptr(), &mut bytes))? };
+        Some(bytes)
+    }
+
+    /// Finds a chunk in the file with this descriptor, by watching HDF5 begin to read it. The calls that give an
+    /// address walk the whole index. It takes the chunk out of HDF5's cache, and stores it if it is dirty there.
+    ///
+    /// Only the error's text tells a chunk that does not exist from an index that cannot be read.
+    pub fn locate(&self, dataset: Id, corner: &[u64], descriptor: c_int) -> Option<Location> {
+        self.silence();
+        self.api.discarded.note(-1, 0, 0);
+        let Some(mask) = self.read_chunk_to_nowhere(dataset, &padded(corner)) else {
+            return self.cause(|cause| match cause.to_bytes() {
+                b"chunk address isn't defined" => Some(Location::Absent),
+                b"storage is not initialized" => Some(Location::NoStorage),
+                _ => None,
+            });
+        };
+        let [fd, offset, bytes] = self.api.discarded.0.each_ref().map(|word| word.load(Relaxed));
+        (fd == descriptor as u64).then_some(Location::Stored(StoredChunk { offset, bytes, mask }))
+    }
+
+    /// Takes a chunk out of HDF5's cache, storing it if it is dirty. Only for a chunk that exists: a failure is then a
+    /// failed store, which the program must see.
+    pub fn evict_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
+        self.for_program(|| self.read_chunk_to_nowhere(dataset, corner).map(drop))
+    }
+
+    /// Gives the chunk's mask. Only in a file with a plain descriptor.
+    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<u32> {
+        let (corner, mut mask, mut size) = (corner.as_ptr(), 0, usize::MAX);
+        let nowhere = (&raw const DISCARD).cast_mut().cast();
+        // SAFETY: the corner has room for any rank. For the buffer, see `DISCARD`.
+        unsafe {
+            match self.api.functions.H5Dread_chunk2 {
+                Some(_) => plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut mask, nowhere, &mut size))?,
+                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut mask, nowhere))?,
+            }
+        };
+        Some(mask)
+    }
+
+    /// `stored` has been through all the dataset's filters.
+    pub fn store_chunk(&self, dataset: Id, corner: &[u64], stored: &[u8]) -> Result<(), Errors> {
+        let (corner, data) = (padded(corner), stored.as_ptr().cast());
+        // SAFETY: the corner has room for any rank, and the size is that of the data.
+        self.noting_errors(|| unsafe {
+            quietly!(self, H5Dwrite_chunk(dataset, Id::DEFAULT, 0, corner.as_ptr(), stored.len(), data)).map(drop)
+        })
+    }
+
+    /// Moves a chunk as the program would, through HDF5's filters and cache.
+    pub fn transfer_chunk(&self, dataset: Id, place: ChunkBox, chunk: &mut [u8], writes: bool) -> Result<(), Errors> {
+        let element = self.noting_errors(|| self.type_of(dataset))?;
+        assert_eq!(
+            Some(chunk.len()),
+            self.type_bytes(element.id).map(|bytes| bytes * place.shape.iter().product::<u64>() as usize)
+        );
+        let in_memory = self.noting_errors(|| self.new_box(place.shape, None, place.clipped))?;
+        let in_file = self.noting_errors(|| self.new_box(place.extent, Some(place.corner), place.clipped))?;
+        self.silence();
+        self.noting_errors(|| {
+            self.transfer([dataset, element.id, in_memory.id, in_file.id, Id::DEFAULT], chunk.into(), writes)
+        })
+    }
+
+    /// Makes a part of one of the program's transfers, whose failure is that of the whole. The dataspace in memory
+    /// must select only elements of `memory`.
+    pub fn transfer_for_program(&self, ids: [Id; 5], memory: Memory, writes: bool) -> Result<(), Errors> {
+        self.silence();
+        self.noting_errors(|| self.transfer(ids, memory, writes))
+    }
+
+    fn transfer(
+        &self,
+        [dataset, element, in_memory, in_file, list]: [Id; 5],
+        memory: Memory,
+        writes: bool,
+    ) -> Option<()> {
+        let data = memory.address().cast();
+        // SAFETY: the callers select only elements of the buffer.
+        unsafe {
+            match writes {
+                true => plainly!(self, H5Dwrite(dataset, element, in_memory, in_file, list, data)).map(drop),
+                false => plainly!(self, H5Dread(dataset, element, in_memory, in_file, list, data)).map(drop),
+            }
+        }
+    }
+
+    pub fn set_extent(&self, dataset: Id, extent: &[u64]) -> Result<(), Errors> {
+        // SAFETY: the extent has room for any rank.
+        self.noting_errors(|| unsafe { quietly!(self, H5Dset_extent(dataset, padded(extent).as_ptr())).map(drop) })
+    }
+}

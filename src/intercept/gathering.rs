@@ -1,0 +1,174 @@
+//! Gathers a write into its chunks while holding the turn, and sends on the chunks that are due.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Work;
+use super::open::Writes;
+use super::serving::Reason;
+use super::storing::Haste;
+use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, read_stored};
+use crate::hdf5::{ChunkBox, Errors, Location};
+use crate::queue::Route;
+use crate::system::bytes::{Buffer, Memory};
+
+/// HDF5 writes straight from the program's buffer to an unfiltered chunk that its cache cannot hold. From this size
+/// on, that is faster than gathering.
+const STRAIGHT_WRITE: u64 = 64 << 10;
+
+fn bypasses_cache(format: &Format) -> bool {
+    format.is_unfiltered() && format.chunk_bytes as u64 > format.stock_cache
+}
+
+/// Whether HDF5 is better left to make this write.
+#[inline]
+pub fn is_straight_write(format: &Format, transfer: &Transfer) -> bool {
+    bypasses_cache(format)
+        && transfer.selection.elements().saturating_mul(format.element_bytes as u64) >= STRAIGHT_WRITE
+}
+
+/// A piece's elements, packed and in the dataset's type.
+fn converted(piece: &Piece, format: &Format, transfer: &Transfer, conversion: &Conversion) -> Option<Buffer> {
+    let mut data = Buffer::of(piece.elements as usize * format.element_bytes.max(transfer.element_bytes))?;
+    let (part, shape) = piece.part.packed();
+    part.each_rows(&shape, &transfer.place, transfer.element_bytes, |rows| transfer.memory.get(rows, &mut data));
+    (conversion.convert)(piece.elements as usize, &mut data, None).map(|()| data)
+}
+
+impl Work<'_> {
+    /// After an error, HDF5 has to make the whole write. What was gathered of it does no harm.
+    pub fn write(
+        &mut self,
+        served: &Arc<Served>,
+        state: &mut State,
+        transfer: &Transfer,
+        conversion: Option<Conversion>,
+    ) -> Result<(), Reason> {
+        let format = &served.format;
+        (!is_straight_write(format, transfer))
+            .then_some(())
+            .ok_or("HDF5 writes its large, unfiltered chunks without a copy")?;
+        self.library.holds_writes.store(true, Relaxed);
+        self.library.has_gathered.store(true, Relaxed);
+        if let Some(dataset) = self.open.datasets.get_mut(&served.key) {
+            // What follows appends that HDF5 makes has now missed one.
+            dataset.writes = Writes::Some;
+        }
+        state.pending.writes += 1;
+        for piece in format.grid.pieces(&transfer.selection) {
+            let is_finished = match &conversion {
+                None => self.gather(served, state, &piece, (transfer.memory, &transfer.place))?,
+                Some(conversion) => {
+                    let mut data =
+                        converted(&piece, format, transfer, conversion).ok_or("its elements could not be converted")?;
+                    self.gather(served, state, &piece, ((&mut data[..]).into(), &Place::packed(&piece.part)))?
+                }
+            };
+            if is_finished {
+                self.release(served, state, piece.key, Route::WhenSafe);
+            }
+            if state.pending.may_be_stale(format) {
+                state.pending.stale().into_iter().for_each(|key| self.release(served, state, key, Route::WhenSafe));
+            }
+        }
+        self.store(Haste::BeforeReturning);
+        Ok(())
+    }
+
+    fn gather(
+        &mut self,
+        served: &Arc<Served>,
+        state: &mut State,
+        piece: &Piece,
+        from: (Memory, &Place),
+    ) -> Result<bool, Reason> {
+        let format = &served.format;
+        loop {
+            if !state.pending.contains(piece.key) {
+                let origin = self.origin(served, state, piece.key)?;
+                served.begin_chunk(state, piece.key, origin);
+            }
+            let is_ready = state.pending.accepts(piece, format) == Some(true) || {
+                let extent = state.extent.clone();
+                state
+                    .pending
+                    .image(piece.key, format, |chunk| self.load(served, &extent, piece.key, chunk).ok())
+                    .is_some()
+            };
+            if let Some(is_finished) = is_ready.then(|| state.pending.gather(piece, format, from)).flatten() {
+                return Ok(is_finished);
+            }
+            // If HDF5's own cache would hold more than we do, it is the better place.
+            if self.library.queue.len() == 0 {
+                (state.pending.bytes() as u64 > format.stock_cache).then_some(()).ok_or("the budget is full")?;
+                state.pending.oldest().into_iter().for_each(|key| self.release(served, state, key, Route::WhenSafe));
+            }
+            self.store(Haste::Everything);
+        }
+    }
+
+    fn origin(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey) -> Result<Origin, Reason> {
+        const UNKNOWN: Reason = "a chunk may be in HDF5's cache";
+        if state.is_beyond_frontier(key) {
+            return Ok(Origin::New);
+        }
+        if self.library.queue.holds(&mut self.open.serving.arrived, served, key) {
+            self.store_all_of(served);
+        }
+        self.tell_extent(served, &state.extent).filter(|()| self.may_locate(served.key)).ok_or(UNKNOWN)?;
+        let format = &served.format;
+        match self.hdf5.locate(self.subject, &format.grid.corner(key), format.descriptor).ok_or(UNKNOWN)? {
+            Location::Stored(_) if bypasses_cache(format) => Err("HDF5 changes its large, unfiltered chunks in place"),
+            Location::Stored(stored)
+                if stored.mask == 0 && (!format.is_unfiltered() || stored.bytes == format.chunk_bytes as u64) =>
+            {
+                Ok(Origin::Stored)
+            }
+            Location::Stored(_) => Err("a chunk was stored with a filter skipped"),
+            Location::NoStorage if served.queued.load(Relaxed) == 0 => {
+                state.frontier = None;
+                Ok(Origin::New)
+            }
+            _ => Ok(Origin::New),
+        }
+    }
+
+    /// Reads a chunk that exists, and that HDF5 has not had in its cache since we began to gather for it.
+    fn load(&mut self, served: &Served, extent: &[u64], key: ChunkKey, chunk: &mut [u8]) -> Result<(), Errors> {
+        let (format, corner) = (&served.format, served.format.grid.corner(key));
+        let id = self.handle_of(served.key).ok_or_else(Errors::default)?;
+        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &corner, format.descriptor)
+            && read_stored(format, stored, chunk).is_some()
+        {
+            return Ok(());
+        }
+        self.tell_extent(served, extent);
+        format.fill(chunk);
+        let place = ChunkBox {
+            extent,
+            corner: &corner,
+            shape: &format.grid.shape,
+            clipped: &format.grid.clipped(&corner, extent),
+        };
+        self.hdf5.transfer_chunk(id, place, chunk, false)
+    }
+
+    /// Puts a pending chunk on the queue, whole.
+    pub fn release(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey, route: Route) {
+        let Some(mut chunk) = state.pending.take(key) else { return };
+        let mut errors = Errors::default();
+        let load =
+            |image: &mut [u8]| self.load(served, &state.extent, key, image).map_err(|failure| errors = failure).ok();
+        if chunk.complete(&served.format, false, load).is_none() {
+            return self.failed(served, errors);
+        }
+        while self.library.queue.reserve().is_none() {
+            self.store(Haste::Everything);
+        }
+        let is_protected =
+            chunk.origin != Origin::New && self.open.files.get(&served.key.file).is_some_and(|file| file.is_durable());
+        let route = if route == Route::WhenSafe && is_protected { Route::ThroughHdf5 } else { route };
+        self.library.queue.push(served, state, key, chunk, route);
+        self.store(Haste::WithinCall);
+    }
+}

@@ -1,0 +1,221 @@
+//! What each thread knows of a library, so that it can append or read without the turn.
+//!
+//! A lane's lock is taken by another thread only while that holds the turn, to look for an id.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use once_cell::race::OnceBox;
+use rustc_hash::FxHashMap;
+
+use super::Work;
+use super::arguments::Arguments;
+use super::pool::{Pool, Revealed, Shadow};
+use super::sight::Spaces;
+use crate::chunks::{Selection, Served};
+use crate::hdf5::{Id, IdKind, Picked, Session, Space};
+use crate::ledger::{self, Meter};
+use crate::settings;
+use crate::system::lock::{Guard, Lock, RawLock};
+use crate::system::process::thread_id;
+
+/// More threads than this take over one another's lanes.
+const LANES: usize = 64;
+
+#[derive(Default)]
+pub struct Lane {
+    pub pool: Pool,
+    pub datasets: FxHashMap<Id, (Arc<Served>, Option<Arc<Meter>>)>,
+    /// A thread, and the library's count of errors when that thread's stack was last known to be empty.
+    pub cleared: (usize, u64),
+    pub revision: u32,
+}
+
+/// No two lanes share a cache line.
+#[repr(align(128))]
+#[derive(Default)]
+struct Apart(Lock<Lane>);
+
+pub struct Lanes {
+    threads: [AtomicUsize; LANES],
+    lanes: [OnceBox<Apart>; LANES],
+    /// How many have been given to a thread, counting those that were taken over.
+    given: AtomicUsize,
+    /// Whether calls may be answered from them.
+    is_open: AtomicBool,
+    /// Goes up whenever HDF5 puts anything on any thread's error stack.
+    pub errors: AtomicU64,
+    /// Set if we could not know a dataspace or an error stack for sure.
+    pub is_forbidden: AtomicBool,
+}
+
+impl Default for Lanes {
+    fn default() -> Self {
+        let (given, is_open, errors, is_forbidden) = Default::default();
+        Self {
+            threads: [const { AtomicUsize::new(0) }; LANES],
+            lanes: [const { OnceBox::new() }; LANES],
+            given,
+            is_open,
+            errors,
+            is_forbidden,
+        }
+    }
+}
+
+impl Lanes {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    /// Their dataspaces can still be revealed.
+    pub fn shut(&self) {
+        self.is_open.store(false, Relaxed);
+    }
+
+    #[inline]
+    pub fn exist(&self) -> bool {
+        self.given.load(Relaxed) > 0
+    }
+
+    #[inline]
+    fn own_number(&self) -> Option<usize> {
+        self.threads[..self.given.load(Acquire).min(LANES)]
+            .iter()
+            .position(|thread| thread.load(Relaxed) == thread_id())
+    }
+
+    /// `None` also if the lock is taken, as it is for a signal handler.
+    #[inline]
+    pub fn own(&self) -> Option<Guard<'_, Lane>> {
+        let lane = &self.lanes[self.own_number()?].get()?.0;
+        lane.try_lock().or_else(|| (!lane.raw().is_mine()).then(|| lane.lock()))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Lock<Lane>> {
+        self.lanes[..self.given.load(Acquire).min(LANES)].iter().filter_map(|lane| Some(&lane.get()?.0))
+    }
+
+    fn each(&self) -> impl Iterator<Item = Guard<'_, Lane>> {
+        self.all().filter(|lane| !lane.raw().is_mine()).map(Lock::lock)
+    }
+
+    pub fn locks(&self) -> impl Iterator<Item = &RawLock> {
+        self.all().map(Lock::raw)
+    }
+
+    pub fn forget_dataset(&self, id: Id) {
+        self.each().for_each(|mut lane| _ = lane.datasets.remove(&id));
+    }
+
+    /// HDF5 has closed every id.
+    pub fn forget_all(&self) {
+        self.shut();
+        self.each().for_each(|mut lane| *lane = Lane::default());
+    }
+
+    /// A dataspace as the program knows it. One that another thread knows is from now on known to both.
+    pub fn space(&self, hdf5: &Session, id: Id) -> Option<Space> {
+        if let Some(space) = self.own().and_then(|lane| Some(lane.pool.get(id)?.space.clone())) {
+            return Some(space);
+        }
+        let found = self
+            .each()
+            .find_map(|mut lane| if lane.pool.has_closed(id) { Some(None) } else { lane.pool.share(id).map(Some) });
+        let Some(shadow) = found else { return hdf5.space(id) };
+        let space = shadow.as_ref()?.space.clone();
+        self.own().zip(shadow).map(|(mut lane, shadow)| lane.pool.adopt(id, shadow));
+        Some(space)
+    }
+
+    /// How many elements it selects.
+    pub fn selected(&self, hdf5: &Session, id: Id) -> Option<u64> {
+        let known = self
+            .each()
+            .find_map(|lane| Some(Selection::of(&lane.pool.get(id)?.space).map(|selection| selection.elements())));
+        known.unwrap_or_else(|| hdf5.selected(id))
+    }
+
+    /// Tells HDF5 all about the dataspaces that a call may look at. They are then its own again.
+    #[inline]
+    pub fn reveal(&self, hdf5: &Session, spaces: Spaces, arguments: &Arguments) {
+        match spaces {
+            Spaces::At(positions) => {
+                let ids = (0..8).filter(|at| positions >> at & 1 == 1).map(|at| arguments.id(at));
+                ids.filter(|id| id.is(IdKind::Dataspace)).for_each(|id| self.reveal_one(hdf5, id));
+            }
+            Spaces::Any => {
+                let ids: Vec<Id> = self.each().flat_map(|lane| lane.pool.ids().collect::<Vec<_>>()).collect();
+                ids.into_iter().for_each(|id| self.reveal_one(hdf5, id));
+            }
+        }
+    }
+
+    fn reveal_one(&self, hdf5: &Session, id: Id) {
+        match self.each().filter_map(|mut lane| lane.pool.reveal(id)).last() {
+            Some(Revealed::Closed) => hdf5.close(id),
+            Some(Revealed::Open(shadow)) if shadow.is_changed => {
+                // Out of memory: better an id that no longer works, than one that selects other elements.
+                if hdf5.impose(id, &shadow.space, shadow.has_new_extent, shadow.references).is_none() {
+                    hdf5.close(id);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What a call that succeeds does. The caller holds the turn.
+    #[inline]
+    pub fn clear_errors(&self, hdf5: &Session) {
+        let (now, lane) = ((thread_id(), self.errors.load(Relaxed)), self.own());
+        if lane.as_ref().is_none_or(|lane| lane.cleared != now) {
+            hdf5.clear_errors();
+        }
+        lane.into_iter().for_each(|mut lane| lane.cleared = now);
+    }
+}
+
+impl Work<'_> {
+    /// After a transfer that we served: lets this thread make the next like it without the turn.
+    pub fn open_lane(&mut self, served: &Arc<Served>, ids: [Id; 2], spaces: [Option<Space>; 2]) -> Option<()> {
+        let lanes = &self.library.lanes;
+        (!lanes.is_forbidden.load(Relaxed)).then_some(())?;
+        if lanes.own_number().is_none() {
+            // A thread that makes one transfer to each dataset would gain nothing.
+            self.record(served.key)
+                .map(|record| std::mem::replace(&mut record.has_been_served, true))
+                .filter(|&again| again)?;
+            let given = lanes.given.load(Relaxed);
+            lanes.lanes[given % LANES].get_or_init(Box::default);
+            lanes.threads[given % LANES].store(thread_id(), Relaxed);
+            lanes.given.store(given + 1, Release);
+        }
+        if !lanes.is_open.swap(true, Relaxed) {
+            self.library.recall_passes();
+        }
+        let mut lane = lanes.own()?;
+        lane.revision = self.open.revision.unwrap_or(settings::revision());
+        if !lane.datasets.contains_key(&self.subject) {
+            let meter = ledger::counts_calls().then(|| self.meter_of(self.subject)).flatten();
+            lane.datasets.insert(self.subject, (served.clone(), meter));
+        }
+        for (id, space) in ids.into_iter().zip(spaces).filter_map(|(id, space)| Some((id, space?))) {
+            if lane.pool.get(id).is_some() {
+                lane.pool.was_used();
+            } else if lane.pool.has_room() && !matches!(space.picked, Picked::Blocks(_)) && !space.extent.is_empty() {
+                drop(lane);
+                let is_free = lanes.each().all(|other| other.pool.get(id).is_none()) && self.hdf5.is_last_reference(id);
+                lane = lanes.own()?;
+                is_free.then(|| {
+                    lane.pool.adopt(
+                        id,
+                        Shadow { space, references: 1, has_new_extent: false, is_changed: false, is_shared: false },
+                    )
+                });
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,105 @@
+//! What is held back must be settled at moments that are no call to HDF5: `fork`, exit, and our own C functions.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::library::Activity;
+use super::settling::Occasion;
+use super::turn::Standing;
+use super::{Library, Work};
+use crate::hdf5::{Id, Session};
+use crate::system::process::warn;
+
+/// The turn's holder may be waiting for Python's lock, which the thread that forks or exits may have. A fork is
+/// often only to start another program, whereas data is lost at exit.
+const FORK_WAITS: Duration = Duration::from_secs(1);
+const EXIT_WAITS: Duration = Duration::from_secs(10);
+
+impl Library {
+    /// Runs a handler, and leaves the program's error stack as it is.
+    fn between_calls<T>(&self, standing: Standing, handler: impl FnOnce(&mut Work) -> T) -> Option<T> {
+        (standing != Standing::Guest).then_some(())?;
+        let run = |_: &Session| self.work(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
+        Session::new(&self.api).keeping_errors(run)
+    }
+
+    fn with_turn<T>(&self, most: Duration, work: impl FnOnce(Standing) -> T) -> T {
+        let standing = self.turn.enter_within(most);
+        let result = work(standing);
+        if standing == Standing::Outermost {
+            self.turn.leave();
+        }
+        result
+    }
+
+    /// HDF5 is about to close everything, under its own lock but without the turn. We can do nothing if a signal
+    /// handler has `interrupted` us.
+    pub fn shuts_down(&self, interrupted: bool) {
+        self.lanes.shut();
+        if self.has_gathered.load(Relaxed) && !self.is_abandoned.load(Relaxed) {
+            let close = |standing| self.between_calls(standing, |work| work.before_close_library());
+            if (interrupted || self.with_turn(EXIT_WAITS, close).is_none()) && self.holds_writes.load(Relaxed) {
+                warn("could not store the latest writes: the program is exiting in the middle of a call to HDF5");
+            }
+        }
+        self.is_exiting.store(true, Relaxed);
+        self.turn.stop_waiting();
+        self.set_activity(Activity { is_delicate: true, ..Activity::default() });
+    }
+
+    /// Hands HDF5 every write that we hold. False if any store has failed that the program has not been told of.
+    pub fn flush(&self) -> bool {
+        let settle = |work: &mut Work| {
+            work.settle_all(Occasion::Look);
+            work.open.serving.file_failures.is_empty()
+        };
+        !self.holds_writes.load(Relaxed)
+            || self.with_turn(Duration::MAX, |standing| self.between_calls(standing, settle)) == Some(true)
+    }
+
+    /// Empties HDF5's free lists, and trims the heap.
+    pub fn trim(&self) {
+        self.with_turn(FORK_WAITS, |standing| {
+            if standing == Standing::Outermost && self.open(standing).is_some_and(|open| open.policy.is_some()) {
+                Session::new(&self.api).collect_garbage();
+            }
+        });
+        self.book.accounts().compact();
+        self.memory.trim();
+    }
+
+    /// With nothing held back, the child starts from what stock's would. The turn is kept until the fork is done.
+    pub fn before_fork(&self) {
+        if self.holds_writes.load(Relaxed) && !self.is_abandoned.load(Relaxed) {
+            let standing = self.turn.enter_within(FORK_WAITS);
+            self.between_calls(standing, |work| work.settle_all(Occasion::Look));
+            self.holds_turn_for_fork.store(standing == Standing::Outermost, Relaxed);
+        }
+    }
+
+    pub fn after_fork(&self) {
+        if self.turn.is_mine() && self.holds_turn_for_fork.swap(false, Relaxed) {
+            self.turn.leave();
+        }
+    }
+
+    /// In the child. If another thread was in the middle of something, the library is left to itself.
+    pub fn forked(&self) {
+        self.after_fork();
+        self.turn.reclaim();
+        self.lanes.locks().filter(|lock| !lock.is_mine()).for_each(|lock| lock.release());
+        if self.holds_writes.load(Relaxed) || self.is_in_use_elsewhere() {
+            self.is_abandoned.store(true, Relaxed);
+            self.lanes.shut();
+        }
+    }
+}
+
+impl Work<'_> {
+    /// Callbacks may still write while HDF5 shuts down, and nothing would store that.
+    pub fn before_close_library(&mut self) {
+        self.library.lanes.shut();
+        self.open.serving.is_closing = true;
+        self.settle_all(Occasion::Flush);
+    }
+}

@@ -1,0 +1,211 @@
+//! Answers the calls of an append, or of a read that hits the cache, without entering HDF5 or taking the turn.
+//!
+//! Whatever is invalid or unusual gives `None`, and the call then goes the long way.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Library;
+use super::arguments::Arguments;
+use super::gathering::is_straight_write;
+use super::lanes::Lane;
+use super::pool::Pool;
+use super::requests::{ELEMENT, IN_FILE, IN_MEMORY, LIST, plan};
+use super::table::{Direction, Quick};
+use crate::chunks::{self, Origin, Piece, Served, State, Transfer};
+use crate::hdf5::{self, Id, IdKind, Picked, Slab, Space};
+use crate::queue::Route;
+use crate::settings;
+use crate::system::process::thread_id;
+
+/// A write to more chunks than this is long enough to wait for the turn.
+const MOST_PIECES: usize = 16;
+/// Sums and products of sizes below this cannot come near `H5S_UNLIMITED`.
+const HUGE: u64 = 1 << 62;
+
+/// The thread's error stack may not be empty, as it must be after the call.
+pub struct MustClearErrors;
+
+fn product(sides: impl IntoIterator<Item = u64>) -> Option<i64> {
+    sides.into_iter().try_fold(1, u64::checked_mul).filter(|&all| all < HUGE).map(|all| all as i64)
+}
+
+#[inline]
+fn describe(space: &mut Space, extent: &[u64], most: &[u64]) {
+    for (own, sides) in [(&mut space.extent, extent), (&mut space.most, most)] {
+        own.clear();
+        sides.iter().for_each(|&side| own.push(side));
+    }
+    space.picked = Picked::All;
+}
+
+#[inline]
+fn create_simple(pool: &mut Pool, arguments: &Arguments) -> Option<Id> {
+    let rank = Some(arguments.word(0) as u32 as usize).filter(|rank| (1..=hdf5::H5S_MAX_RANK).contains(rank))?;
+    let extent: &[u64] = Some(arguments.array(1, rank)).filter(|extent| !extent.is_empty())?;
+    let most = if arguments.word(2) == 0 { extent } else { arguments.array(2, rank) };
+    product(extent.iter().copied())
+        .filter(|_| extent.iter().zip(most).all(|(side, most)| side <= most && *side < HUGE))?;
+    pool.hand_out(|space| describe(space, extent, most))
+}
+
+#[inline]
+fn select_hyperslab(pool: &mut Pool, arguments: &Arguments) -> Option<()> {
+    let space = &mut pool.change(arguments.id(0))?.space;
+    let [start, stride, count, block] = [2, 3, 4, 5].map(|at| arguments.array::<u64>(at, space.extent.len()));
+    (arguments.word(1) as i32 == hdf5::H5S_SELECT_SET && !start.is_empty() && !count.is_empty()).then_some(())?;
+    let slab = |axis: usize| Slab {
+        start: start[axis],
+        stride: stride.get(axis).map_or(1, |&stride| stride),
+        count: count[axis],
+        block: block.get(axis).map_or(1, |&block| block),
+    };
+    let is_usual = |Slab { start, stride, count, block }| {
+        let reach = u128::from(start) + u128::from(stride.max(block)) * u128::from(count);
+        stride > 0 && count > 0 && block > 0 && (count == 1 || stride >= block) && reach < HUGE.into()
+    };
+    (0..start.len()).map(slab).all(is_usual).then(|| space.picked = Picked::Slabs((0..start.len()).map(slab).collect()))
+}
+
+fn describe_to_program(space: &Space, arguments: &mut Arguments) -> i64 {
+    arguments.put_array(1, &space.extent);
+    arguments.put_array(2, &space.most);
+    space.extent.len() as i64
+}
+
+impl Library {
+    #[inline]
+    pub(super) fn answer(&self, quick: Quick, arguments: &mut Arguments) -> Result<Option<i64>, MustClearErrors> {
+        let id = arguments.id(0);
+        if quick.takes_any_id() && !id.is(IdKind::Dataspace) {
+            return Ok(None);
+        }
+        // `H5open` leaves the error stack alone.
+        if quick == Quick::Open {
+            return Ok(Some(0));
+        }
+        let Some(mut lane) = self.lanes.own().filter(|lane| lane.revision == settings::revision()) else {
+            return Ok(None);
+        };
+        if lane.cleared != (thread_id(), self.lanes.errors.load(Relaxed)) {
+            return Err(MustClearErrors);
+        }
+        Ok(self.answer_from(&mut lane, quick, arguments))
+    }
+
+    #[inline]
+    fn answer_from(&self, lane: &mut Lane, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
+        let (id, Lane { pool, datasets, .. }) = (arguments.id(0), lane);
+        Some(match quick {
+            Quick::Open => 0,
+            Quick::CreateSimple => create_simple(pool, arguments)?.0,
+            Quick::SelectHyperslab => select_hyperslab(pool, arguments).map(|()| 0)?,
+            Quick::SelectAll => pool.change(id).map(|shadow| shadow.space.picked = Picked::All).map(|()| 0)?,
+            Quick::Close => pool.close(id).map(|_| 0)?,
+            Quick::DropReference => pool.close(id)?.into(),
+            Quick::AddReference => {
+                let references = &mut pool.change(id)?.references;
+                *references += 1;
+                (*references).into()
+            }
+            Quick::References => pool.get(id)?.references.into(),
+            Quick::IsValid => pool.get(id).map(|_| 1)?,
+            Quick::Kind => pool.get(id).map(|_| IdKind::Dataspace as i64)?,
+            Quick::Class => pool.get(id).map(|_| hdf5::H5S_SIMPLE.into())?,
+            Quick::Rank => pool.get(id)?.space.extent.len() as i64,
+            Quick::Extent => describe_to_program(&pool.get(id)?.space, arguments),
+            Quick::Elements | Quick::Selected => match &pool.get(id)?.space {
+                Space { picked: Picked::Slabs(slabs), .. } if quick == Quick::Selected => {
+                    product(slabs.iter().map(|slab| slab.count * slab.block))?
+                }
+                space => product(space.extent.iter().copied())?,
+            },
+            Quick::GetSpace => {
+                let served = &datasets.get(&id)?.0;
+                let state =
+                    served.state.try_lock().filter(|state| state.allows_quick_reads || state.allows_quick_writes)?;
+                pool.hand_out(|space| describe(space, &state.extent, &served.format.grid.most))?.0
+            }
+            Quick::SetExtent => {
+                let served = &datasets.get(&id).filter(|(served, _)| !served.format.allocates_early)?.0;
+                let mut state = served.state.try_lock().filter(|state| state.allows_quick_writes)?;
+                let extent = arguments.array(1, state.extent.len());
+                state
+                    .may_grow_to(&served.format, extent)
+                    .then(|| state.extent.iter_mut().zip(extent).for_each(|(side, new)| *side = *new))?;
+                0
+            }
+            Quick::Transfer(direction) => {
+                let (served, meter) = datasets.get(&id)?;
+                let bytes = self.transfer(served, pool, arguments, direction)?;
+                pool.was_used();
+                pool.was_used();
+                meter.as_ref().inspect(|meter| meter.add_call(|total| direction.count(total, bytes)));
+                0
+            }
+        })
+    }
+
+    /// Says how many bytes it moved.
+    #[inline]
+    fn transfer(&self, served: &Arc<Served>, pool: &Pool, arguments: &Arguments, direction: Direction) -> Option<u64> {
+        let state = &mut *served.state.try_lock()?;
+        let is_allowed =
+            if direction == Direction::Read { state.allows_quick_reads } else { state.allows_quick_writes };
+        let is_same_type = state.same_type == Some((arguments.id(ELEMENT), self.type_changes.load(Relaxed)));
+        (is_allowed && is_same_type && arguments.id(LIST) == Id::DEFAULT).then_some(())?;
+        let space = |at| {
+            if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
+        };
+        let transfer =
+            plan(arguments, &state.extent, [space(IN_MEMORY)?, space(IN_FILE)?], served.format.element_bytes)?;
+        match direction {
+            Direction::Read => chunks::read_held(served, state, &transfer)?,
+            Direction::Write => self.write(served, state, &transfer)?,
+        }
+        Some(transfer.selection.elements() * transfer.element_bytes as u64)
+    }
+
+    #[inline]
+    fn write(&self, served: &Arc<Served>, state: &mut State, transfer: &Transfer) -> Option<()> {
+        let format = &served.format;
+        let must_store = self.queue.calls_consumer() && (self.queue.is_full() || self.turn.is_free());
+        (!must_store
+            && !served.has_failed.load(Relaxed)
+            && !is_straight_write(format, transfer)
+            && !state.pending.may_be_stale(format))
+        .then_some(())?;
+        let mut pieces = format.grid.pieces(&transfer.selection);
+        let first = pieces.next()?;
+        if pieces.is_done {
+            return self.gather(served, state, transfer, &[first]);
+        }
+        let all: Vec<Piece> = std::iter::once(first).chain(pieces.by_ref()).take(MOST_PIECES).collect();
+        pieces.is_done.then(|| self.gather(served, state, transfer, &all))?
+    }
+
+    #[inline]
+    fn gather(&self, served: &Arc<Served>, state: &mut State, transfer: &Transfer, pieces: &[Piece]) -> Option<()> {
+        let format = &served.format;
+        pieces
+            .iter()
+            .all(|piece| state.pending.accepts(piece, format).unwrap_or(state.is_beyond_frontier(piece.key)))
+            .then_some(())?;
+        state.pending.writes += 1;
+        for piece in pieces {
+            if !state.pending.contains(piece.key) {
+                served.begin_chunk(state, piece.key, Origin::New);
+            }
+            // A finished chunk that cannot leave now stays until it is stale.
+            if state.pending.gather(piece, format, (transfer.memory, &transfer.place))?
+                && self.queue.reserve().is_some()
+            {
+                match state.pending.take_whole(piece.key, format) {
+                    Some(chunk) => self.queue.push(served, state, piece.key, chunk, Route::WhenSafe),
+                    None => self.queue.unreserve(),
+                }
+            }
+        }
+        Some(())
+    }
+}

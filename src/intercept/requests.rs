@@ -1,0 +1,224 @@
+//! The handler for `H5Dread` and `H5Dwrite`: it serves the call, or leaves it to HDF5 with nothing held back.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Work;
+use super::arguments::Arguments;
+use super::serving::Reason;
+use super::settling::Occasion;
+use super::table::Direction;
+use crate::chunks::{self, Conversion, Place, Selection, Served, Source, State, Transfer};
+use crate::hdf5::{ChunkBox, Id, IdKind, Location, ObjectKey, Picked, Session, Space};
+
+/// The positions of a transfer's arguments.
+pub const ELEMENT: u8 = 1;
+pub const IN_MEMORY: u8 = 2;
+pub const IN_FILE: u8 = 3;
+pub const LIST: u8 = 4;
+const BUFFER: u8 = 5;
+
+/// A passed write empties the dataset's share of the cache, which takes about this many transfers to repay, and one
+/// more for each so many bytes of a chunk.
+const REPAYS_WRITE: (u64, usize) = (64, 256);
+
+/// What a transfer selects, in a dataset of this extent. A dataspace is `None` for `H5S_ALL`. `None` also if HDF5
+/// would refuse it.
+#[inline]
+pub fn plan<'a>(
+    arguments: &Arguments,
+    extent: &[u64],
+    [in_memory, in_file]: [Option<&Space>; 2],
+    element_bytes: usize,
+) -> Option<Transfer<'a>> {
+    let selection = match in_file {
+        None => Selection::all(extent)?,
+        Some(space) if matches!(space.picked, Picked::All) && space.extent[..] != *extent => return None,
+        Some(space) => Selection::of(space).filter(|selection| selection.lies_within(extent))?,
+    };
+    let place = match (in_memory, in_file) {
+        (Some(space), _) => Place::of(&selection, &Selection::of(space)?, &space.extent)?,
+        (None, _) => Place::of(&selection, &selection, in_file.map_or(extent, |space| &space.extent))?,
+    };
+    let memory =
+        arguments.buffer(BUFFER, usize::try_from(place.reach(&selection)).ok()?.checked_mul(element_bytes)?)?;
+    Some(Transfer { selection, place, memory, element_bytes })
+}
+
+/// HDF5, as a read of one dataset sees it.
+struct Stored<'a> {
+    hdf5: &'a Session<'a>,
+    id: Id,
+    served: &'a Served,
+    extent: &'a [u64],
+    may_locate: bool,
+}
+
+impl Source for Stored<'_> {
+    #[inline]
+    fn locate(&mut self, corner: &[u64]) -> Option<Location> {
+        self.may_locate.then(|| self.hdf5.locate(self.id, corner, self.served.format.descriptor))?
+    }
+
+    fn read_chunk(&mut self, corner: &[u64], clipped: &[u64], chunk: &mut [u8]) -> Option<()> {
+        let place = ChunkBox { extent: self.extent, corner, shape: &self.served.format.grid.shape, clipped };
+        self.hdf5.transfer_chunk(self.id, place, chunk, false).ok()?;
+        // Otherwise HDF5's cache would hold it too.
+        self.locate(corner).map(drop)
+    }
+}
+
+impl Work<'_> {
+    /// Gives the call's result if it has been made here.
+    #[inline]
+    pub fn before_transfer(&mut self, arguments: &Arguments, direction: Direction) -> Option<i64> {
+        let key = self.key_of(self.subject);
+        let writes = direction == Direction::Write;
+        if writes && key.is_some_and(|key| self.reports_failure_of(key)) {
+            return Some(-1);
+        }
+        let may_serve = self.is_calm
+            && !self.open.serving.is_closing
+            && !self.library.is_exiting.load(Relaxed)
+            && self.open.passive.is_none()
+            && self.serves(direction);
+        let key = key.filter(|_| may_serve);
+        if key.is_some_and(|key| self.try_to_serve(key, arguments, direction).is_some()) {
+            return Some(-i64::from(writes && self.reports_failure_of(key?)));
+        }
+        self.settle_dataset(self.subject, if writes { Occasion::Write } else { Occasion::Look });
+        self.split(key?, arguments, direction)
+    }
+
+    fn try_to_serve(&mut self, key: ObjectKey, arguments: &Arguments, direction: Direction) -> Option<()> {
+        let served = self.served(key, direction, arguments.id(IN_FILE))?;
+        (!self.record(key)?.rest.skips()).then_some(())?;
+        let outcome = self.serve(&served, arguments, direction);
+        let rest = &mut self.record(key)?.rest;
+        match (outcome, direction) {
+            (Ok(()), Direction::Read) => rest.served(1),
+            (Ok(()), Direction::Write) => {}
+            (Err(_), Direction::Read) => rest.interrupted(1),
+            (Err(_), Direction::Write) => {
+                rest.served(served.state.lock().pending.progress());
+                rest.interrupted(REPAYS_WRITE.0 + (served.format.chunk_bytes / REPAYS_WRITE.1) as u64);
+            }
+        }
+        outcome.map_err(|reason| self.note_passed(self.subject, reason)).ok()
+    }
+
+    /// The dataspaces of a transfer. One that is `H5S_ALL` is `None`.
+    pub fn spaces(&self, arguments: &Arguments) -> Option<[Option<Space>; 2]> {
+        let space = |at| match arguments.id(at) {
+            Id::DEFAULT => Some(None),
+            id if id.is(IdKind::Dataspace) => self.library.lanes.space(self.hdf5, id).map(Some),
+            _ => None,
+        };
+        let in_file = space(IN_FILE)?;
+        Some([space(IN_MEMORY)?, in_file])
+    }
+
+    pub fn has_plain_list(&self, arguments: &Arguments) -> bool {
+        self.hdf5.is_plain_transfer(arguments.id(LIST), self.open.serving.transfers_may_differ)
+    }
+
+    fn serve(&mut self, served: &Arc<Served>, arguments: &Arguments, direction: Direction) -> Result<(), Reason> {
+        const SELECTION: Reason = "a selection is empty, invalid, of points, or not a product of its axes";
+        const TYPE: Reason = "its elements need a conversion that only HDF5 can make";
+        let (hdf5, id, element, format) = (self.hdf5, self.subject, arguments.id(ELEMENT), &served.format);
+        let refusal = Self::refuses_writes(served);
+        refusal.filter(|_| direction == Direction::Write).map_or(Ok(()), Err)?;
+        let spaces = self.spaces(arguments).ok_or(SELECTION)?;
+        self.has_plain_list(arguments)
+            .then_some(())
+            .ok_or("its transfer list has a transform, a callback or a buffer")?;
+        let state = &mut *served.state.lock();
+        self.activate(served, state).ok_or("it has too many chunks along too many axes")?;
+
+        let own_type =
+            if self.is_same_type(state, element).ok_or(TYPE)? { None } else { Some(hdf5.type_of(id).ok_or(TYPE)?) };
+        let element_bytes =
+            if own_type.is_some() { hdf5.type_bytes(element).ok_or(TYPE)? } else { format.element_bytes };
+        let transfer =
+            plan(arguments, &state.extent, spaces.each_ref().map(Option::as_ref), element_bytes).ok_or(SELECTION)?;
+        let convert = |count, data: &mut [u8], background: Option<&mut [u8]>| {
+            let own = own_type.as_ref()?.id;
+            let types = if direction == Direction::Read { [own, element] } else { [element, own] };
+            hdf5.convert(types, element_bytes.max(format.element_bytes), count, data, background)
+        };
+        let conversion = match &own_type {
+            None => None,
+            Some(own) if hdf5.is_number(own.id) && hdf5.is_number(element) => Some(false),
+            // In a write, the background would have to come from the file.
+            Some(_) if direction == Direction::Read && hdf5.is_plain(element, false) == Some(true) => Some(true),
+            Some(_) => return Err(TYPE),
+        };
+        let conversion = conversion.map(|needs_background| Conversion { convert: &convert, needs_background });
+        match direction {
+            Direction::Read => self
+                .read(served, state, &transfer, conversion)
+                .ok_or("a chunk is missing, unusual or in HDF5's cache")?,
+            Direction::Write => self.write(served, state, &transfer, conversion)?,
+        }
+
+        self.count(id, direction, |_| Some(transfer.selection.elements() * element_bytes as u64));
+        self.library.lanes.clear_errors(hdf5);
+        if self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
+            state.allows_quick_reads = self.serves(Direction::Read);
+            state.allows_quick_writes |= direction == Direction::Write;
+            self.open_lane(served, [IN_MEMORY, IN_FILE].map(|at| arguments.id(at)), spaces);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_same_type(&mut self, state: &mut State, element: Id) -> Option<bool> {
+        let verdict = Some((element, self.library.type_changes.load(Relaxed)));
+        if state.same_type != verdict {
+            if !self.hdf5.are_same_type(self.hdf5.type_of(self.subject)?.id, element)? {
+                return Some(false);
+            }
+            self.open.serving.vouched_types.insert(element);
+            state.same_type = verdict;
+        }
+        Some(true)
+    }
+
+    /// Before a call that may change or close a type.
+    pub fn before_type_changes(&mut self, element: Id) {
+        if self.open.serving.vouched_types.remove(&element) {
+            self.library.type_changes.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Locating a chunk makes HDF5 store a dirty copy, which could cost flushed data in a kill.
+    pub fn may_locate(&self, key: ObjectKey) -> bool {
+        let is_exposed = |file: &super::open::File| {
+            file.is_durable() && file.records.get(&key.address).is_some_and(|record| record.is_lent(file))
+        };
+        !self.open.files.get(&key.file).is_some_and(is_exposed)
+    }
+
+    fn read(
+        &mut self,
+        served: &Arc<Served>,
+        state: &mut State,
+        transfer: &Transfer,
+        conversion: Option<Conversion>,
+    ) -> Option<()> {
+        let mut may_locate = true;
+        if served.format.is_writable {
+            self.store_all_of(served);
+            self.tell_extent(served, &state.extent)?;
+            may_locate = self.may_locate(served.key);
+        }
+        let extent = state.extent.clone();
+        chunks::read(
+            served,
+            state,
+            transfer,
+            conversion,
+            Stored { hdf5: self.hdf5, id: self.subject, served, extent: &extent, may_locate },
+        )
+    }
+}

@@ -1,0 +1,265 @@
+//! Which datasets we serve, and what the holder of the turn knows about each.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Work;
+use super::open::{File, Layout, Writes};
+use super::table::Direction;
+use crate::chunks::{Format, Grid, Served, State, budget};
+use crate::hdf5::{Dims, Errors, FileNumber, Id, IdKind, ObjectKey};
+use crate::ledger::{self, AccountId, Meter};
+use crate::limits::pace::Pace;
+use crate::limits::rests::{Looks, Rest};
+use crate::queue::Arrived;
+
+/// So many closed datasets are remembered, besides those that have chunks in the cache.
+const REMEMBERED: usize = 2048;
+
+#[derive(Default)]
+pub struct Serving {
+    /// Writable datasets that may have pending writes, or allow calls without the turn. By file, their addresses.
+    pub active: FxHashMap<FileNumber, FxHashSet<u64>>,
+    pub arrived: Arrived,
+    /// Calls so far that may have changed any dataset.
+    pub upheavals: u64,
+    closed: VecDeque<ObjectKey>,
+    looks: Looks,
+    pub flush_time: Pace,
+    /// Types that some dataset takes to be the same as its own.
+    pub vouched_types: FxHashSet<Id>,
+    /// Whether the program has made a transfer list that we could not honour.
+    pub transfers_may_differ: bool,
+    /// Set while HDF5 shuts down.
+    pub is_closing: bool,
+    /// Failed stores that the program has not been told of, by dataset and by file.
+    pub dataset_failures: FxHashMap<ObjectKey, Errors>,
+    pub file_failures: FxHashMap<FileNumber, Errors>,
+    /// What the present call is to fail with.
+    pub due: Option<Errors>,
+}
+
+pub struct Record {
+    pub served: Arc<Served>,
+    /// The extent that HDF5 knows.
+    pub stored_extent: Dims,
+    /// `upheavals` when we last knew all about it.
+    pub known_at: Option<u64>,
+    /// If HDF5's own cache may hold dirty chunks of it: its file's `flushes.begun` since when.
+    pub lent_at: Option<u64>,
+    /// How many bytes we have put in that cache since then.
+    pub handed_over: u64,
+    pub rest: Rest,
+    pub has_been_served: bool,
+    is_listed_as_closed: bool,
+}
+
+impl Record {
+    pub fn is_lent(&self, file: &File) -> bool {
+        // A flush reaches only the datasets that were opened through the same file id.
+        self.lent_at.is_some_and(|at| file.flushes.completed <= at || file.ids_seen > 1)
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let mut state = self.served.state.lock();
+        self.served.drop_clean_chunks(&mut state);
+        *state = State::default();
+    }
+}
+
+/// Why a call is left to HDF5, for the log.
+pub type Reason = &'static str;
+
+impl Work<'_> {
+    #[inline]
+    pub fn record(&mut self, key: ObjectKey) -> Option<&mut Record> {
+        self.open.files.get_mut(&key.file)?.records.get_mut(&key.address).map(Box::as_mut)
+    }
+
+    /// The dataset of a transfer, if we serve it. `selection` is the dataspace in the file.
+    pub fn served(&mut self, key: ObjectKey, direction: Direction, selection: Id) -> Option<Arc<Served>> {
+        if let Some(served) = self.record(key).map(|record| record.served.clone()) {
+            self.open.serving.looks.repaid();
+            return Some(served);
+        }
+        let dataset = self.open.datasets.get_mut(&key).filter(|dataset| dataset.layout == Layout::Unknown)?;
+        let is_first = !std::mem::replace(&mut dataset.has_transferred, true) && dataset.extent.is_none();
+        if is_first && self.open.serving.looks.is_sparing() && self.is_brief(direction, selection) == Some(true) {
+            return None;
+        }
+        let (id, reason) = (self.subject, self.examine_dataset(key).err());
+        reason.inspect(|reason| self.note_passed(id, reason));
+        let served = self.record(key)?.served.clone();
+        self.open.serving.looks.looked(is_first, served.format.chunk_bytes);
+        Some(served)
+    }
+
+    /// Whether a dataset's first transfer is small, and may well be its last.
+    fn is_brief(&self, direction: Direction, selection: Id) -> Option<bool> {
+        let selected = if selection.is(IdKind::Dataspace) {
+            Some(self.library.lanes.selected(self.hdf5, selection)?)
+        } else {
+            None
+        };
+        let whole = || Some(self.hdf5.extent(self.subject)?.iter().fold(1u64, |all, &side| all.saturating_mul(side)));
+        let elements = selected.or_else(whole)?;
+        Some(
+            Looks::is_small(elements)
+                && (direction == Direction::Read || selected.is_none() || Some(elements) == whole()),
+        )
+    }
+
+    #[cold]
+    fn examine_dataset(&mut self, key: ObjectKey) -> Result<(), Reason> {
+        const UNREADABLE: Reason = "its properties could not be read";
+        let (hdf5, id) = (self.hdf5, self.subject);
+        let is_chunked = hdf5.is_chunked(id);
+        let dataset = self.open.datasets.get_mut(&key).ok_or(UNREADABLE)?;
+        dataset.layout = if is_chunked { Layout::Stored } else { Layout::NotChunked };
+        is_chunked.then_some(()).ok_or("it is not chunked")?;
+        let descriptor = self.tamed_descriptor(key.file).ok_or("its file is only counted")?;
+        let (element, creation) = hdf5.type_of(id).zip(hdf5.creation_of(id)).ok_or(UNREADABLE)?;
+        let chunking = hdf5.chunking_with(id, creation.id, element.id).ok_or(UNREADABLE)?;
+        let (dataset, file) =
+            self.open.datasets.get_mut(&key).zip(self.open.files.get_mut(&key.file)).ok_or(UNREADABLE)?;
+        (dataset.layout, dataset.extent) = (Layout::Chunked(chunking.shape[..].into()), Some(chunking.extent.clone()));
+
+        hdf5.has_direct_chunks().then_some(()).ok_or("this HDF5 is older than 1.10.3")?;
+        (hdf5.is_plain(element.id, true) == Some(true))
+            .then_some(())
+            .ok_or("its elements hold pointers or references")?;
+        let element_bytes = hdf5.type_bytes(element.id).ok_or(UNREADABLE)?;
+        let content = hdf5.content(creation.id, element.id, element_bytes).ok_or(UNREADABLE)?;
+        (!content.has_unfiltered_edges).then_some(()).ok_or("its edge chunks are not filtered")?;
+        (content.filters.is_some() || !file.is_writable)
+            .then_some(())
+            .ok_or("it is writable, and has a filter that only HDF5 knows")?;
+        // Only writes need to know, and asking takes a fifth of the whole examination.
+        let cache = file.is_writable.then(|| hdf5.chunk_cache_of_dataset(id)).flatten();
+        let format = Format {
+            grid: Grid::new(&chunking.shape, &chunking.most),
+            element_bytes,
+            chunk_bytes: chunking.chunk_bytes as usize,
+            filters: content.filters,
+            reads_as_blank: content.fill.is_some(),
+            blank: content.fill.filter(|fill| fill.iter().any(|&byte| byte != 0)).unwrap_or_default(),
+            descriptor,
+            stock_cache: cache
+                .map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64))),
+            allocates_early: chunking.allocates_early,
+            is_writable: file.is_writable,
+        };
+        let frontier = format.grid.last_key(&chunking.extent);
+        let served = Arc::new(Served::new(key, format));
+        let stored_extent = Dims::from_slice(&chunking.extent);
+        {
+            let mut state = served.state.lock();
+            (state.extent, state.frontier) = (stored_extent.clone(), frontier);
+        }
+        let lent_at = (!matches!(dataset.writes, Writes::None)).then_some(file.flushes.begun);
+        let known_at = Some(self.open.serving.upheavals);
+        let record = Record {
+            served,
+            stored_extent,
+            known_at,
+            lent_at,
+            handed_over: 0,
+            rest: Rest::default(),
+            has_been_served: false,
+            is_listed_as_closed: false,
+        };
+        file.records.insert(key.address, Box::new(record));
+        self.library.has_served.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Brings what we know of a dataset up to date, before we serve it.
+    #[inline]
+    pub fn activate(&mut self, served: &Served, state: &mut State) -> Option<()> {
+        let ObjectKey { file: number, address } = served.key;
+        if ledger::counts_calls() && state.meter.is_none() {
+            state.meter = self.meter_of(self.subject);
+        }
+        if served.format.is_writable
+            && !self.open.serving.active.get(&number).is_some_and(|active| active.contains(&address))
+        {
+            let (upheavals, file) = (self.open.serving.upheavals, self.open.files.get_mut(&number)?);
+            let record = file.records.get_mut(&address)?;
+            if record.known_at != Some(upheavals) {
+                served.drop_clean_chunks(state);
+                state.extent = self.hdf5.extent(self.subject)?.into();
+                state.frontier = served.format.grid.last_key(&state.extent);
+                (record.stored_extent, record.known_at, record.lent_at) =
+                    (state.extent.clone(), Some(upheavals), Some(file.flushes.begun));
+            }
+            self.open.serving.active.entry(number).or_default().insert(address);
+        }
+        served.format.grid.has_keys_for(&state.extent).then_some(())
+    }
+
+    /// Whether the settings let us serve transfers of this direction.
+    #[inline]
+    pub fn serves(&self, direction: Direction) -> bool {
+        self.open
+            .policy
+            .is_some_and(|policy| if direction == Direction::Read { policy.caches_reads } else { policy.queues_writes })
+    }
+
+    /// Why no write to a dataset can be gathered, if that is so.
+    pub fn refuses_writes(served: &Served) -> Option<Reason> {
+        let format = &served.format;
+        Some(match () {
+            () if !format.is_writable => "its file is read-only",
+            () if served.has_failed.load(Relaxed) => "one of its chunks could not be stored",
+            () if format.chunk_bytes as u64 > budget::limit() / 2 => "a chunk would take over half the budget",
+            () => return None,
+        })
+    }
+
+    pub fn meter_of(&mut self, id: Id) -> Option<Arc<Meter>> {
+        let account = Some(self.account_of(id)).filter(|&account| account != AccountId::LIBRARY)?;
+        Some(Arc::new(Meter::new(self.library.book, account)))
+    }
+
+    pub fn note_passed(&mut self, id: Id, reason: Reason) {
+        if ledger::counts_calls() {
+            let account = self.account_of(id);
+            self.library.book.accounts().note_passed(account, reason);
+        }
+    }
+
+    /// A dataset's last handle has closed, and with it HDF5's cache. Its chunks stay for the next.
+    pub fn remember(&mut self, key: ObjectKey) -> Option<()> {
+        let record = self.record(key)?;
+        record.lent_at = None;
+        if !std::mem::replace(&mut record.is_listed_as_closed, true) {
+            self.open.serving.closed.push_back(key);
+        }
+        for _ in 0..2 {
+            (self.open.serving.closed.len() > REMEMBERED).then_some(())?;
+            let oldest = self.open.serving.closed.pop_front()?;
+            let is_open = self.open.datasets.contains_key(&oldest);
+            match self.record(oldest) {
+                Some(record) if is_open => record.is_listed_as_closed = false,
+                Some(record) if record.served.has_clean_chunks() => self.open.serving.closed.push_back(oldest),
+                _ => _ = self.drop_record(oldest),
+            }
+        }
+        Some(())
+    }
+
+    /// For a dataset with nothing pending. If it is open, it is examined anew.
+    pub fn drop_record(&mut self, key: ObjectKey) -> Option<()> {
+        self.open.files.get_mut(&key.file)?.records.remove(&key.address)?;
+        self.open.serving.active.get_mut(&key.file).map(|active| active.remove(&key.address));
+        let dataset = self.open.datasets.get_mut(&key)?;
+        (dataset.layout, dataset.writes) = (Layout::Unknown, Writes::Some);
+        dataset.ids.iter().for_each(|&id| self.library.lanes.forget_dataset(id));
+        Some(())
+    }
+}

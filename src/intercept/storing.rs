@@ -1,0 +1,167 @@
+//! The write queue's consumer: it stores chunks without endangering flushed data, and reports what it could not store.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Work;
+use super::library::Activity;
+use crate::chunks::{Origin, Served};
+use crate::hdf5::{ChunkBox, Errors, FileNumber, Id, ObjectKey};
+use crate::ledger::{self, text};
+use crate::queue::{Job, Route, workers};
+use crate::system::process::warn;
+
+/// How much must be stored, besides what is ready.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Haste {
+    /// What is beyond the queue's limits, unless each worker needs one of its chunks to be busy.
+    WithinCall,
+    /// What is beyond them in any case, since no later call may come.
+    BeforeReturning,
+    Everything,
+}
+
+impl Work<'_> {
+    pub fn handle_of(&self, key: ObjectKey) -> Option<Id> {
+        self.open.datasets.get(&key)?.ids.first().copied()
+    }
+
+    #[inline]
+    pub fn store(&mut self, haste: Haste) {
+        let queue = &self.library.queue;
+        if queue.len() > 0 {
+            self.store_while(&|| match haste {
+                Haste::WithinCall => queue.is_full() && queue.len() > workers::count() + 1,
+                Haste::BeforeReturning => queue.is_full(),
+                Haste::Everything => true,
+            });
+        }
+    }
+
+    #[inline]
+    pub fn store_all_of(&mut self, served: &Served) {
+        if served.queued.load(Relaxed) > 0 {
+            self.store_while(&|| served.queued.load(Relaxed) > 0);
+        }
+    }
+
+    fn store_while(&mut self, is_needed: &dyn Fn() -> bool) {
+        let (queue, activity) = (&self.library.queue, self.library.activity());
+        while let Some(job) = queue.next(&mut self.open.serving.arrived, is_needed()) {
+            // A panic must not lose a chunk in silence.
+            let outcome = crate::system::process::contain(|| self.store_job(&job));
+            queue.stored(&job);
+            if let Err(errors) = outcome.unwrap_or_else(|| Err(Errors::default())) {
+                self.failed(&job.served, errors);
+            }
+        }
+        self.library.set_activity(activity);
+    }
+
+    fn store_job(&mut self, job: &Job) -> Result<(), Errors> {
+        let (served, format) = (&*job.served, &job.served.format);
+        let ((mut chunk, encoded), id) = job.take().zip(self.handle_of(served.key)).ok_or_else(Errors::default)?;
+        let owner = if ledger::counts_calls() { self.account_of(id) } else { Default::default() };
+        let frees_nothing = chunk.origin == Origin::New || format.is_unfiltered();
+        self.library.set_activity(Activity { owner, moves_data: true, frees_nothing, ..self.library.activity() });
+        self.before_change();
+        self.try_to_tell_extent(served, &job.extent)?;
+
+        let is_exposed = job.route != Route::Now && self.is_exposed(served, chunk.origin);
+        served.goes_through_hdf5.store(is_exposed && chunk.origin == Origin::New, Relaxed);
+        let corner = format.grid.corner(job.key);
+        match if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() }.filter(|_| !is_exposed) {
+            Some(stored) => self.hdf5.store_chunk(id, &corner, stored)?,
+            None => {
+                self.lend(served.key, format.chunk_bytes as u64);
+                self.library.set_activity(Activity { frees_nothing: false, ..self.library.activity() });
+                let clipped = format.grid.clipped(&corner, &job.extent);
+                let place =
+                    ChunkBox { extent: &job.extent, corner: &corner, shape: &format.grid.shape, clipped: &clipped };
+                self.hdf5.transfer_chunk(id, place, &mut chunk.data, true)?;
+            }
+        }
+        if let Some(meter) = chunk.data.meter() {
+            meter.add(|total| {
+                total.queued_chunks += 1;
+                total.gathered_writes += chunk.writes;
+                total.stalls += u64::from(job.has_stalled.load(Relaxed));
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether storing a chunk now could overwrite or free flushed space that stock would have left alone. HDF5's own
+    /// cache then holds it, for as long as it would have.
+    fn is_exposed(&self, served: &Served, origin: Origin) -> bool {
+        let (key, format) = (served.key, &served.format);
+        let Some(file) = self.open.files.get(&key.file).filter(|file| file.is_durable()) else { return false };
+        let held =
+            file.records.get(&key.address).filter(|record| record.is_lent(file)).map_or(0, |record| record.handed_over);
+        match origin {
+            Origin::New => held < format.stock_cache && self.flushes(key).is_none_or(|flushes| flushes.space_freed),
+            Origin::Stored => !format.is_unfiltered(),
+        }
+    }
+
+    /// Notes that HDF5's own cache is about to hold dirty chunks of a dataset.
+    pub fn lend(&mut self, key: ObjectKey, bytes: u64) -> Option<()> {
+        let file = self.open.files.get_mut(&key.file)?;
+        let was_lent = file.records.get(&key.address)?.is_lent(file);
+        let record = file.records.get_mut(&key.address)?;
+        (record.lent_at, record.handed_over) =
+            (Some(file.flushes.begun), bytes + if was_lent { record.handed_over } else { 0 });
+        Some(())
+    }
+
+    /// Tells HDF5 of growth that was held back.
+    #[inline]
+    pub fn tell_extent(&mut self, served: &Served, extent: &[u64]) -> Option<()> {
+        self.try_to_tell_extent(served, extent).map_err(|errors| self.failed(served, errors)).ok()
+    }
+
+    fn try_to_tell_extent(&mut self, served: &Served, extent: &[u64]) -> Result<(), Errors> {
+        let is_news = |stored: &[u64]| extent.iter().zip(stored).any(|(side, stored)| side > stored);
+        if let Some(record) = self.record(served.key).filter(|record| is_news(&record.stored_extent)) {
+            record.stored_extent = extent.into();
+            self.before_change();
+            let dataset = self.open.datasets.get_mut(&served.key).ok_or_else(Errors::default)?;
+            dataset.extent.iter_mut().for_each(|known| known.copy_from_slice(extent));
+            self.hdf5.set_extent(dataset.ids[0], extent)?;
+        }
+        Ok(())
+    }
+
+    /// A chunk is lost, as it is when HDF5 cannot evict one. Trying again is no remedy: HDF5 would take the place that
+    /// it has just given the chunk for one that is in the index.
+    #[cold]
+    pub fn failed(&mut self, served: &Served, errors: Errors) {
+        let (key, errors) = (served.key, errors.of_earlier_write());
+        served.has_failed.store(true, Relaxed);
+        if !self.open.serving.file_failures.contains_key(&key.file) {
+            let names = self.handle_of(key).map(|id| [self.hdf5.file_name(id), self.hdf5.path(id)]).unwrap_or_default();
+            let [file, path] = names.map(|name| text(&name.unwrap_or_default()));
+            warn(&format!("could not store data written to {path:?} in {file:?}: {}", errors.cause()));
+            self.open.serving.file_failures.insert(key.file, errors.clone());
+        }
+        self.open.serving.dataset_failures.entry(key).or_insert(errors);
+    }
+
+    /// Has the present call fail, if a store has failed that no call on this dataset has reported.
+    #[inline]
+    pub fn reports_failure_of(&mut self, key: ObjectKey) -> bool {
+        let failures = &mut self.open.serving.dataset_failures;
+        !failures.is_empty() && failures.remove(&key).map(|errors| self.fail_with(errors)).is_some()
+    }
+
+    /// The same for a flush or the close of a file. Clients may ignore the failure of a dataset's close.
+    pub fn reports_failure_in(&mut self, number: FileNumber) {
+        if let Some(errors) = self.open.serving.file_failures.remove(&number) {
+            self.open.serving.dataset_failures.retain(|key, _| key.file != number);
+            self.fail_with(errors);
+        }
+    }
+
+    pub fn fail_with(&mut self, errors: Errors) {
+        (self.open.serving.due, self.must_fail) = (Some(errors), true);
+    }
+}

@@ -1,0 +1,97 @@
+//! When serving a dataset is not worth what it costs to begin.
+
+/// An examination takes about as long as a small transfer. After this many that served one such transfer and no more,
+/// only one dataset in `PROBE` is examined at its first.
+const UNREPAID: u32 = 16;
+const PROBE: u32 = 64;
+/// A transfer of fewer elements is small.
+const SMALL: u64 = 1 << 14;
+/// Handling a chunk of this size repays an examination by itself.
+const LARGE_CHUNK: usize = 256 << 10;
+/// The most transfers in a row that are left to HDF5 without a look.
+const LONGEST_REST: u32 = 4095;
+
+/// Whether a library's datasets have repaid being examined.
+#[derive(Default)]
+pub struct Looks {
+    unrepaid: u32,
+    spared: u32,
+}
+
+impl Looks {
+    pub fn is_small(elements: u64) -> bool {
+        elements < SMALL
+    }
+
+    pub fn is_sparing(&mut self) -> bool {
+        self.spared = (self.spared + 1) % PROBE;
+        self.unrepaid >= UNREPAID && self.spared != 0
+    }
+
+    pub fn looked(&mut self, is_first_transfer: bool, chunk_bytes: usize) {
+        self.unrepaid =
+            if is_first_transfer && chunk_bytes < LARGE_CHUNK { self.unrepaid.saturating_add(1) } else { 0 };
+    }
+
+    #[inline]
+    pub fn repaid(&mut self) {
+        self.unrepaid = 0;
+    }
+}
+
+/// Leaves a dataset to HDF5 for twice as long each time that serving it was cut short.
+#[derive(Default)]
+pub struct Rest {
+    left: u32,
+    length: u32,
+    /// Transfers since it was last cut short.
+    served: u64,
+}
+
+impl Rest {
+    /// Counts a transfer, and says whether it is to be left to HDF5.
+    #[inline]
+    pub fn skips(&mut self) -> bool {
+        let is_resting = self.left > 0;
+        self.left -= u32::from(is_resting);
+        is_resting
+    }
+
+    #[inline]
+    pub fn served(&mut self, transfers: u64) {
+        self.served = self.served.saturating_add(transfers);
+    }
+
+    /// `enough` is how many transfers would have repaid this interruption.
+    pub fn interrupted(&mut self, enough: u64) {
+        self.length =
+            if std::mem::take(&mut self.served) >= enough { 0 } else { (2 * self.length + 1).min(LONGEST_REST) };
+        self.left = self.length / 2;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 100,000 transfers are served, when every so many are followed by an interruption that takes ten.
+    fn served(every: u32) -> usize {
+        let (mut rest, mut is_active) = (Rest::default(), false);
+        let mut transfer = |n: &u32| {
+            let serves = !rest.skips();
+            rest.served(serves.into());
+            is_active |= serves;
+            if n.is_multiple_of(every) && std::mem::take(&mut is_active) {
+                rest.interrupted(10);
+            }
+            serves
+        };
+        (1..=100_000).filter(&mut transfer).count()
+    }
+
+    #[test]
+    fn only_a_dataset_that_is_interrupted_too_often_is_left_alone() {
+        assert!(served(1) < 100 && served(9) < 1000);
+        assert_eq!(served(10), 100_000);
+    }
+}
