@@ -1,12 +1,13 @@
 //! The Rust side of the gate, through which every public function of an attached library is called.
 
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
-use crate::intercept::{Arguments, Passage, WORDS};
-use crate::system::process::thread_id;
+use crate::intercept::{Arguments, Direction, Library, Passage, Quick, WORDS};
+use crate::system::process::{contain, thread_id};
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
 #[repr(C)]
@@ -17,11 +18,19 @@ pub struct Pass {
     pub left: AtomicI64,
     /// How many calls are under way on it.
     pub calls: AtomicUsize,
+    /// A [`Shortcut`] for any thread to try first, or 0.
+    pub shortcut: AtomicUsize,
 }
 
 /// One for each stub.
 pub static PASSES: [Pass; SLOTS * FUNCTIONS] = [const {
-    Pass { real: AtomicUsize::new(0), thread: AtomicUsize::new(0), left: AtomicI64::new(0), calls: AtomicUsize::new(0) }
+    Pass {
+        real: AtomicUsize::new(0),
+        thread: AtomicUsize::new(0),
+        left: AtomicI64::new(0),
+        calls: AtomicUsize::new(0),
+        shortcut: AtomicUsize::new(0),
+    }
 }; SLOTS * FUNCTIONS];
 
 fn passes_of(slot: usize) -> impl Iterator<Item = &'static Pass> {
@@ -30,7 +39,40 @@ fn passes_of(slot: usize) -> impl Iterator<Item = &'static Pass> {
 
 /// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
 pub fn take_back_passes(slot: usize) {
-    passes_of(slot).filter(|pass| pass.thread.load(SeqCst) != 0).for_each(|pass| pass.thread.store(0, SeqCst));
+    let given = passes_of(slot).flat_map(|pass| [&pass.thread, &pass.shortcut]);
+    given.filter(|word| word.load(SeqCst) != 0).for_each(|word| word.store(0, SeqCst));
+}
+
+/// Takes the arguments in registers, the stub's number and the caller's address. Gives the result, or `UNANSWERED`.
+type Shortcut = unsafe extern "C" fn(&mut [u64; 6], usize, usize) -> i64;
+pub const UNANSWERED: i64 = -1;
+
+/// The calls of an append each get code of their own.
+fn shortcut_for(quick: Quick) -> Shortcut {
+    macro_rules! shortcut {
+        ($quick:expr) => {{
+            unsafe extern "C" fn shortcut(words: &mut [u64; 6], stub: usize, caller: usize) -> i64 {
+                // SAFETY: the stub is being called, and these are its arguments.
+                let ((attached, route), mut arguments) = unsafe { (route_of(stub), Arguments::new(words, 0, 0)) };
+                let answer = || {
+                    let quick = $quick.or(route.call.quick).filter(|_| !attached.code.contains(&caller))?;
+                    attached.library.answer_quickly(quick, &mut arguments)
+                };
+                catch_unwind(AssertUnwindSafe(answer)).ok().flatten().unwrap_or(UNANSWERED)
+            }
+            shortcut
+        }};
+    }
+    match quick {
+        Quick::Open => shortcut!(Some(Quick::Open)),
+        Quick::SetExtent => shortcut!(Some(Quick::SetExtent)),
+        Quick::GetSpace => shortcut!(Some(Quick::GetSpace)),
+        Quick::SelectHyperslab => shortcut!(Some(Quick::SelectHyperslab)),
+        Quick::CreateSimple => shortcut!(Some(Quick::CreateSimple)),
+        Quick::Transfer(Direction::Write) => shortcut!(Some(Quick::Transfer(Direction::Write))),
+        Quick::Close => shortcut!(Some(Quick::Close)),
+        _ => shortcut!(None),
+    }
 }
 
 /// Part of the gate's stack frame. The assembly fills `words` and `floats`, and `result` after the real call.
@@ -51,6 +93,16 @@ unsafe fn route_of(stub: usize) -> (&'static Attached, &'static Route) {
     (attached, &attached.routes[stub % FUNCTIONS])
 }
 
+/// The call may have come the long way only because it had no shortcut yet, or because of the error stack.
+#[inline(never)]
+fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut Arguments, frame: usize) -> Option<i64> {
+    let shortcut = &PASSES[stub].shortcut;
+    let is_new = shortcut.load(Relaxed) == 0;
+    is_new.then(|| shortcut.store(shortcut_for(quick) as usize, Relaxed));
+    (library.clear_errors_for(quick, frame) || is_new)
+        .then(|| contain(|| library.answer_quickly(quick, arguments)))??
+}
+
 /// Gives the function to call, or 0 if `result` is set already.
 pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) -> usize {
     // SAFETY: the stub is being called.
@@ -65,7 +117,9 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
     let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real) };
-    if let Some(answer) = library.answer_quickly(&route.call, &mut arguments, address) {
+    if let Some(quick) = route.call.quick.filter(|_| library.lanes.is_open())
+        && let Some(answer) = open_shortcut(stub, quick, library, &mut arguments, address)
+    {
         frame.way_out.write(None);
         frame.result.write(answer);
         return 0;

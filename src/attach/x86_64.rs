@@ -18,9 +18,10 @@ const IMPORT_STUB: usize = 32;
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 64;
 
-// A stub puts its number in r11, which carries no argument. If this thread has a pass left for it, the gate calls the
-// function at once. If not, it saves the arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets
-// `leave` see the result. It has unwind information and no cleanup.
+// A stub puts its number in r11, which carries no argument. The gate first tries the function's shortcut, if it has one;
+// such functions take no floats. If this thread has a pass left, it calls the function at once. Otherwise it saves the
+// arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets `leave` see the result. It has
+// unwind information and no cleanup.
 global_asm!(
     ".pushsection .text.h5tame_gate, \"ax\", @progbits",
     ".balign 16",
@@ -45,6 +46,31 @@ global_asm!(
     "lea r10, [rip + {passes}]",
     "imul rax, r11, {pass_size}",
     "add r10, rax",
+    "mov rax, [r10 + {shortcut}]",
+    "test rax, rax",
+    "jz 5f",
+    ".irp register, r11, r9, r8, rcx, rdx, rsi, rdi",
+    "push \\register",
+    ".cfi_adjust_cfa_offset 8",
+    ".endr",
+    "mov rdi, rsp",
+    "mov rsi, r11",
+    "mov rdx, [rsp + 56]",
+    "call rax",
+    "cmp rax, {unanswered}",
+    "je 6f",
+    ".cfi_remember_state",
+    "add rsp, 56",
+    ".cfi_adjust_cfa_offset -56",
+    "ret",
+    ".cfi_restore_state",
+    "6:",
+    ".irp register, rdi, rsi, rdx, rcx, r8, r9, r11",
+    "pop \\register",
+    ".cfi_adjust_cfa_offset -8",
+    ".endr",
+    "jmp 3f",
+    "5:",
     "mov rax, fs:0",
     "cmp rax, [r10 + {thread}]",
     "jne 3f",
@@ -123,6 +149,8 @@ global_asm!(
     pass_size = const size_of::<Pass>(),
     thread = const offset_of!(Pass, thread),
     left = const offset_of!(Pass, left),
+    shortcut = const offset_of!(Pass, shortcut),
+    unanswered = const gate::UNANSWERED,
     calls = const offset_of!(Pass, calls),
     real = const offset_of!(Pass, real),
     outgoing = const OUTGOING,

@@ -1,27 +1,17 @@
 //! Shuffle and Fletcher32, byte for byte as HDF5 defines them.
 
+use wide::u8x16;
+
+const LANE: usize = 16;
+
 /// Groups the first bytes of all elements, then the second, and so on. Bytes left over stay at the end.
 pub fn shuffle(size: usize, from: &[u8], to: &mut [u8]) {
     let (count, whole) = (from.len() / size, from.len() / size * size);
     to[whole..].copy_from_slice(&from[whole..]);
-    macro_rules! as_words {
-        ($word:ty) => {
-            // In blocks that stay in the processor's cache for all their planes.
-            for (block, words) in from.as_chunks::<{ size_of::<$word>() }>().0.chunks(BLOCK).enumerate() {
-                for plane in 0..size {
-                    let bytes = to[plane * count + block * BLOCK..].iter_mut();
-                    bytes
-                        .zip(words)
-                        .for_each(|(byte, word)| *byte = (<$word>::from_le_bytes(*word) >> (8 * plane)) as u8);
-                }
-            }
-        };
-    }
-    const BLOCK: usize = 2048;
     match size {
-        2 => as_words!(u16),
-        4 => as_words!(u32),
-        8 => as_words!(u64),
+        2 => split::<2>(from, to),
+        4 => split::<4>(from, to),
+        8 => split::<8>(from, to),
         _ => {
             for (plane, bytes) in to[..whole].chunks_exact_mut(count.max(1)).enumerate() {
                 bytes.iter_mut().zip(from[plane..].iter().step_by(size)).for_each(|(byte, source)| *byte = *source);
@@ -45,20 +35,37 @@ pub fn unshuffle(size: usize, from: &[u8], to: &mut [u8]) {
     }
 }
 
-/// Each round merges pairs of lanes byte by byte, which compilers turn into single vector instructions.
+/// Deals the bytes of the first half of the lanes and of the second in turn, as with cards. That rotates the bits of
+/// each byte's position by one.
+#[inline(always)]
+fn riffle<const SIZE: usize>(mut lanes: [u8x16; SIZE], times: u32) -> [u8x16; SIZE] {
+    for _ in 0..times {
+        let before = lanes;
+        for pair in 0..SIZE / 2 {
+            lanes[2 * pair] = u8x16::interleave_low(before[pair], before[pair + SIZE / 2]);
+            lanes[2 * pair + 1] = u8x16::interleave_high(before[pair], before[pair + SIZE / 2]);
+        }
+    }
+    lanes
+}
+
+fn split<const SIZE: usize>(from: &[u8], to: &mut [u8]) {
+    let count = from.len() / SIZE;
+    for (n, block) in from.as_chunks::<LANE>().0.as_chunks::<SIZE>().0.iter().enumerate() {
+        for (plane, lane) in riffle(block.map(u8x16::from_array), LANE.ilog2()).into_iter().enumerate() {
+            to[plane * count + n * LANE..][..LANE].copy_from_slice(&lane.to_array());
+        }
+    }
+    for byte in count / LANE * LANE * SIZE..count * SIZE {
+        to[byte % SIZE * count + byte / SIZE] = from[byte];
+    }
+}
+
 fn interleave<const SIZE: usize>(from: &[u8], to: &mut [u8]) {
-    const LANE: usize = 16;
     let count = from.len() / SIZE;
     let planes: [&[[u8; LANE]]; SIZE] = std::array::from_fn(|plane| from[plane * count..][..count].as_chunks().0);
-    for (n, block) in to[..count * SIZE].chunks_exact_mut(LANE * SIZE).enumerate() {
-        let mut lanes: [[u8; LANE]; SIZE] = std::array::from_fn(|plane| planes[plane][n]);
-        for _ in 0..SIZE.ilog2() {
-            lanes = std::array::from_fn(|lane| {
-                let (pair, half) = ([lanes[lane / 2], lanes[lane / 2 + SIZE / 2]], lane % 2 * LANE / 2);
-                std::array::from_fn(|byte| pair[byte % 2][half + byte / 2])
-            });
-        }
-        block.copy_from_slice(lanes.as_flattened());
+    for (n, block) in to.as_chunks_mut::<LANE>().0.as_chunks_mut::<SIZE>().0.iter_mut().enumerate() {
+        *block = riffle(planes.map(|plane| u8x16::from_array(plane[n])), SIZE.ilog2()).map(|lane| lane.to_array());
     }
     for byte in count / LANE * LANE * SIZE..count * SIZE {
         to[byte] = from[byte % SIZE * count + byte / SIZE];

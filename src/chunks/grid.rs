@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Selection;
-use crate::hdf5::Dims;
+use crate::hdf5::{Dims, Picked, Slab, Space};
 
 /// A chunk's coordinates, joined so that keys sort as chunks do, with the last axis running fastest.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -25,7 +25,33 @@ pub struct Piece {
     pub elements: u64,
 }
 
+/// Elements that follow one another in one chunk.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub key: ChunkKey,
+    pub at: u64,
+    pub elements: u64,
+}
+
 impl Grid {
+    /// A selection as one run, if it is that and lies within both extents.
+    #[inline]
+    pub fn run(&self, space: &Space, extent: &[u64]) -> Option<Run> {
+        let Picked::Slabs(slabs) = &space.picked else { return None };
+        let (slabs, shape, bits, own_extent) = (&slabs[..], &self.shape[..], &self.bits[..], &space.extent[..]);
+        (slabs.len() == shape.len()).then_some(())?;
+        let (mut key, mut at, mut elements) = (0u128, 0, 1);
+        for (axis, &Slab { start, stride, count, block }) in slabs.iter().enumerate() {
+            let (side, len) =
+                (shape[axis], count.checked_mul(block).filter(|&len| len > 0 && (count == 1 || stride == block))?);
+            let (coordinate, within) = if start < side { (0, start) } else { (start / side, start % side) };
+            let is_inside = len <= side - within && start.checked_add(len)? <= extent[axis].min(own_extent[axis]);
+            (is_inside && (elements == 1 || len == side)).then_some(())?;
+            (key, at, elements) = (key << bits[axis] | u128::from(coordinate), at * side + within, elements * len);
+        }
+        Some(Run { key: ChunkKey(key), at, elements })
+    }
+
     pub fn new(shape: &[u64], most: &[u64]) -> Self {
         let needed = |(most, side): (&u64, &u64)| (u64::BITS - most.div_ceil(*side).leading_zeros()) as u8;
         let mut bits: SmallVec<[u8; 8]> = most.iter().zip(shape).map(needed).collect();
@@ -123,7 +149,7 @@ impl Iterator for Pieces<'_> {
 mod tests {
     use super::*;
     use crate::chunks::Place;
-    use crate::hdf5::{Picked, Slab, Space};
+    use crate::system::bytes::Rows;
 
     /// The offsets of a selection's elements in its extent, in order.
     fn offsets(slabs: &[Slab], extent: &[u64]) -> Vec<u64> {
@@ -171,6 +197,14 @@ mod tests {
             pairs.sort();
             let expected = offsets(&file, &in_file.extent).into_iter().zip(offsets(&memory, &in_memory.extent));
             assert_eq!(pairs, expected.collect::<Vec<_>>(), "{file:?} {memory:?} {shape:?}");
+            if let Some(run) = grid.run(&in_file, &in_file.extent) {
+                let [piece] = &grid.pieces(&selection).collect::<Vec<_>>()[..] else { panic!("{file:?} {shape:?}") };
+                let is_run = |rows: Rows| {
+                    assert_eq!((rows.chunk.at, rows.len, rows.count), (run.at as usize, run.elements as usize, 1))
+                };
+                piece.part.each_rows(&shape, &Place::packed(&selection), 1, is_run);
+                assert_eq!(piece.key, run.key);
+            }
             assert_eq!(grid.count(&selection), grid.pieces(&selection).count() as u64);
         }
     }

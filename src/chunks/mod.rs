@@ -20,9 +20,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-pub use grid::{ChunkKey, Grid, Piece};
+pub use grid::{ChunkKey, Grid, Piece, Run};
 pub use pending::{Origin, Pending, Pendings};
-pub use read::{Conversion, Source, read, read_held, read_stored};
+pub use read::{Conversion, Source, read, read_held, read_held_run, read_stored};
 pub use selection::{Place, Selection};
 
 use self::replacement::Serial;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::budget::{Held, OVERHEAD};
-use super::{ChunkKey, Format, Piece, Place};
+use super::{ChunkKey, Format, Piece, Place, Run};
 use crate::ledger::Meter;
 use crate::system::bytes::{Memory, Rows};
 
@@ -29,7 +29,7 @@ pub enum Origin {
 
 /// `count` rows of `len` bytes in a chunk.
 #[derive(Clone, Copy)]
-struct Run {
+struct Written {
     at: usize,
     len: usize,
     stride: usize,
@@ -39,7 +39,7 @@ struct Run {
 pub struct Pending {
     /// The runs' bytes in order, or the image.
     pub data: Held,
-    runs: SmallVec<[Run; 1]>,
+    runs: SmallVec<[Written; 1]>,
     is_image: bool,
     pub origin: Origin,
     /// Elements still to be written, were none written twice.
@@ -66,13 +66,20 @@ impl Pending {
             {
                 last.count += 1;
             }
-            _ => self.runs.push(Run { at: chunk.at, len, stride: chunk.stride, count }),
+            _ => self.runs.push(Written { at: chunk.at, len, stride: chunk.stride, count }),
         }
+    }
+
+    /// Says how many of the dataset's writes it has waited for this one.
+    #[inline]
+    fn wrote(&mut self, elements: u64, now: u64) -> u64 {
+        (self.left, self.writes) = (self.left.saturating_sub(elements), self.writes + 1);
+        now - std::mem::replace(&mut self.last_write, now)
     }
 
     #[inline]
     fn size_with(&self, more: usize) -> usize {
-        self.data.len() + more + self.runs.len().saturating_sub(1) * size_of::<Run>()
+        self.data.len() + more + self.runs.len().saturating_sub(1) * size_of::<Written>()
     }
 
     #[inline]
@@ -97,7 +104,7 @@ impl Pending {
             return Some(());
         }
         let (written, charge) = (self.data.len(), if stays { format.chunk_bytes + OVERHEAD } else { 0 });
-        if self.origin == Origin::New && matches!(self.runs[..], [] | [Run { at: 0, count: 1, .. }]) {
+        if self.origin == Origin::New && matches!(self.runs[..], [] | [Written { at: 0, count: 1, .. }]) {
             self.data.grow(charge, format.chunk_bytes)?;
             self.data.resize(format.chunk_bytes)?;
             format.fill(&mut self.data[written..]);
@@ -112,7 +119,7 @@ impl Pending {
                 load(&mut image)?
             }
             let (mut from, source) = (0, Memory::from(&mut self.data[..]));
-            for &Run { at, len, stride, count } in &self.runs {
+            for &Written { at, len, stride, count } in &self.runs {
                 let rows = Rows { len, count, chunk: (at, stride).into(), memory: (from, len).into() };
                 source.get(rows, &mut image);
                 from += len * count;
@@ -213,17 +220,37 @@ impl Pendings {
                 at += rows.len * rows.count;
                 chunk.add_run(rows);
             });
-            chunk.is_image = at == format.chunk_bytes && matches!(chunk.runs[..], [Run { count: 1, .. }]);
+            chunk.is_image = at == format.chunk_bytes && matches!(chunk.runs[..], [Written { count: 1, .. }]);
         }
         if chunk.writes == 0 {
             chunk.left = format.grid.clipped(&format.grid.corner(piece.key), &format.grid.most).iter().product();
         }
-        self.longest_wait = self.longest_wait.max(self.writes - std::mem::replace(&mut chunk.last_write, self.writes));
-        (chunk.left, chunk.writes) = (chunk.left.saturating_sub(piece.elements), chunk.writes + 1);
+        self.longest_wait = self.longest_wait.max(chunk.wrote(piece.elements, self.writes));
         // A chunk that existed may well be written again, and would then have to be stored again.
         let is_finished = chunk.left == 0 && chunk.origin == Origin::New;
         self.finished += u64::from(is_finished);
         Some(is_finished)
+    }
+
+    /// Gathers a run if that takes nothing but a copy: the chunk has room for it, and is not finished by it.
+    #[inline]
+    pub fn extend_run(&mut self, run: Run, format: &Format, memory: Memory) -> Option<()> {
+        let chunk = self.chunks.get_mut(&run.key).filter(|chunk| chunk.writes > 0)?;
+        let [at, len] = [run.at, run.elements].map(|elements| elements as usize * format.element_bytes);
+        (run.elements < chunk.left || chunk.is_image && chunk.origin == Origin::Stored).then_some(())?;
+        let mut to = at;
+        if !chunk.is_image {
+            to = chunk.data.len();
+            let has_room = chunk.size_with(len) + OVERHEAD <= chunk.data.charged()
+                && to + len <= chunk.data.capacity().min(format.chunk_bytes);
+            let last = chunk.runs.last_mut().filter(|last| has_room && last.count == 1 && last.at + last.len == at)?;
+            chunk.data.resize(to + len)?;
+            last.len += len;
+        }
+        memory.get(Rows { len, count: 1, chunk: (to, 0).into(), memory: (0, 0).into() }, &mut chunk.data);
+        self.writes += 1;
+        self.longest_wait = self.longest_wait.max(chunk.wrote(run.elements, self.writes));
+        Some(())
     }
 
     /// `None` also for a chunk that was begun, but never written to.

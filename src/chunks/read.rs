@@ -4,7 +4,7 @@ use super::budget::{Held, OVERHEAD};
 use super::codec::{Codec, with_codec};
 use super::replacement::{Admission, TRIAL};
 use super::unfiltered::{Spread, is_worth_loading};
-use super::{ChunkKey, Format, Piece, Place, Served, State, Transfer, cache};
+use super::{ChunkKey, Format, Piece, Place, Run, Served, State, Transfer, cache};
 use crate::hdf5::{Location, StoredChunk};
 use crate::queue::workers;
 use crate::system::bytes::{Buffer, Memory, Rows, Spacing, read_exactly};
@@ -137,6 +137,21 @@ pub fn read_held(served: &Served, state: &State, transfer: &Transfer) -> Option<
     }
     state.count(|total| total.cache_hits += hits);
     Some(())
+}
+
+/// The same for one run, which fills `memory`. Says how many bytes that is.
+#[inline]
+pub fn read_held_run(served: &Served, state: &State, run: Run, memory: Memory) -> Option<u64> {
+    let format = &served.format;
+    let [at, len] = [run.at, run.elements].map(|elements| elements as usize * format.element_bytes);
+    let chunk = cache::hit(served.serial, run.key, len)?;
+    memory.fill(
+        0,
+        len,
+        |into| if chunk.is_empty() { format.fill(into) } else { into.copy_from_slice(&chunk[at..][..len]) },
+    );
+    state.count(|total| total.cache_hits += 1);
+    Some(len as u64)
 }
 
 /// None of the dataset's chunks may be in the write queue. After `None`, HDF5 has to make the whole read.

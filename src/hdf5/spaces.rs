@@ -41,6 +41,21 @@ pub struct Space {
     pub picked: Picked,
 }
 
+impl Space {
+    /// With everything selected. Nearly all have so few axes that a call of `memcpy` would take longer than this.
+    #[inline(always)]
+    pub fn reset(&mut self, extent: &[u64], most: &[u64]) {
+        for (own, sides) in [(&mut self.extent, extent), (&mut self.most, most)] {
+            *own = match *sides {
+                [a] => Dims::from_buf_and_len([a, 0, 0, 0], 1),
+                [a, b] => Dims::from_buf_and_len([a, b, 0, 0], 2),
+                _ => Dims::from_slice(sides),
+            };
+        }
+        self.picked = Picked::All;
+    }
+}
+
 /// Room for a number for each axis, which HDF5 fills.
 struct Axes(MaybeUninit<[u64; H5S_MAX_RANK]>);
 

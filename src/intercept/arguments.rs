@@ -12,7 +12,7 @@ use crate::system::bytes::Memory;
 pub const WORDS: usize = 14;
 
 pub struct Arguments<'a> {
-    words: &'a mut [u64; WORDS],
+    words: &'a mut [u64],
     skipped: usize,
     function: usize,
 }
@@ -22,7 +22,7 @@ impl<'a> Arguments<'a> {
     /// `words` must be the integer arguments of a call in progress to the function at this address, and the handlers
     /// that receive the result must be those that the table gives for that function.
     #[inline]
-    pub unsafe fn new(words: &'a mut [u64; WORDS], skipped: u8, function: usize) -> Self {
+    pub unsafe fn new(words: &'a mut [u64], skipped: u8, function: usize) -> Self {
         Self { words, skipped: skipped.into(), function }
     }
 
@@ -80,7 +80,8 @@ impl<'a> Arguments<'a> {
 
     /// Calls a function that returns an id, with one argument changed if need be.
     pub(super) fn call(&self, change: Option<(u8, Id)>) -> Id {
-        let mut words = *self.words;
+        let mut words = [0; WORDS];
+        words.copy_from_slice(self.words);
         if let Some((at, id)) = change {
             words[self.skipped + usize::from(at)] = id.0 as u64;
         }

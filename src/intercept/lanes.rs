@@ -80,7 +80,7 @@ impl Lanes {
         self.given.load(Relaxed) > 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn own_number(&self) -> Option<usize> {
         self.threads[..self.given.load(Acquire).min(LANES)]
             .iter()
@@ -88,10 +88,10 @@ impl Lanes {
     }
 
     /// `None` also if the lock is taken, as it is for a signal handler.
-    #[inline]
+    #[inline(always)]
     pub fn own(&self) -> Option<Guard<'_, Lane>> {
         let lane = &self.lanes[self.own_number()?].get()?.0;
-        lane.try_lock().or_else(|| (!lane.raw().is_mine()).then(|| lane.lock()))
+        (!lane.raw().is_mine()).then(|| lane.lock())
     }
 
     fn all(&self) -> impl Iterator<Item = &Lock<Lane>> {
@@ -166,6 +166,16 @@ impl Lanes {
         }
     }
 
+    /// Whether this thread's error stack is known to be empty.
+    #[inline]
+    pub fn is_cleared(&self, lane: &Lane) -> bool {
+        lane.cleared == (thread_id(), self.errors.load(Relaxed))
+    }
+
+    pub fn must_clear_errors(&self) -> bool {
+        self.own().is_some_and(|lane| !self.is_cleared(&lane))
+    }
+
     /// What a call that succeeds does. The caller holds the turn.
     #[inline]
     pub fn clear_errors(&self, hdf5: &Session) {
@@ -208,12 +218,7 @@ impl Work<'_> {
                 drop(lane);
                 let is_free = lanes.each().all(|other| other.pool.get(id).is_none()) && self.hdf5.is_last_reference(id);
                 lane = lanes.own()?;
-                is_free.then(|| {
-                    lane.pool.adopt(
-                        id,
-                        Shadow { space, references: 1, has_new_extent: false, is_changed: false, is_shared: false },
-                    )
-                });
+                is_free.then(|| lane.pool.adopt(id, Shadow { space, references: 1, ..Shadow::default() }));
             }
         }
         Some(())

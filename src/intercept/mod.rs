@@ -31,11 +31,11 @@ mod turn;
 pub use arguments::{Arguments, WORDS};
 pub use library::Library;
 pub use passage::{Passage, Stopwatch};
-pub use table::Call;
+pub use table::{Call, Direction, Quick};
 
 use self::files::Opening;
 use self::open::{Naming, Open};
-use self::table::{Direction, Effect, Handler};
+use self::table::{Effect, Handler};
 use self::transfers::Transfer;
 use crate::hdf5::{Id, IdKind, Session};
 use crate::ledger::{self, AccountId};

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::library::Activity;
-use super::quick::MustClearErrors;
+
 use super::sight::{Sight, Spaces};
-use super::table::{Effect, Handler};
+use super::table::{Effect, Handler, Quick};
 use super::turn::Standing;
 use super::{Arguments, Call, Library, Work};
 use crate::hdf5::{Id, IdKind, Session};
@@ -76,24 +76,22 @@ impl Library {
     }
 
     /// The result of a call that needs neither HDF5 nor the turn.
-    #[inline]
-    pub fn answer_quickly(&self, call: &Call, arguments: &mut Arguments, frame: usize) -> Option<i64> {
-        let quick = call.quick.filter(|_| self.lanes.is_open())?;
-        contain(|| {
-            self.answer(quick, arguments).unwrap_or_else(|MustClearErrors| {
-                self.clear_errors(frame);
-                self.answer(quick, arguments).ok()?
-            })
-        })?
+    #[inline(always)]
+    pub fn answer_quickly(&self, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
+        self.lanes.is_open().then_some(())?;
+        self.answer(quick, arguments)
     }
 
-    #[cold]
-    fn clear_errors(&self, frame: usize) {
-        let standing = self.turn.enter(frame);
-        self.lanes.clear_errors(&Session::new(&self.api));
-        if standing == Standing::Outermost {
-            self.turn.leave();
-        }
+    /// Clears the error stack as this call is going to, unless it is known to be empty. Says whether it has.
+    pub fn clear_errors_for(&self, quick: Quick, frame: usize) -> bool {
+        let clear = || {
+            let standing = self.turn.enter(frame);
+            self.lanes.clear_errors(&Session::new(&self.api));
+            if standing == Standing::Outermost {
+                self.turn.leave();
+            }
+        };
+        quick != Quick::Open && contain(|| self.lanes.must_clear_errors().then(clear)).flatten().is_some()
     }
 
     #[inline]

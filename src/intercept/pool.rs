@@ -12,6 +12,7 @@ use crate::hdf5::{Id, Space};
 /// A closed id is not handed out again until the thread has closed this many more.
 const QUARANTINE: usize = 1024;
 const SPARE: usize = 64;
+const RECENT: usize = 4;
 /// Beyond this many open ones, the program is leaking them.
 const MOST_OPEN: usize = 1 << 15;
 /// Handing out an id pays if it is used for a transfer, and costs about as much if HDF5 has to be told of it. An
@@ -22,7 +23,7 @@ const ADOPTED: i32 = 1;
 const MOST_CREDIT: i32 = 64 * USED;
 
 /// A dataspace as the program knows it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Shadow {
     pub space: Space,
     pub references: u32,
@@ -35,42 +36,54 @@ pub struct Shadow {
 
 #[derive(Default)]
 pub struct Pool {
-    open: FxHashMap<Id, Box<Shadow>>,
-    /// In the order of closing. An id that has left the set is skipped.
+    /// Open or closed.
+    members: FxHashSet<Id>,
+    /// The open ones. A dataspace that lives for one append is found without a hash.
+    recent_ids: [Option<Id>; RECENT],
+    recent: [Shadow; RECENT],
+    older: FxHashMap<Id, Shadow>,
+    /// In the order of closing.
     closed: VecDeque<Id>,
-    closed_set: FxHashSet<Id>,
-    #[expect(clippy::vec_box, reason = "they move to and from the map")]
-    unused: Vec<Box<Shadow>>,
     credit: i32,
 }
 
 /// What HDF5 has to be told of an id that leaves the pool.
 pub enum Revealed {
-    Open(Box<Shadow>),
+    Open(Shadow),
     Closed,
 }
 
 impl Pool {
-    #[inline]
-    pub fn get(&self, id: Id) -> Option<&Shadow> {
-        self.open.get(&id).map(Box::as_ref)
+    #[inline(always)]
+    fn recent_place(&self, id: Option<Id>) -> Option<usize> {
+        self.recent_ids.iter().position(|&recent| recent == id)
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn get(&self, id: Id) -> Option<&Shadow> {
+        self.recent_place(Some(id)).map_or_else(|| self.older.get(&id), |place| self.recent.get(place))
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, id: Id) -> Option<&mut Shadow> {
+        self.recent_place(Some(id)).map_or_else(|| self.older.get_mut(&id), |place| self.recent.get_mut(place))
+    }
+
+    #[inline(always)]
     pub fn change(&mut self, id: Id) -> Option<&mut Shadow> {
-        let shadow = self.open.get_mut(&id).filter(|shadow| !shadow.is_shared)?;
+        let shadow = self.get_mut(id).filter(|shadow| !shadow.is_shared)?;
         shadow.is_changed = true;
         Some(shadow)
     }
 
     pub fn share(&mut self, id: Id) -> Option<Shadow> {
-        let shadow = self.open.get_mut(&id)?;
+        let shadow = self.get_mut(id)?;
         shadow.is_shared = true;
-        Some((**shadow).clone())
+        Some(shadow.clone())
     }
 
     pub fn has_closed(&self, id: Id) -> bool {
-        self.closed_set.contains(&id)
+        self.members.contains(&id) && self.get(id).is_none()
     }
 
     #[inline]
@@ -83,65 +96,73 @@ impl Pool {
         self.earn(USED);
     }
 
+    #[inline]
     pub fn has_room(&self) -> bool {
-        self.open.len() < MOST_OPEN
+        self.older.len() < MOST_OPEN
+    }
+
+    #[cold]
+    fn make_place(&mut self) -> usize {
+        let ids = std::mem::take(&mut self.recent_ids).into_iter().flatten();
+        self.older.extend(ids.zip(std::mem::take(&mut self.recent)));
+        0
     }
 
     pub fn adopt(&mut self, id: Id, shadow: Shadow) {
         self.earn(ADOPTED);
-        self.open.insert(id, Box::new(shadow));
+        self.members.insert(id);
+        self.older.insert(id, shadow);
     }
 
-    /// Gives an id to a dataspace that `fill` describes.
-    #[inline]
-    pub fn hand_out(&mut self, fill: impl FnOnce(&mut Space)) -> Option<Id> {
-        (self.credit > 0 && self.has_room()).then_some(())?;
-        let id = loop {
-            (self.closed.len() > QUARANTINE).then_some(())?;
-            if let Some(id) = self.closed.pop_front().filter(|id| self.closed_set.remove(id)) {
-                break id;
-            }
-        };
-        let new = || Shadow {
-            space: Space::default(),
-            references: 1,
-            has_new_extent: true,
-            is_changed: true,
-            is_shared: false,
-        };
-        let mut shadow = self.unused.pop().unwrap_or_else(|| Box::new(new()));
-        (shadow.references, shadow.has_new_extent) = (1, true);
-        fill(&mut shadow.space);
-        self.open.insert(id, shadow);
-        Some(id)
+    /// Gives an id to a new dataspace, in which everything is selected.
+    #[inline(always)]
+    pub fn hand_out(&mut self, extent: &[u64], most: &[u64]) -> Option<Id> {
+        (self.credit > 0 && self.has_room() && self.closed.len() > QUARANTINE).then_some(())?;
+        let place = self.recent_place(None).unwrap_or_else(|| self.make_place());
+        let shadow = &mut self.recent[place];
+        (shadow.references, shadow.has_new_extent, shadow.is_changed, shadow.is_shared) = (1, true, true, false);
+        shadow.space.reset(extent, most);
+        self.recent_ids[place] = self.closed.pop_front();
+        self.recent_ids[place]
     }
 
     /// Drops a reference, and says how many are left.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, id: Id) -> Option<u32> {
         let is_full = self.closed.len() >= QUARANTINE + SPARE;
         let shadow = self.change(id).filter(|shadow| shadow.references > 1 || !is_full)?;
         shadow.references -= 1;
         let left = shadow.references;
         if left == 0 {
-            let shadow = self.open.remove(&id).filter(|_| self.unused.len() < SPARE);
-            self.unused.extend(shadow);
+            match self.recent_place(Some(id)) {
+                Some(place) => self.recent_ids[place] = None,
+                None => self.forget_older(id),
+            }
             self.closed.push_back(id);
-            self.closed_set.insert(id);
         }
         Some(left)
     }
 
+    #[cold]
+    fn forget_older(&mut self, id: Id) {
+        self.older.remove(&id);
+    }
+
     pub fn reveal(&mut self, id: Id) -> Option<Revealed> {
-        let Some(shadow) = self.open.remove(&id) else {
-            return self.closed_set.remove(&id).then_some(Revealed::Closed);
+        self.members.remove(&id).then_some(())?;
+        let recent = self.recent_place(Some(id)).inspect(|&place| self.recent_ids[place] = None);
+        let Some(shadow) =
+            recent.map(|place| std::mem::take(&mut self.recent[place])).or_else(|| self.older.remove(&id))
+        else {
+            self.closed.remove(self.closed.iter().position(|&closed| closed == id)?);
+            return Some(Revealed::Closed);
         };
         self.earn(if shadow.has_new_extent { REVEALED } else { 0 });
         Some(Revealed::Open(shadow))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
-        self.open.keys().chain(&self.closed_set).copied()
+        self.closed.iter().chain(self.recent_ids.iter().flatten()).chain(self.older.keys()).copied()
     }
 }
 
@@ -153,13 +174,9 @@ mod tests {
     fn a_closed_id_returns_only_after_the_quarantine() {
         let (mut pool, mut last_closed, mut next_real) = (Pool::default(), FxHashMap::default(), 0);
         for closes in 0..10_000 {
-            let id = pool.hand_out(|_| {}).unwrap_or_else(|| {
+            let id = pool.hand_out(&[1], &[1]).unwrap_or_else(|| {
                 next_real += 1;
-                let space = Space::default();
-                pool.adopt(
-                    Id(next_real),
-                    Shadow { space, references: 1, has_new_extent: false, is_changed: false, is_shared: false },
-                );
+                pool.adopt(Id(next_real), Shadow { references: 1, ..Shadow::default() });
                 Id(next_real)
             });
             assert!(last_closed.insert(id, closes).is_none_or(|then| closes - then > QUARANTINE));

@@ -10,33 +10,20 @@ use super::arguments::Arguments;
 use super::gathering::is_straight_write;
 use super::lanes::Lane;
 use super::pool::Pool;
-use super::requests::{ELEMENT, IN_FILE, IN_MEMORY, LIST, plan};
+use super::requests::{BUFFER, ELEMENT, IN_FILE, IN_MEMORY, LIST, plan};
 use super::table::{Direction, Quick};
 use crate::chunks::{self, Origin, Piece, Served, State, Transfer};
 use crate::hdf5::{self, Id, IdKind, Picked, Slab, Space};
 use crate::queue::Route;
 use crate::settings;
-use crate::system::process::thread_id;
 
 /// A write to more chunks than this is long enough to wait for the turn.
 const MOST_PIECES: usize = 16;
 /// Sums and products of sizes below this cannot come near `H5S_UNLIMITED`.
 const HUGE: u64 = 1 << 62;
 
-/// The thread's error stack may not be empty, as it must be after the call.
-pub struct MustClearErrors;
-
 fn product(sides: impl IntoIterator<Item = u64>) -> Option<i64> {
     sides.into_iter().try_fold(1, u64::checked_mul).filter(|&all| all < HUGE).map(|all| all as i64)
-}
-
-#[inline]
-fn describe(space: &mut Space, extent: &[u64], most: &[u64]) {
-    for (own, sides) in [(&mut space.extent, extent), (&mut space.most, most)] {
-        own.clear();
-        sides.iter().for_each(|&side| own.push(side));
-    }
-    space.picked = Picked::All;
 }
 
 #[inline]
@@ -46,7 +33,7 @@ fn create_simple(pool: &mut Pool, arguments: &Arguments) -> Option<Id> {
     let most = if arguments.word(2) == 0 { extent } else { arguments.array(2, rank) };
     product(extent.iter().copied())
         .filter(|_| extent.iter().zip(most).all(|(side, most)| side <= most && *side < HUGE))?;
-    pool.hand_out(|space| describe(space, extent, most))
+    pool.hand_out(extent, most)
 }
 
 #[inline]
@@ -64,7 +51,12 @@ fn select_hyperslab(pool: &mut Pool, arguments: &Arguments) -> Option<()> {
         let reach = u128::from(start) + u128::from(stride.max(block)) * u128::from(count);
         stride > 0 && count > 0 && block > 0 && (count == 1 || stride >= block) && reach < HUGE.into()
     };
-    (0..start.len()).map(slab).all(is_usual).then(|| space.picked = Picked::Slabs((0..start.len()).map(slab).collect()))
+    (0..start.len()).map(slab).all(is_usual).then_some(())?;
+    space.picked = Picked::Slabs(Default::default());
+    if let Picked::Slabs(slabs) = &mut space.picked {
+        (0..start.len()).for_each(|axis| slabs.push(slab(axis)));
+    }
+    Some(())
 }
 
 fn describe_to_program(space: &Space, arguments: &mut Arguments) -> i64 {
@@ -74,26 +66,19 @@ fn describe_to_program(space: &Space, arguments: &mut Arguments) -> i64 {
 }
 
 impl Library {
-    #[inline]
-    pub(super) fn answer(&self, quick: Quick, arguments: &mut Arguments) -> Result<Option<i64>, MustClearErrors> {
-        let id = arguments.id(0);
-        if quick.takes_any_id() && !id.is(IdKind::Dataspace) {
-            return Ok(None);
-        }
-        // `H5open` leaves the error stack alone.
+    #[inline(always)]
+    pub(super) fn answer(&self, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
+        // `H5open` leaves the error stack alone. All others clear it, which we need not do if it is empty.
         if quick == Quick::Open {
-            return Ok(Some(0));
+            return Some(0);
         }
-        let Some(mut lane) = self.lanes.own().filter(|lane| lane.revision == settings::revision()) else {
-            return Ok(None);
-        };
-        if lane.cleared != (thread_id(), self.lanes.errors.load(Relaxed)) {
-            return Err(MustClearErrors);
-        }
-        Ok(self.answer_from(&mut lane, quick, arguments))
+        (!quick.takes_any_id() || arguments.id(0).is(IdKind::Dataspace)).then_some(())?;
+        let mut lane =
+            self.lanes.own().filter(|lane| lane.revision == settings::revision() && self.lanes.is_cleared(lane))?;
+        self.answer_from(&mut lane, quick, arguments)
     }
 
-    #[inline]
+    #[inline(always)]
     fn answer_from(&self, lane: &mut Lane, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
         let (id, Lane { pool, datasets, .. }) = (arguments.id(0), lane);
         Some(match quick {
@@ -124,7 +109,7 @@ impl Library {
                 let served = &datasets.get(&id)?.0;
                 let state =
                     served.state.try_lock().filter(|state| state.allows_quick_reads || state.allows_quick_writes)?;
-                pool.hand_out(|space| describe(space, &state.extent, &served.format.grid.most))?.0
+                pool.hand_out(&state.extent, &served.format.grid.most)?.0
             }
             Quick::SetExtent => {
                 let served = &datasets.get(&id).filter(|(served, _)| !served.format.allocates_early)?.0;
@@ -147,7 +132,7 @@ impl Library {
     }
 
     /// Says how many bytes it moved.
-    #[inline]
+    #[inline(never)]
     fn transfer(&self, served: &Arc<Served>, pool: &Pool, arguments: &Arguments, direction: Direction) -> Option<u64> {
         let state = &mut *served.state.try_lock()?;
         let is_allowed =
@@ -157,11 +142,39 @@ impl Library {
         let space = |at| {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
-        let transfer =
-            plan(arguments, &state.extent, [space(IN_MEMORY)?, space(IN_FILE)?], served.format.element_bytes)?;
+        let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
+        if direction == Direction::Write {
+            let must_store = self.queue.calls_consumer() && (self.queue.is_full() || self.turn.is_free());
+            (!must_store && !served.has_failed.load(Relaxed)).then_some(())?;
+        }
+        // Most small transfers are one run of bytes on both sides, and need no more geometry than that.
+        if let [Some(Space { picked: Picked::All, extent: in_memory, .. }), Some(in_file)] = spaces
+            && let Some(run) = format.grid.run(in_file, &state.extent)
+            && product(in_memory.iter().copied()) == Some(run.elements as i64)
+            && let Some(memory) = arguments.buffer(BUFFER, run.elements as usize * format.element_bytes)
+        {
+            match direction {
+                Direction::Read => return chunks::read_held_run(served, state, run, memory),
+                Direction::Write if state.pending.extend_run(run, format, memory).is_some() => {
+                    return Some(run.elements * format.element_bytes as u64);
+                }
+                Direction::Write => {}
+            }
+        }
+        self.transfer_pieces(served, state, &plan(arguments, &state.extent, spaces, format.element_bytes)?, direction)
+    }
+
+    #[inline(never)]
+    fn transfer_pieces(
+        &self,
+        served: &Arc<Served>,
+        state: &mut State,
+        transfer: &Transfer,
+        direction: Direction,
+    ) -> Option<u64> {
         match direction {
-            Direction::Read => chunks::read_held(served, state, &transfer)?,
-            Direction::Write => self.write(served, state, &transfer)?,
+            Direction::Read => chunks::read_held(served, state, transfer)?,
+            Direction::Write => self.write(served, state, transfer)?,
         }
         Some(transfer.selection.elements() * transfer.element_bytes as u64)
     }
@@ -169,12 +182,7 @@ impl Library {
     #[inline]
     fn write(&self, served: &Arc<Served>, state: &mut State, transfer: &Transfer) -> Option<()> {
         let format = &served.format;
-        let must_store = self.queue.calls_consumer() && (self.queue.is_full() || self.turn.is_free());
-        (!must_store
-            && !served.has_failed.load(Relaxed)
-            && !is_straight_write(format, transfer)
-            && !state.pending.may_be_stale(format))
-        .then_some(())?;
+        (!is_straight_write(format, transfer) && !state.pending.may_be_stale(format)).then_some(())?;
         let mut pieces = format.grid.pieces(&transfer.selection);
         let first = pieces.next()?;
         if pieces.is_done {

@@ -16,7 +16,7 @@ pub const ELEMENT: u8 = 1;
 pub const IN_MEMORY: u8 = 2;
 pub const IN_FILE: u8 = 3;
 pub const LIST: u8 = 4;
-const BUFFER: u8 = 5;
+pub const BUFFER: u8 = 5;
 
 /// A passed write empties the dataset's share of the cache, which takes about this many transfers to repay, and one
 /// more for each so many bytes of a chunk.

@@ -181,7 +181,7 @@ impl Call {
             handler,
             sight,
             spaces,
-            quick: Quick::of(name),
+            quick: Quick::of(function),
             link: link(name),
             skipped,
             may_pass,
