@@ -1,0 +1,166 @@
+"""The chunk cache: what it keeps, what it lets go, and what it leaves to HDF5."""
+
+import json
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+
+from test_python import python
+
+MIB = 1 << 20
+ROW = 1 << 15
+# A chunk is a row of 256 KiB. `counters` gives the process's, `peak` its highest resident size.
+PRELUDE = """
+        import ctypes, h5py, json, numpy as np, re
+        def counters():
+            fields = (ctypes.c_uint64 * 18)()
+            assert ctypes.CDLL(None).h5tame_process_counters(fields, ctypes.c_size_t(ctypes.sizeof(fields))) == 0
+            return dict(zip(["hits", "misses", "evictions", "decoded", "held", "peak_held"], fields[12:]))
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+"""
+
+
+@pytest.fixture
+def ask(run):
+    """Runs Python code, and gives the JSON that it prints."""
+    return lambda code, **options: json.loads(run(*python(PRELUDE + code), **options).stdout)
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    """A file whose /gzip has 200 MiB of chunks. /zstd and /plain have 12 MiB. Each row holds its number."""
+    path = tmp_path_factory.mktemp("rows") / "rows.h5"
+    with h5py.File(path, "w") as f:
+        for name, count, options in (
+            ("gzip", 800, {"compression": 1}),
+            ("zstd", 48, hdf5plugin.Zstd()),
+            ("plain", 48, {}),
+        ):
+            data = f.create_dataset(name, (count, ROW), "f8", chunks=(1, ROW), **options)
+            for row in range(count):
+                data[row] = np.full(ROW, row, "f8")
+    yield path
+    path.unlink()
+
+
+@pytest.mark.parametrize(("name", "count"), [("gzip", 48), ("gzip", 800), ("zstd", 48)])
+def test_a_loop_over_chunks_ends_up_all_hits_though_each_read_has_a_new_handle(ask, rows, name, count):
+    before, after = ask(
+        f"""
+        import hdf5plugin
+        f, seen = h5py.File("{rows}"), []
+        for column in range(6):
+            assert all(f["{name}"][row, column] == row for row in range({count}))
+            seen.append(counters())
+        print(json.dumps(seen[-2:]))
+        """,
+        budget="256M",
+    )
+    assert [after[field] - before[field] for field in ("hits", "misses", "decoded")] == [count, 0, 0]
+
+
+@pytest.mark.parametrize("step", [ROW, ROW // 4], ids=["whole chunks", "parts"])
+def test_a_scan_decodes_each_chunk_once_and_holds_almost_nothing(ask, rows, step):
+    total = ask(f"""
+        data = h5py.File("{rows}")["gzip"]
+        for row in range(800):
+            assert all(data[row, at : at + {step}][0] == row for at in range(0, {ROW}, {step}))
+        print(json.dumps(counters()))
+    """)
+    assert total["decoded"] == 200 * MIB and total["peak_held"] < 6 * MIB
+
+
+def test_a_finished_dataset_leaves_the_cache_and_a_closed_file_leaves_nothing(ask, rows):
+    looped, moved_on, closed = ask(f"""
+        f = h5py.File("{rows}")
+        data = f["gzip"]
+        [data[row, column] for column in range(5) for row in range(100)]
+        held = [counters()["held"]]
+        [data[row][0] for row in range(100, 800)]
+        held.append(counters()["held"])
+        f.close()
+        print(json.dumps([*held, counters()["held"]]))
+    """)
+    assert looped >= 25 * MIB and moved_on < 6 * MIB and closed == 0
+
+
+@pytest.mark.parametrize("mib", [2, 20])
+def test_one_budget_holds_across_datasets_files_and_libraries(run, rows, mib):
+    code = f"""
+        import tables
+        with h5py.File("{rows}") as first, tables.open_file("{rows}") as second, h5py.File("a.h5", "w") as third:
+            series = [third.create_dataset(f"d{{n}}", (1 << 16,), "i8", chunks=(1 << 16,), compression=1)
+                      for n in range(30)]
+            for turn in range(8):
+                for row in range(30):
+                    assert first["gzip"][row, turn] == row and second.root.gzip[row + 30, turn] == row + 30
+                    series[row][turn << 13 : turn + 1 << 13] = np.full(1 << 13, turn)
+            assert all((dataset[:] == np.arange(1 << 16) >> 13).all() for dataset in series)
+        print(counters()["peak_held"])
+    """
+    result = run(*python(PRELUDE + code), budget=f"{mib}M")
+    assert mib * MIB / 2 < int(result.stdout) <= mib * MIB
+    assert len(result.log.per("library", "cache_misses")) == 2
+
+
+def test_sparse_reads_of_unfiltered_chunks_load_only_what_they_need(run, rows):
+    code = f"""
+        data = h5py.File("{rows}")["plain"]
+        assert all(data[row * 7 % 48, 500:600][0] == row * 7 % 48 for row in range(48))
+    """
+    log = run(*python(PRELUDE + code)).log.of("dataset")
+    assert log.total("cache_misses") == 48 and log.total("disk_bytes_read") < MIB > log.most("peak_held_bytes")
+
+
+def test_dense_reads_of_unfiltered_chunks_make_few_system_calls(ask, rows):
+    calls = ask(f"""
+        reads = lambda: int(re.search(r"syscr: (\\d+)", open("/proc/self/io").read())[1])
+        data = h5py.File("{rows}", rdcc_nbytes=0)["plain"]
+        before = reads()
+        assert data[:, ::2].sum() == sum(range(48)) * {ROW // 2}
+        assert all(data[row, at : at + 64][0] == row for row in range(8) for at in range(0, {ROW}, 64))
+        print(reads() - before)
+    """)
+    assert calls < 500
+
+
+@pytest.mark.parametrize("call", ["data[:] = values", "data[:]"], ids=["write", "read"])
+@pytest.mark.parametrize("kind", ["'i4'", "'i4', compression=1", "'i4', scaleoffset=0", "h5py.string_dtype()"])
+def test_one_call_over_very_many_chunks_takes_bounded_memory(ask, kind, call):
+    growth = ask(f"""
+        f = h5py.File("a.h5", "w")
+        data = f.create_dataset("data", (40000,), {kind}, chunks=(2,))
+        values = np.arange(40000, dtype="i4") if data.dtype.kind == "i" else np.array([b"a", b"bc"] * 20000, object)
+        for at in range(0, 40000 * ("{call}" == "data[:]"), 500):
+            data[at : at + 500] = values[at : at + 500]
+        f.flush()
+        before = peak()
+        {call}
+        print(peak() - before)
+        assert (data[:] == values).all()
+    """)
+    # Stock takes about 4 KiB for each of the 20,000 chunks.
+    assert growth < 24 * MIB
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("'i4'", "not chunked"),
+        ("h5py.vlen_dtype('i4'), chunks=(4,)", "pointers"),
+        ("'i4', chunks=(4,), compression='lzf'", "filter"),
+        ("'i4', chunks=(1 << 20,), maxshape=(None,), compression=1", "budget"),
+    ],
+)
+def test_the_log_says_why_a_dataset_was_passed_through(run, options, reason):
+    code = f"""
+        with h5py.File("a.h5", "w") as f:
+            f.create_dataset("passed", (8,), {options})[0] = np.ones(1, "i4")
+            f.create_dataset("served", (8,), "i4", chunks=(4,))[0] = 1
+    """
+    log = run(*python(PRELUDE + code), budget="4M").log
+    [passed], [served] = (log.of("dataset", path=path) for path in ("/passed", "/served"))
+    assert reason in passed["passed_through"] and not served.get("passed_through")
