@@ -114,7 +114,7 @@ def client_rows(client: str, side: int, random_rows: Goal) -> list[Row]:
     reads = f"reads.py client={client}"
     return [
         Row(
-            f"{reads} pattern=series shape={side * side // 1024}x128x256 chunks=16x128x256 reads=48",
+            f"{reads} pattern=series shape={side * side // 1024}x128x256 chunks=16x128x256 reads=100",
             (faster(80),),
             once=SLOW_STOCK,
         ),
@@ -145,8 +145,8 @@ READS = [
     # Other shapes: two and four dimensions, and chunks that overhang the edges.
     Row("reads.py pattern=columns shape=30000x100 chunks=1000x100 reads=32", (faster(15),), once=SLOW_STOCK),
     Row("reads.py shape=30x7x110x130 chunks=30x3x50x50", (faster(15),), once=SLOW_STOCK),
-    # Four loops over 200 MiB of chunks. Stock decodes them four times.
-    Row("reads.py shape=200x512x512 chunks=1x512x512 reads=800", (faster(3),), once=SLOW_STOCK),
+    # Eight loops over 200 MiB of chunks. Stock decodes them eight times, and h5tame twice.
+    Row("reads.py shape=200x512x512 chunks=1x512x512 reads=1600", (faster(3),), once=SLOW_STOCK),
     Row("reads.py pattern=converted shape=32x320x320", (faster(15),), once=SLOW_STOCK),
     Row("reads.py filter=lzf", (faster(15),), once=SLOW_STOCK),
     # Dense reads of unfiltered chunks, which stock already does well.

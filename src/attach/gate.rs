@@ -3,10 +3,11 @@
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
-use crate::intercept::{Arguments, Direction, Library, Passage, Quick, WORDS};
+use super::x86_64::gate_stub;
+use crate::intercept::{Arguments, Direction, Library, Passage, Quick, Recall, WORDS};
 use crate::system::process::{contain, thread_id};
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
@@ -33,14 +34,36 @@ pub static PASSES: [Pass; SLOTS * FUNCTIONS] = [const {
     }
 }; SLOTS * FUNCTIONS];
 
-fn passes_of(slot: usize) -> impl Iterator<Item = &'static Pass> {
-    PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter()
+/// A bit for each stub that has been given a pass or a shortcut.
+static GIVEN: [AtomicU64; SLOTS * FUNCTIONS / 64] = [const { AtomicU64::new(0) }; SLOTS * FUNCTIONS / 64];
+
+/// Call it after giving, so that what is taken back meanwhile stays noted.
+#[inline]
+fn note_given(stub: usize) {
+    let (word, bit) = (&GIVEN[stub / 64], 1 << (stub % 64));
+    if word.load(SeqCst) & bit == 0 {
+        word.fetch_or(bit, SeqCst);
+    }
+}
+
+pub fn take_back_passes(slot: usize) {
+    take_back(slot, |_| true);
 }
 
 /// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
-pub fn take_back_passes(slot: usize) {
-    let given = passes_of(slot).flat_map(|pass| [&pass.thread, &pass.shortcut]);
-    given.filter(|word| word.load(SeqCst) != 0).for_each(|word| word.store(0, SeqCst));
+fn take_back(slot: usize, applies_to: impl Fn(usize) -> bool) {
+    for index in slot * FUNCTIONS / 64..(slot + 1) * FUNCTIONS / 64 {
+        let mut bits = GIVEN[index].load(SeqCst);
+        while bits != 0 {
+            let (stub, bit) = (index * 64 + bits.trailing_zeros() as usize, bits & bits.wrapping_neg());
+            if applies_to(stub % FUNCTIONS) {
+                GIVEN[index].fetch_and(!bit, SeqCst);
+                PASSES[stub].thread.store(0, Relaxed);
+                PASSES[stub].shortcut.store(0, Relaxed);
+            }
+            bits ^= bit;
+        }
+    }
 }
 
 /// Takes the arguments in registers, the stub's number and the caller's address. Gives the result, or `UNANSWERED`.
@@ -93,12 +116,23 @@ unsafe fn route_of(stub: usize) -> (&'static Attached, &'static Route) {
     (attached, &attached.routes[stub % FUNCTIONS])
 }
 
+/// HDF5's calls to itself are not the program's. One comes here only when the dynamic linker has just bound it lazily,
+/// and is then bound straight to the function. Any other that returns into HDF5 is a callback's last act.
+#[cold]
+fn is_own_call(stub: usize, route: &Route) -> bool {
+    let word = route.own_word.filter(|word| word.load(Relaxed) == gate_stub(stub / FUNCTIONS, stub % FUNCTIONS));
+    word.inspect(|word| word.store(route.real, Relaxed)).is_some()
+}
+
 /// The call may have come the long way only because it had no shortcut yet, or because of the error stack.
 #[inline(never)]
 fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut Arguments, frame: usize) -> Option<i64> {
     let shortcut = &PASSES[stub].shortcut;
     let is_new = shortcut.load(Relaxed) == 0;
-    is_new.then(|| shortcut.store(shortcut_for(quick) as usize, Relaxed));
+    if is_new {
+        shortcut.store(shortcut_for(quick) as usize, SeqCst);
+        note_given(stub);
+    }
     (library.clear_errors_for(quick, frame) || is_new)
         .then(|| contain(|| library.answer_quickly(quick, arguments)))??
 }
@@ -107,13 +141,16 @@ fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut A
 pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) -> usize {
     // SAFETY: the stub is being called.
     let (attached, route) = unsafe { route_of(stub) };
-    // HDF5's calls to itself are not the program's.
-    if attached.code.contains(&caller) {
+    if attached.code.contains(&caller) && is_own_call(stub, route) {
         frame.way_out.write(None);
         return route.real;
     }
     let (library, slot) = (&attached.library, stub / FUNCTIONS);
-    library.admit(&route.call, || take_back_passes(slot), || passes_of(slot).any(|pass| pass.calls.load(SeqCst) > 0));
+    library.admit(
+        &route.call,
+        || take_back_passes(slot),
+        || PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0),
+    );
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
     let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real) };
@@ -139,19 +176,27 @@ pub unsafe extern "C" fn leave(frame: &mut Frame) -> i64 {
         let Some((stub, passage)) = frame.way_out.assume_init_ref() else { return result };
         let (attached, route) = route_of(*stub);
         let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real);
-        let (result, passes) = attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result);
-        if attached.library.recalls_passes() {
-            take_back_passes(*stub / FUNCTIONS);
-        } else if passes > 0 {
-            let pass = &PASSES[*stub];
-            pass.real.store(route.real, Relaxed);
-            pass.left.store(passes.into(), Relaxed);
-            pass.thread.store(thread_id(), SeqCst);
-            // A second thread may have arrived, and taken back all passes, a moment ago.
-            if attached.library.turn.is_contested() {
-                pass.thread.store(0, Relaxed);
-            }
+        let grant = |recall, passes| grant(attached, *stub, recall, passes);
+        attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result, grant)
+    }
+}
+
+#[inline]
+fn grant(attached: &Attached, stub: usize, recall: Option<Recall>, passes: u8) {
+    if let Some(recall) = recall {
+        take_back(stub / FUNCTIONS, |function| {
+            recall == Recall::All
+                || attached.routes[function].call.changes_files() && attached.routes[function].call.may_pass
+        });
+    } else if passes > 0 {
+        let pass = &PASSES[stub];
+        pass.real.store(attached.routes[stub % FUNCTIONS].real, Relaxed);
+        pass.left.store(passes.into(), Relaxed);
+        pass.thread.store(thread_id(), SeqCst);
+        note_given(stub);
+        // A second thread may have arrived, and taken back all passes, a moment ago.
+        if attached.library.turn.is_contested() {
+            pass.thread.store(0, Relaxed);
         }
-        result
     }
 }

@@ -13,6 +13,7 @@ mod x86_64;
 
 use std::ffi::CStr;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -102,10 +103,19 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     };
     let heap = heap_behind(imports[Hook::malloc as usize], namespace);
     let is_thread_safe = ["H5TS_mutex_lock", "H5TS_api_lock"].iter().any(|lock| object.find(lock).is_some());
+    let own = object.bindings().filter(|binding| binding.is_defined && Call::may_be_public(binding.name));
+    // SAFETY: each word is one of the library's relocations, and is used only by its stubs.
+    let own_words: FxHashMap<&[u8], &AtomicUsize> =
+        own.map(|binding| (binding.name, unsafe { AtomicUsize::from_ptr(binding.word) })).collect();
     let routes = exports
         .iter()
         .zip(calls)
-        .map(|(export, call)| Route { real: export.address, call, stopwatch: Default::default() })
+        .map(|(export, call)| Route {
+            real: export.address,
+            own_word: own_words.get(export.name).copied(),
+            call,
+            stopwatch: Default::default(),
+        })
         .collect();
     let slot = slots::fill(|| {
         let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::imports::HOOKS;
 use crate::intercept::{Call, Library, Stopwatch};
@@ -16,6 +16,8 @@ pub const FUNCTIONS: usize = 1024;
 
 pub struct Route {
     pub real: usize,
+    /// The word through which the library calls this function itself, if it does.
+    pub own_word: Option<&'static AtomicUsize>,
     pub call: Call,
     pub stopwatch: Stopwatch,
 }

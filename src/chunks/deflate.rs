@@ -4,7 +4,7 @@
 //! So both are tried on samples of each dataset.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use flate2::{Compress, Compression, FlushCompress, Status};
 use libdeflater::{CompressionLvl, Compressor};
@@ -18,23 +18,19 @@ const SLICES: usize = 4;
 const SLICE: usize = 32 << 10;
 /// libdeflate's output may be larger by one part in this many.
 const TOLERANCE: usize = 64;
-/// A dataset is tried again after this many chunks, and the whole process samples one byte in this many.
+/// A dataset is tried again after this many chunks.
 const TRIAL_EVERY: u32 = 64;
-const SAMPLED: usize = 32;
-const MOST_CREDIT: i64 = 256 << 10;
+/// A trial at a smaller first chunk would take longer than zlib needs for that chunk, which may be the only one.
+const TRIED_AT_ONCE: usize = 4 * SLICES * SLICE;
 
-/// How many bytes may be sampled, and whether the latest trial of any dataset chose zlib.
-static CREDIT: AtomicI64 = AtomicI64::new(MOST_CREDIT);
-static LAST_CHOSE_ZLIB: AtomicBool = AtomicBool::new(false);
-
-const UNTRIED: u8 = 0;
-const ZLIB: u8 = u8::MAX;
+/// In the place of a level of libdeflate.
+const ZLIB: u8 = 0;
 
 /// What suits one dataset: zlib, or a level of libdeflate.
 #[derive(Default)]
 pub struct Choice {
     encoder: AtomicU8,
-    chunks_to_trial: AtomicU32,
+    chunks: AtomicU32,
 }
 
 /// Each encoder is made at first need. They take some hundreds of KiB.
@@ -50,29 +46,19 @@ impl Deflater {
         if from.len() < SMALL || level == 0 {
             return self.run(ZLIB, level, from, to);
         }
-        let credit = MOST_CREDIT.min(CREDIT.load(Relaxed) + (from.len() / SAMPLED) as i64);
-        let wait = choice.chunks_to_trial.load(Relaxed);
-        let tries = wait == 0 && credit >= 0;
-        CREDIT.store(credit - if tries { from.len().min(SLICES * SLICE) as i64 } else { 0 }, Relaxed);
-        choice.chunks_to_trial.store(if tries { TRIAL_EVERY } else { wait.saturating_sub(1) }, Relaxed);
-        if tries {
+        if choice.chunks.fetch_add(1, Relaxed) % TRIAL_EVERY == u32::from(from.len() < TRIED_AT_ONCE) {
             let is_sampled = from.len() > SLICES * SLICE;
             let sample = is_sampled.then(|| {
                 from.chunks(from.len() / SLICES).take(SLICES).map(|part| &part[..SLICE]).collect::<Vec<_>>().concat()
             });
             let encoder = self.trial(level, sample.as_deref().unwrap_or(from), to)?;
             choice.encoder.store(encoder, Relaxed);
-            LAST_CHOSE_ZLIB.store(encoder == ZLIB, Relaxed);
+
             if !is_sampled && encoder != ZLIB {
                 return Some(());
             }
         }
-        let encoder = match choice.encoder.load(Relaxed) {
-            UNTRIED if LAST_CHOSE_ZLIB.load(Relaxed) => ZLIB,
-            UNTRIED => Self::levels(level)[1],
-            chosen => chosen,
-        };
-        self.run(encoder, level, from, to)
+        self.run(choice.encoder.load(Relaxed), level, from, to)
     }
 
     /// A faster level of libdeflate, and the one like zlib's. Its first finds no short matches.

@@ -230,6 +230,9 @@ impl<S: Source> Read<'_, S> {
             Location::NoStorage if self.state.pending.is_empty() => return None,
             _ => {
                 format.reads_as_blank.then_some(())?;
+                // Finding it missing is what costs here, however cheap reading it would be.
+                self.state.has_clean = true;
+                let admission = admission.or_else(|| spread.and_then(|_| cache::miss(name, 0, 0, true)));
                 admission.zip(Held::of(0, meter)).map(|(admission, absent)| cache::insert(name, absent, admission));
                 return self.hand_out(&piece, &[]);
             }
@@ -312,6 +315,9 @@ impl<S: Source> Read<'_, S> {
 
     #[inline]
     fn hand_out(&self, piece: &Piece, chunk: &[u8]) -> Option<()> {
+        // Whether HDF5 converts the zeros of a missing chunk varies, and shows in anything but numbers.
+        (!chunk.is_empty() || !self.conversion.as_ref().is_some_and(|conversion| conversion.needs_background))
+            .then_some(())?;
         let mut staged = self.stage(piece)?;
         with_target(self.transfer, piece, &mut staged, |target| deliver(&self.served.format, piece, chunk, target));
         self.convert(piece, staged)

@@ -133,21 +133,21 @@ impl Selection {
         self.ends.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn axis(&self, axis: usize) -> &[Comb] {
         let start = if axis == 0 { 0 } else { self.ends[axis - 1] };
         &self.combs[start as usize..self.ends[axis] as usize]
     }
 
     /// The indices that an axis selects, among those of the whole transfer.
-    #[inline]
+    #[inline(always)]
     pub fn indices(&self, axis: usize) -> std::ops::Range<u64> {
         let combs = self.axis(axis);
         let last = &combs[combs.len() - 1];
         combs[0].index..last.index + last.count * last.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn side(&self, axis: usize) -> u64 {
         let indices = self.indices(axis);
         indices.end - indices.start
@@ -175,7 +175,7 @@ impl Selection {
     }
 
     /// The first selected position at or after this one.
-    #[inline]
+    #[inline(always)]
     pub fn first_from(&self, axis: usize, position: u64) -> Option<u64> {
         let combs = self.axis(axis);
         combs.get(combs.partition_point(|comb| comb.end() <= position)).map(|comb| comb.first_from(position).0)

@@ -114,6 +114,12 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Dget_offset(dataset)) }.is_some()
     }
 
+    /// For a creation list that HDF5 has just accepted.
+    pub fn makes_virtual(&self, creation: Id) -> bool {
+        // SAFETY: no pointers.
+        creation != Id::DEFAULT && unsafe { plainly!(self, H5Pget_layout(creation)) } == Some(ffi::H5D_VIRTUAL)
+    }
+
     pub fn is_virtual(&self, dataset: Id) -> Option<bool> {
         if self.has_address(dataset) || self.is_chunked(dataset) {
             return Some(false);

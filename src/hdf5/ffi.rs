@@ -56,6 +56,7 @@ pub const H5Z_FILTER_DEFLATE: c_int = 1;
 pub const H5Z_FILTER_SHUFFLE: c_int = 2;
 pub const H5Z_FILTER_FLETCHER32: c_int = 3;
 pub const H5E_WALK_UPWARD: c_int = 0;
+pub const H5S_SCALAR: c_int = 0;
 pub const H5S_SIMPLE: c_int = 1;
 pub const H5S_SELECT_SET: c_int = 0;
 pub const H5S_SEL_POINTS: c_int = 1;
@@ -234,6 +235,7 @@ macro_rules! with_functions {
                 H5Sis_regular_hyperslab(Id) -> c_int;
                 H5Sselect_all(Id) -> c_int;
                 H5Sselect_hyperslab(Id, c_int, *const u64, *const u64, *const u64, *const u64) -> c_int;
+                H5Tcommitted(Id) -> c_int;
                 H5Tconvert(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
                 H5Tdetect_class(Id, c_int) -> c_int;
                 H5Tequal(Id, Id) -> c_int;

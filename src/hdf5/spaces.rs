@@ -47,6 +47,7 @@ impl Space {
     pub fn reset(&mut self, extent: &[u64], most: &[u64]) {
         for (own, sides) in [(&mut self.extent, extent), (&mut self.most, most)] {
             *own = match *sides {
+                [] => Dims::new(),
                 [a] => Dims::from_buf_and_len([a, 0, 0, 0], 1),
                 [a, b] => Dims::from_buf_and_len([a, b, 0, 0], 2),
                 _ => Dims::from_slice(sides),

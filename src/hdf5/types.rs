@@ -21,6 +21,11 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Tequal(a, b)).map(|equal| equal > 0) }
     }
 
+    pub fn is_named_type(&self, element: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Tcommitted(element)) != Some(0) }
+    }
+
     /// Converting these needs nothing but the source.
     pub fn is_number(&self, element: Id) -> bool {
         // SAFETY: no pointers.

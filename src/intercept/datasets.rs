@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Work;
@@ -70,12 +71,15 @@ impl Work<'_> {
         Some(id)
     }
 
-    pub fn after_create(&mut self, id: Id, naming: Naming) -> Option<()> {
+    pub fn after_create(&mut self, id: Id, naming: Naming, creation: Id) -> Option<()> {
         let key = self.register(id, naming)?;
         // A deleted dataset may have had this address.
         self.drop_record(key);
         self.open.handles.get_mut(&id)?.naming = naming;
-        self.open.datasets.get_mut(&key)?.born = Some(self.open.files.get(&key.file)?.flushes.begun);
+        let dataset = self.open.datasets.get_mut(&key)?;
+        dataset.born = Some(self.open.files.get(&key.file)?.flushes.begun);
+        // Asking the dataset itself would take several calls.
+        dataset.is_virtual = self.library.has_served.load(Relaxed).then(|| self.hdf5.makes_virtual(creation));
         Some(())
     }
 

@@ -1,8 +1,8 @@
 //! Handlers that decide what we may do with a file, and follow its flushes.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::Recall;
 use super::Work;
 use super::disk::Descriptor;
 use super::open::Naming;
@@ -11,6 +11,9 @@ use crate::ledger;
 use crate::limits::appends::Flushes;
 use crate::limits::metadata_cache::MetadataCache;
 use crate::settings::Limit;
+
+/// A cache cannot have grown much in less time, and a look would add a twentieth to a quick flush.
+const FLUSH_LOOKS: Duration = Duration::from_millis(1);
 
 /// How a file came to be open, if this call opened it.
 #[derive(Clone, Copy)]
@@ -87,7 +90,7 @@ impl Work<'_> {
         if !opening.is_some_and(|opening| opening.creates) {
             file.flushes = Flushes { begun: 1, completed: 1, space_freed: false };
             file.changes_at_flush = just_opened.map(|_| self.open.changes);
-            self.library.needs_next_change.fetch_or(file.is_writable, Relaxed);
+            file.is_writable.then(|| self.library.recall_passes(Recall::Changes));
             self.open.has_flushed |= file.is_writable;
         }
         file.frees_at_flush = if just_opened.is_some() { self.open.frees } else { 0 };
@@ -152,8 +155,12 @@ impl Work<'_> {
         let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
         file.flushes.completed = file.flushes.begun;
         (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
-        self.library.needs_next_change.store(true, Relaxed);
+        self.library.recall_passes(Recall::Changes);
         self.library.disk.with(file.descriptor, |seen| seen.may_have_moved_chunk = false);
+        let now = Instant::now();
+        file.looked_after_flush
+            .is_none_or(|then| now - then > FLUSH_LOOKS)
+            .then(|| file.looked_after_flush = Some(now))?;
         self.tend_cache(number, None)
     }
 }

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 use rustc_hash::FxHashMap;
 
+use super::Recall;
 use super::Work;
 use super::arguments::Arguments;
 use super::pool::{Pool, Revealed, Shadow};
 use super::sight::Spaces;
 use crate::chunks::{Selection, Served};
-use crate::hdf5::{Id, IdKind, Picked, Session, Space};
+use crate::hdf5::{Dims, Id, IdKind, Picked, Session, Space};
 use crate::ledger::{self, Meter};
 use crate::settings;
 use crate::system::lock::{Guard, Lock, RawLock};
@@ -44,6 +45,8 @@ pub struct Lanes {
     given: AtomicUsize,
     /// Whether calls may be answered from them.
     is_open: AtomicBool,
+    /// How many ids their pools have. Only the holder of the turn changes it.
+    pooled: AtomicUsize,
     /// Goes up whenever HDF5 puts anything on any thread's error stack.
     pub errors: AtomicU64,
     /// Set if we could not know a dataspace or an error stack for sure.
@@ -52,12 +55,13 @@ pub struct Lanes {
 
 impl Default for Lanes {
     fn default() -> Self {
-        let (given, is_open, errors, is_forbidden) = Default::default();
+        let (given, is_open, pooled, errors, is_forbidden) = Default::default();
         Self {
             threads: [const { AtomicUsize::new(0) }; LANES],
             lanes: [const { OnceBox::new() }; LANES],
             given,
             is_open,
+            pooled,
             errors,
             is_forbidden,
         }
@@ -76,8 +80,13 @@ impl Lanes {
     }
 
     #[inline]
-    pub fn exist(&self) -> bool {
-        self.given.load(Relaxed) > 0
+    pub fn have_spaces(&self) -> bool {
+        self.pooled.load(Relaxed) > 0
+    }
+
+    fn adopt(&self, lane: &mut Lane, id: Id, shadow: Shadow) {
+        self.pooled.fetch_add(1, Relaxed);
+        lane.pool.adopt(id, shadow);
     }
 
     #[inline(always)]
@@ -114,6 +123,7 @@ impl Lanes {
     pub fn forget_all(&self) {
         self.shut();
         self.each().for_each(|mut lane| *lane = Lane::default());
+        self.pooled.store(0, Relaxed);
     }
 
     /// A dataspace as the program knows it. One that another thread knows is from now on known to both.
@@ -126,7 +136,7 @@ impl Lanes {
             .find_map(|mut lane| if lane.pool.has_closed(id) { Some(None) } else { lane.pool.share(id).map(Some) });
         let Some(shadow) = found else { return hdf5.space(id) };
         let space = shadow.as_ref()?.space.clone();
-        self.own().zip(shadow).map(|(mut lane, shadow)| lane.pool.adopt(id, shadow));
+        self.own().zip(shadow).map(|(mut lane, shadow)| self.adopt(&mut lane, id, shadow));
         Some(space)
     }
 
@@ -136,6 +146,11 @@ impl Lanes {
             .each()
             .find_map(|lane| Some(Selection::of(&lane.pool.get(id)?.space).map(|selection| selection.elements())));
         known.unwrap_or_else(|| hdf5.selected(id))
+    }
+
+    pub fn extent(&self, hdf5: &Session, id: Id) -> Option<Dims> {
+        let known = self.each().find_map(|lane| Some(lane.pool.get(id)?.space.extent.clone()));
+        known.or_else(|| Some(hdf5.space_extent(id)?.extent))
     }
 
     /// Tells HDF5 all about the dataspaces that a call may look at. They are then its own again.
@@ -153,8 +168,15 @@ impl Lanes {
         }
     }
 
+    /// After a transfer that is left to HDF5.
+    pub fn empty_if_useless(&self, hdf5: &Session) {
+        let ids = self.own().and_then(|mut lane| lane.pool.was_passed().then(|| lane.pool.ids().collect::<Vec<_>>()));
+        ids.into_iter().flatten().for_each(|id| self.reveal_one(hdf5, id));
+    }
+
     fn reveal_one(&self, hdf5: &Session, id: Id) {
-        match self.each().filter_map(|mut lane| lane.pool.reveal(id)).last() {
+        let revealed = self.each().filter_map(|mut lane| lane.pool.reveal(id));
+        match revealed.inspect(|_| _ = self.pooled.fetch_sub(1, Relaxed)).last() {
             Some(Revealed::Closed) => hdf5.close(id),
             Some(Revealed::Open(shadow)) if shadow.is_changed => {
                 // Out of memory: better an id that no longer works, than one that selects other elements.
@@ -191,7 +213,7 @@ impl Work<'_> {
     /// After a transfer that we served: lets this thread make the next like it without the turn.
     pub fn open_lane(&mut self, served: &Arc<Served>, ids: [Id; 2], spaces: [Option<Space>; 2]) -> Option<()> {
         let lanes = &self.library.lanes;
-        (!lanes.is_forbidden.load(Relaxed)).then_some(())?;
+        (!lanes.is_forbidden.load(Relaxed) && self.record(served.key)?.rest.is_steady()).then_some(())?;
         if lanes.own_number().is_none() {
             // A thread that makes one transfer to each dataset would gain nothing.
             self.record(served.key)
@@ -202,8 +224,9 @@ impl Work<'_> {
             lanes.threads[given % LANES].store(thread_id(), Relaxed);
             lanes.given.store(given + 1, Release);
         }
-        if !lanes.is_open.swap(true, Relaxed) {
-            self.library.recall_passes();
+        if !lanes.is_open() {
+            lanes.is_open.store(true, Relaxed);
+            self.library.recall_passes(Recall::All);
         }
         let mut lane = lanes.own()?;
         lane.revision = self.open.revision.unwrap_or(settings::revision());
@@ -218,7 +241,7 @@ impl Work<'_> {
                 drop(lane);
                 let is_free = lanes.each().all(|other| other.pool.get(id).is_none()) && self.hdf5.is_last_reference(id);
                 lane = lanes.own()?;
-                is_free.then(|| lane.pool.adopt(id, Shadow { space, references: 1, ..Shadow::default() }));
+                is_free.then(|| lanes.adopt(&mut lane, id, Shadow { space, references: 1, ..Shadow::default() }));
             }
         }
         Some(())

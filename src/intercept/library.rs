@@ -1,7 +1,7 @@
 //! Everything that we keep for one loaded libhdf5.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU64};
 
 use super::disk::Disk;
 use super::lanes::Lanes;
@@ -28,17 +28,27 @@ pub struct Library {
     pub(super) queue: WriteQueue,
     /// Goes up when a type changes or closes that a dataset has taken to be the same as its own.
     pub(super) type_changes: AtomicU64,
+    /// The id of a transfer list that is open and changes nothing, or 0. The C++ API passes one to every call.
+    pub(super) plain_list: AtomicI64,
     /// Whether any dataset has ever been served, any write ever been gathered, and any may be held back now.
     pub(super) has_served: AtomicBool,
     pub(super) has_gathered: AtomicBool,
     pub(super) holds_writes: AtomicBool,
     pub(super) holds_turn_for_fork: AtomicBool,
     pub(super) is_exiting: AtomicBool,
-    /// Set when calls that had passes must be seen again: a file has become clean, or dataspaces are being pooled.
-    pub(super) needs_next_change: AtomicBool,
+    /// The passes that must be taken back after the present call, as a `Recall`.
+    recall: AtomicU8,
     open: Lock<Open>,
     /// Set in a child that was forked while another thread was in a handler.
     pub(super) is_abandoned: AtomicBool,
+}
+
+/// Which functions must be seen again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recall {
+    /// Those that may change a file, since one has become clean.
+    Changes = 1,
+    All = 2,
 }
 
 /// What the handlers of libhdf5's own imports need to know about the call that they serve.
@@ -70,13 +80,23 @@ impl Activity {
 impl Library {
     pub fn new(api: Api, book: &'static Book, is_thread_safe: bool, heap: Option<CHeap>) -> Self {
         let (turn, memory) = (Turn::new(is_thread_safe), Memory::new(heap));
-        let (disk, activity, last_call, needs_next_change, open, is_abandoned) = Default::default();
-        let (lanes, queue, type_changes, has_served, has_gathered, holds_writes, holds_turn_for_fork, is_exiting) =
-            Default::default();
+        let (disk, activity, last_call, recall, open, is_abandoned) = Default::default();
+        let (
+            lanes,
+            queue,
+            type_changes,
+            plain_list,
+            has_served,
+            has_gathered,
+            holds_writes,
+            holds_turn_for_fork,
+            is_exiting,
+        ) = Default::default();
         Self {
             lanes,
             queue,
             type_changes,
+            plain_list,
             has_served,
             has_gathered,
             holds_writes,
@@ -89,7 +109,7 @@ impl Library {
             memory,
             activity,
             last_call,
-            needs_next_change,
+            recall,
             open,
             is_abandoned,
         }
@@ -109,9 +129,7 @@ impl Library {
     #[inline]
     pub(super) fn open(&self, standing: Standing) -> Option<Guard<'_, Open>> {
         (!self.is_abandoned.load(Relaxed)).then_some(())?;
-        self.open
-            .try_lock()
-            .or_else(|| (standing != Standing::Guest && !self.open.raw().is_mine()).then(|| self.open.lock()))
+        self.open.try_lock().or_else(|| (!standing.is_guest() && !self.open.raw().is_mine()).then(|| self.open.lock()))
     }
 
     pub(super) fn is_in_use_elsewhere(&self) -> bool {
@@ -124,14 +142,16 @@ impl Library {
         self.api.discarded.note(fd, offset, size);
     }
 
-    pub(super) fn recall_passes(&self) {
-        self.needs_next_change.store(true, Relaxed);
+    pub(super) fn recall_passes(&self, recall: Recall) {
+        self.recall.store(self.recall.load(Relaxed) | recall as u8, Relaxed);
     }
 
-    /// Whether all passes must be taken back now.
+    /// Only for the holder of the turn.
     #[inline]
-    pub fn recalls_passes(&self) -> bool {
-        self.needs_next_change.load(Relaxed) && self.needs_next_change.swap(false, Relaxed)
+    pub(super) fn take_recall(&self) -> Option<Recall> {
+        let recall = Some(self.recall.load(Relaxed)).filter(|&recall| recall != 0)?;
+        self.recall.store(0, Relaxed);
+        Some(if recall == Recall::Changes as u8 { Recall::Changes } else { Recall::All })
     }
 
     /// The counters of an open dataset, and when this library was last used, if this thread did that.

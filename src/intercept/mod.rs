@@ -29,7 +29,7 @@ mod transfers;
 mod turn;
 
 pub use arguments::{Arguments, WORDS};
-pub use library::Library;
+pub use library::{Library, Recall};
 pub use passage::{Passage, Stopwatch};
 pub use table::{Call, Direction, Quick};
 
@@ -59,7 +59,10 @@ impl Work<'_> {
     /// What any call on a file or an object needs. All of them clear the error stack, and start HDF5 if need be.
     #[inline]
     fn prepare(&mut self, call: &Call) {
-        if matches!(call.effect, Effect::Changes | Effect::Frees) {
+        if self.open.is_inherited && call.effect != Effect::None {
+            self.inherit();
+        }
+        if call.changes_files() {
             self.before_change();
             self.open.frees += u64::from(call.effect == Effect::Frees);
         }
@@ -75,7 +78,7 @@ impl Work<'_> {
     #[inline]
     fn before(&mut self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
         let mut makes_table = false;
-        if call.handler == Handler::CloseLibrary {
+        if matches!(call.handler, Handler::CloseLibrary) {
             self.before_close_library();
         }
         self.settle_for(call, arguments);
@@ -190,10 +193,10 @@ impl Work<'_> {
             Handler::OpenObject { .. } if id.is(IdKind::Group) && ledger::counts_calls() => {
                 self.register(id, Naming::Known);
             }
-            Handler::CreateDataset { element, .. } => {
+            Handler::CreateDataset { element, creation, .. } => {
                 // The name, if there is one, comes before the element type.
                 let naming = if element == 1 { Naming::Anonymous } else { Naming::Known };
-                self.after_create(id, naming);
+                self.after_create(id, naming, arguments.id(creation));
             }
             _ => {}
         }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::library::Activity;
 use super::settling::Occasion;
+use super::storing::Haste;
 use super::turn::Standing;
-use super::{Library, Work};
+use super::{Library, Recall, Work};
 use crate::hdf5::{Id, Session};
 use crate::system::process::warn;
 
@@ -18,7 +19,7 @@ const EXIT_WAITS: Duration = Duration::from_secs(10);
 impl Library {
     /// Runs a handler, and leaves the program's error stack as it is.
     fn between_calls<T>(&self, standing: Standing, handler: impl FnOnce(&mut Work) -> T) -> Option<T> {
-        (standing != Standing::Guest).then_some(())?;
+        (!standing.is_guest()).then_some(())?;
         let run = |_: &Session| self.work(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
         Session::new(&self.api).keeping_errors(run)
     }
@@ -26,9 +27,7 @@ impl Library {
     fn with_turn<T>(&self, most: Duration, work: impl FnOnce(Standing) -> T) -> T {
         let standing = self.turn.enter_within(most);
         let result = work(standing);
-        if standing == Standing::Outermost {
-            self.turn.leave();
-        }
+        self.turn.end(standing);
         result
     }
 
@@ -45,6 +44,14 @@ impl Library {
         self.is_exiting.store(true, Relaxed);
         self.turn.stop_waiting();
         self.set_activity(Activity { is_delicate: true, ..Activity::default() });
+    }
+
+    /// After a write without the turn that has filled the queue. No later call may come.
+    #[cold]
+    pub(super) fn store_excess(&self) {
+        let standing = self.turn.enter(&raw const self as usize);
+        self.between_calls(standing, |work| work.is_calm.then(|| work.store(Haste::BeforeReturning)));
+        self.turn.end(standing);
     }
 
     /// Hands HDF5 every write that we hold. False if any store has failed that the program has not been told of.
@@ -88,14 +95,32 @@ impl Library {
         self.after_fork();
         self.turn.reclaim();
         self.lanes.locks().filter(|lock| !lock.is_mine()).for_each(|lock| lock.release());
-        if self.holds_writes.load(Relaxed) || self.is_in_use_elsewhere() {
+        if self.is_in_use_elsewhere() {
             self.is_abandoned.store(true, Relaxed);
             self.lanes.shut();
+            self.holds_writes
+                .load(Relaxed)
+                .then(|| warn("a forked child lacks the latest writes: another thread was in the middle of them"));
+        } else if let Some(mut open) = self.open(Standing::Guest) {
+            open.is_inherited = true;
+            self.lanes.shut();
+            self.recall_passes(Recall::All);
         }
     }
 }
 
 impl Work<'_> {
+    /// At a child's first call. The parent goes on writing to the files, so the child must store nothing sooner than
+    /// stock's would, as if each had been flushed and had space freed.
+    #[cold]
+    pub fn inherit(&mut self) {
+        self.open.is_inherited = false;
+        (self.open.changes, self.open.frees) = (self.open.changes + 1, self.open.frees + 1);
+        self.open.files.values_mut().for_each(|file| file.is_parents = true);
+        let numbers: Vec<_> = self.open.files.keys().copied().collect();
+        numbers.into_iter().for_each(|number| _ = self.may_flush(number));
+    }
+
     /// Callbacks may still write while HDF5 shuts down, and nothing would store that.
     pub fn before_close_library(&mut self) {
         self.library.lanes.shut();

@@ -43,6 +43,8 @@ pub struct Open {
     pub frees: u64,
     /// Whether any file has been durable since all were closed.
     pub has_flushed: bool,
+    /// Set in a forked child until its first call.
+    pub is_inherited: bool,
     /// Flushed, writable files whose caches are lean. They need room before the next change.
     pub exposed: FxHashSet<FileNumber>,
 
@@ -113,6 +115,9 @@ pub struct File {
     pub changes_at_flush: Option<u64>,
     pub frees_at_flush: u64,
     pub owes_flush: bool,
+    /// Whether it was open in the parent when this process was forked.
+    pub is_parents: bool,
+    pub looked_after_flush: Option<Instant>,
 
     pub groups: BusyGroups,
     pub has_converted_group: bool,

@@ -5,10 +5,11 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Recall;
 use super::library::Activity;
 
 use super::sight::{Sight, Spaces};
-use super::table::{Effect, Handler, Quick};
+use super::table::{Direction, Effect, Handler, Quick};
 use super::turn::Standing;
 use super::{Arguments, Call, Library, Work};
 use crate::hdf5::{Id, IdKind, Session};
@@ -49,7 +50,7 @@ impl Call {
                 || follows_types && subject.is(IdKind::Datatype)
         };
         match self.handler {
-            Handler::None | Handler::OffsetSpace | Handler::RestoreErrors => {
+            Handler::None | Handler::CloseList | Handler::OffsetSpace | Handler::RestoreErrors => {
                 self.effect == Effect::None && self.sight == Sight::Nothing
             }
             Handler::Close => self.effect == Effect::None && !is_followed(),
@@ -87,17 +88,24 @@ impl Library {
         let clear = || {
             let standing = self.turn.enter(frame);
             self.lanes.clear_errors(&Session::new(&self.api));
-            if standing == Standing::Outermost {
-                self.turn.leave();
-            }
+            self.turn.end(standing);
         };
         quick != Quick::Open && contain(|| self.lanes.must_clear_errors().then(clear)).flatten().is_some()
     }
 
     #[inline]
     fn reveal(&self, call: &Call, arguments: &Arguments) {
-        if call.spaces != Spaces::NONE && self.lanes.exist() {
-            contain(|| self.lanes.reveal(&Session::new(&self.api), call.spaces, arguments));
+        if call.spaces != Spaces::NONE && self.lanes.have_spaces() {
+            contain(|| {
+                let hdf5 = Session::new(&self.api);
+                self.lanes.reveal(&hdf5, call.spaces, arguments);
+                call.moves_data().then(|| self.lanes.empty_if_useless(&hdf5));
+            });
+            // Until the next transfer that we serve, trying them would only cost time.
+            if !self.lanes.have_spaces() {
+                self.lanes.shut();
+                self.recall_passes(Recall::All);
+            }
         }
     }
 
@@ -115,6 +123,10 @@ impl Library {
         passage.began = ledger::counts_calls().then(|| (clock::ticks(), self.book.ticks.load(Relaxed)));
         match call.handler {
             Handler::OffsetSpace => self.lanes.is_forbidden.store(true, Relaxed),
+            Handler::Close | Handler::CloseList if arguments.id(0).0 == self.plain_list.load(Relaxed) => {
+                self.plain_list.store(0, Relaxed)
+            }
+            Handler::AlterTransfers | Handler::CloseLibrary => self.plain_list.store(0, Relaxed),
             Handler::RestoreErrors => _ = self.lanes.errors.fetch_add(1, Relaxed),
             // Its handler may serve it from the dataspaces as we know them.
             Handler::Transfer(_) => {
@@ -165,7 +177,8 @@ impl Library {
         answer
     }
 
-    /// The way out. Gives what the program is to get for `result`, and how many passes the function gets.
+    /// The way out. Gives what the program is to get for `result`. `grant` learns which passes to take back, and how many
+    /// the function gets.
     #[inline]
     pub fn after(
         &self,
@@ -174,7 +187,8 @@ impl Library {
         arguments: &mut Arguments,
         passage: &Passage,
         mut result: i64,
-    ) -> (i64, u8) {
+        grant: impl FnOnce(Option<Recall>, u8),
+    ) -> i64 {
         let mut is_quick = true;
         if let Some(activities) = passage.activities {
             result = self.after_handled(call, arguments, passage, activities, result);
@@ -190,15 +204,22 @@ impl Library {
         }
         let may_pass =
             call.may_pass && !self.turn.is_contested() && (passage.activities.is_none() || passage.began.is_none());
-        let is_pooled = self.lanes.exist() && (call.spaces != Spaces::NONE || call.quick.is_some());
-        let passes = if may_pass && is_quick && !is_pooled { PASSES } else { 0 };
+        let is_pooled =
+            (call.spaces != Spaces::NONE || call.quick.is_some()) && (self.lanes.is_open() || self.lanes.have_spaces());
+        let must_be_seen = is_pooled
+            || matches!(call.handler, Handler::CloseList) && self.plain_list.load(Relaxed) != 0
+            || (call.sight != Sight::Nothing || matches!(call.handler, Handler::ChangeType))
+                && self.has_served.load(Relaxed);
+        let passes = if may_pass && is_quick && !must_be_seen { PASSES } else { 0 };
         stopwatch.0.store(passes, Relaxed);
-        if passage.standing == Standing::Outermost {
-            self.turn.leave();
-        } else if call.is_about_lock() {
+        if !passage.standing.is_guest() {
+            grant(self.take_recall(), passes);
+        }
+        self.turn.end(passage.standing);
+        if call.is_about_lock() {
             self.after_lock_call(call, arguments);
         }
-        (result, passes)
+        result
     }
 
     #[inline(never)]
@@ -210,8 +231,10 @@ impl Library {
         (own, enclosing): (Activity, Activity),
         mut result: i64,
     ) -> i64 {
+        let is_uncounted_read = matches!(call.handler, Handler::Transfer(Direction::Read)) && passage.began.is_none();
+        let has_nothing_after = is_uncounted_read || matches!(call.handler, Handler::None | Handler::ChangeType);
         let is_ours = passage.is_served || result as i32 >= 0;
-        if !passage.is_served && (!matches!(call.handler, Handler::None | Handler::ChangeType) || call.link.is_some()) {
+        if !passage.is_served && (!has_nothing_after || call.link.is_some()) {
             let subject = arguments.id(0);
             let handlers = |work: &mut Work| work.after(call, arguments, own.owner, result);
             result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
@@ -276,13 +299,13 @@ impl Library {
     /// The turn goes where HDF5's lock goes. Neither call waits for that lock, so neither may wait for the turn.
     #[cold]
     fn before_lock_call(&self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
-        let is_refused = call.handler == Handler::TakeLock && !self.turn.is_mine() && !self.turn.try_hold();
+        let is_refused = matches!(call.handler, Handler::TakeLock) && !self.turn.is_mine() && !self.turn.try_hold();
         is_refused.then(|| arguments.put(1, false)).map(|()| 0)
     }
 
     #[cold]
     fn after_lock_call(&self, call: &Call, arguments: &Arguments) {
-        if call.handler == Handler::ReleaseLock || arguments.array::<bool>(1, 1) != [true] {
+        if matches!(call.handler, Handler::ReleaseLock) || arguments.array::<bool>(1, 1) != [true] {
             self.turn.leave();
         }
     }

@@ -15,6 +15,9 @@ const SPARE: usize = 64;
 const RECENT: usize = 4;
 /// Beyond this many open ones, the program is leaking them.
 const MOST_OPEN: usize = 1 << 15;
+/// While a pool has any id, each call with a dataspace has to look there. So it is emptied after this many transfers in
+/// a row that we did not serve, and one more for each of its ids.
+const USELESS: usize = 64;
 /// Handing out an id pays if it is used for a transfer, and costs about as much if HDF5 has to be told of it. An
 /// adoption counts for a little, so that a pool that has stopped paying is tried again.
 const USED: i32 = 16;
@@ -45,6 +48,8 @@ pub struct Pool {
     /// In the order of closing.
     closed: VecDeque<Id>,
     credit: i32,
+    /// Transfers that HDF5 has made since the last one that we served.
+    idle: u32,
 }
 
 /// What HDF5 has to be told of an id that leaves the pool.
@@ -94,6 +99,13 @@ impl Pool {
     #[inline]
     pub fn was_used(&mut self) {
         self.earn(USED);
+        self.idle = 0;
+    }
+
+    /// Counts a transfer that HDF5 makes, and says whether the pool has been of no use for long.
+    pub fn was_passed(&mut self) -> bool {
+        self.idle = self.idle.saturating_add(1);
+        self.idle as usize >= USELESS + self.members.len()
     }
 
     #[inline]
@@ -110,6 +122,7 @@ impl Pool {
 
     pub fn adopt(&mut self, id: Id, shadow: Shadow) {
         self.earn(ADOPTED);
+        self.idle = 0;
         self.members.insert(id);
         self.older.insert(id, shadow);
     }

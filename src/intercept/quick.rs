@@ -75,7 +75,12 @@ impl Library {
         (!quick.takes_any_id() || arguments.id(0).is(IdKind::Dataspace)).then_some(())?;
         let mut lane =
             self.lanes.own().filter(|lane| lane.revision == settings::revision() && self.lanes.is_cleared(lane))?;
-        self.answer_from(&mut lane, quick, arguments)
+        let answer = self.answer_from(&mut lane, quick, arguments)?;
+        drop(lane);
+        if quick == Quick::Transfer(Direction::Write) && self.queue.is_full() {
+            self.store_excess();
+        }
+        Some(answer)
     }
 
     #[inline(always)]
@@ -83,6 +88,8 @@ impl Library {
         let (id, Lane { pool, datasets, .. }) = (arguments.id(0), lane);
         Some(match quick {
             Quick::Open => 0,
+            // The C++ API makes a scalar for each dataspace that it asks for.
+            Quick::Create => (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[]))??.0,
             Quick::CreateSimple => create_simple(pool, arguments)?.0,
             Quick::SelectHyperslab => select_hyperslab(pool, arguments).map(|()| 0)?,
             Quick::SelectAll => pool.change(id).map(|shadow| shadow.space.picked = Picked::All).map(|()| 0)?,
@@ -96,7 +103,9 @@ impl Library {
             Quick::References => pool.get(id)?.references.into(),
             Quick::IsValid => pool.get(id).map(|_| 1)?,
             Quick::Kind => pool.get(id).map(|_| IdKind::Dataspace as i64)?,
-            Quick::Class => pool.get(id).map(|_| hdf5::H5S_SIMPLE.into())?,
+            Quick::Class => {
+                if pool.get(id)?.space.extent.is_empty() { hdf5::H5S_SCALAR } else { hdf5::H5S_SIMPLE }.into()
+            }
             Quick::Rank => pool.get(id)?.space.extent.len() as i64,
             Quick::Extent => describe_to_program(&pool.get(id)?.space, arguments),
             Quick::Elements | Quick::Selected => match &pool.get(id)?.space {
@@ -138,13 +147,14 @@ impl Library {
         let is_allowed =
             if direction == Direction::Read { state.allows_quick_reads } else { state.allows_quick_writes };
         let is_same_type = state.same_type == Some((arguments.id(ELEMENT), self.type_changes.load(Relaxed)));
-        (is_allowed && is_same_type && arguments.id(LIST) == Id::DEFAULT).then_some(())?;
+        (is_allowed && is_same_type && [0, self.plain_list.load(Relaxed)].contains(&arguments.id(LIST).0))
+            .then_some(())?;
         let space = |at| {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
         let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
         if direction == Direction::Write {
-            let must_store = self.queue.calls_consumer() && (self.queue.is_full() || self.turn.is_free());
+            let must_store = self.queue.calls_consumer() && self.turn.is_free();
             (!must_store && !served.has_failed.load(Relaxed)).then_some(())?;
         }
         // Most small transfers are one run of bytes on both sides, and need no more geometry than that.

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Recall;
 use super::Work;
 use super::arguments::Arguments;
+use super::open::{File, Layout};
 use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
@@ -73,6 +75,10 @@ impl Work<'_> {
     #[inline]
     pub fn before_transfer(&mut self, arguments: &Arguments, direction: Direction) -> Option<i64> {
         let key = self.key_of(self.subject);
+        let is_plain = |key| self.open.datasets.get(&key).is_some_and(|dataset| dataset.layout == Layout::NotChunked);
+        if !self.library.has_served.load(Relaxed) && key.is_some_and(is_plain) {
+            return None;
+        }
         let writes = direction == Direction::Write;
         if writes && key.is_some_and(|key| self.reports_failure_of(key)) {
             return Some(-1);
@@ -166,9 +172,19 @@ impl Work<'_> {
         if self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
             state.allows_quick_reads = self.serves(Direction::Read);
             state.allows_quick_writes |= direction == Direction::Write;
+            self.vouch_for_list(arguments.id(LIST));
             self.open_lane(served, [IN_MEMORY, IN_FILE].map(|at| arguments.id(at)), spaces);
         }
         Ok(())
+    }
+
+    /// Once it is used twice in a row. Many programs make one for each call.
+    fn vouch_for_list(&mut self, list: Id) {
+        let serving = &mut self.open.serving;
+        let is_kept = list != Id::DEFAULT && serving.last_list.replace(list) == Some(list);
+        if is_kept && !serving.transfers_may_differ && self.library.plain_list.swap(list.0, Relaxed) == 0 {
+            self.library.recall_passes(Recall::All);
+        }
     }
 
     #[inline]
@@ -179,6 +195,7 @@ impl Work<'_> {
                 return Some(false);
             }
             self.open.serving.vouched_types.insert(element);
+            self.open.serving.vouches_named_type |= self.hdf5.is_named_type(element);
             state.same_type = verdict;
         }
         Some(true)
@@ -193,7 +210,7 @@ impl Work<'_> {
 
     /// Locating a chunk makes HDF5 store a dirty copy, which could cost flushed data in a kill.
     pub fn may_locate(&self, key: ObjectKey) -> bool {
-        let is_exposed = |file: &super::open::File| {
+        let is_exposed = |file: &File| {
             file.is_durable() && file.records.get(&key.address).is_some_and(|record| record.is_lent(file))
         };
         !self.open.files.get(&key.file).is_some_and(is_exposed)

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Recall;
 use super::Work;
 use super::open::{File, Layout, Writes};
 use super::table::Direction;
@@ -31,8 +32,10 @@ pub struct Serving {
     pub flush_time: Pace,
     /// Types that some dataset takes to be the same as its own.
     pub vouched_types: FxHashSet<Id>,
+    pub vouches_named_type: bool,
     /// Whether the program has made a transfer list that we could not honour.
     pub transfers_may_differ: bool,
+    pub last_list: Option<Id>,
     /// Set while HDF5 shuts down.
     pub is_closing: bool,
     /// Failed stores that the program has not been told of, by dataset and by file.
@@ -101,17 +104,14 @@ impl Work<'_> {
 
     /// Whether a dataset's first transfer is small, and may well be its last.
     fn is_brief(&self, direction: Direction, selection: Id) -> Option<bool> {
-        let selected = if selection.is(IdKind::Dataspace) {
-            Some(self.library.lanes.selected(self.hdf5, selection)?)
-        } else {
-            None
-        };
-        let whole = || Some(self.hdf5.extent(self.subject)?.iter().fold(1u64, |all, &side| all.saturating_mul(side)));
-        let elements = selected.or_else(whole)?;
-        Some(
-            Looks::is_small(elements)
-                && (direction == Direction::Read || selected.is_none() || Some(elements) == whole()),
-        )
+        let elements = |extent: &[u64]| extent.iter().fold(1u64, |all, &side| all.saturating_mul(side));
+        if !selection.is(IdKind::Dataspace) {
+            return Some(Looks::is_small(elements(&self.hdf5.extent(self.subject)?)));
+        }
+        // A write of a part is followed by writes of the rest.
+        let selected = self.library.lanes.selected(self.hdf5, selection)?;
+        let is_whole = || Some(elements(&self.library.lanes.extent(self.hdf5, selection)?) == selected);
+        Some(Looks::is_small(selected) && (direction == Direction::Read || is_whole()?))
     }
 
     #[cold]
@@ -174,7 +174,9 @@ impl Work<'_> {
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
-        self.library.has_served.store(true, Relaxed);
+        if !self.library.has_served.swap(true, Relaxed) {
+            self.library.recall_passes(Recall::All);
+        }
         Ok(())
     }
 

@@ -56,7 +56,7 @@ impl Work<'_> {
             }
             Sight::Everything => self.settle_all(Occasion::Change),
         }
-        if call.handler == (Handler::Flush { whole_file: true }) && self.library.has_gathered.load(Relaxed) {
+        if matches!(call.handler, Handler::Flush { whole_file: true }) && self.library.has_gathered.load(Relaxed) {
             let number = self.subject_file()?;
             self.settle_file(number, Occasion::Flush);
             self.reports_failure_in(number);
@@ -227,14 +227,16 @@ impl Work<'_> {
                     let record = file.records.get(&key.address)?;
                     let rewrites =
                         || record.is_lent(file) || record.served.state.lock().pending.changes_stored_chunks();
-                    file.owes_flush |= file.is_durable() && !record.served.format.is_unfiltered() && rewrites();
+                    file.owes_flush |=
+                        file.is_durable() && !file.is_parents && !record.served.format.is_unfiltered() && rewrites();
                     self.settle_record(key, Occasion::Flush);
                 }
                 self.reports_failure_of(key);
             }
             None => {
                 // A strong close takes the file's datasets and named types with it.
-                self.library.type_changes.fetch_add(1, Relaxed);
+                std::mem::take(&mut self.open.serving.vouches_named_type)
+                    .then(|| self.library.type_changes.fetch_add(1, Relaxed));
                 self.settle_file(number, Occasion::Look);
                 self.reports_failure_in(number);
             }

@@ -77,8 +77,9 @@ pub enum Handler {
     ChangeType,
     /// May give a transfer list a property that changes what is transferred.
     AlterTransfers,
+    CloseList,
     OffsetSpace,
-    /// Fills the error stack without pushing to it.
+    /// Fills the error stack without formatting anything.
     RestoreErrors,
 }
 
@@ -89,6 +90,7 @@ pub enum Quick {
     SetExtent,
     GetSpace,
     Transfer(Direction),
+    Create,
     CreateSimple,
     SelectHyperslab,
     SelectAll,
@@ -113,6 +115,7 @@ impl Quick {
             "H5Dget_space" => Self::GetSpace,
             "H5Dread" => Self::Transfer(Direction::Read),
             "H5Dwrite" => Self::Transfer(Direction::Write),
+            "H5Screate" => Self::Create,
             "H5Screate_simple" => Self::CreateSimple,
             "H5Sselect_hyperslab" => Self::SelectHyperslab,
             "H5Sselect_all" => Self::SelectAll,
@@ -148,7 +151,7 @@ pub struct Call {
     pub link: Option<(u8, u8)>,
     /// Arguments before position 0.
     pub skipped: u8,
-    /// Whether it may go unseen, at least while nothing is counted.
+    /// Whether it may go unseen, at least while nothing is counted, served or pooled.
     pub may_pass: bool,
 }
 
@@ -164,8 +167,8 @@ impl Call {
         let (effect, (sight, spaces)) = (effect(family, verb), sight::of(family, verb));
         let changes_type = family == "T" && effect == Effect::None && sight::changes_type(verb);
         let handler = if changes_type { Handler::ChangeType } else { handler(name) };
-        let may_pass = handler == Handler::None
-            && sight == Sight::Nothing
+        let may_pass = matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList)
+            && sight != Sight::Everything
             && match effect {
                 // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should find the turn held.
                 Effect::None => {
@@ -188,9 +191,20 @@ impl Call {
         })
     }
 
+    /// A quick test that leaves out most internal names.
+    pub fn may_be_public(name: &[u8]) -> bool {
+        name.strip_prefix(b"H5")
+            .and_then(|rest| rest.iter().find(|c| !c.is_ascii_uppercase()))
+            .is_some_and(u8::is_ascii_lowercase)
+    }
+
     #[inline]
     pub fn opens(&self) -> bool {
         matches!(self.handler, Handler::OpenFile { .. } | Handler::OpenObject { .. } | Handler::CreateDataset { .. })
+    }
+
+    pub fn changes_files(&self) -> bool {
+        matches!(self.effect, Effect::Changes | Effect::Frees)
     }
 
     /// Whether a file may be half open, or its cache busy with more than loading, during it.
@@ -278,8 +292,9 @@ fn handler(name: &str) -> Handler {
         | "H5Pset_dataset_io_hyperslab_selection"
         | "H5Pset"
         | "H5Pdecode" => AlterTransfers,
+        "H5Pclose" => CloseList,
         "H5Soffset_simple" => OffsetSpace,
-        "H5Eset_current_stack" | "H5Eappend_stack" => RestoreErrors,
+        "H5Eset_current_stack" | "H5Eappend_stack" | "H5Epush1" => RestoreErrors,
         "H5TSmutex_acquire" => TakeLock,
         "H5TSmutex_release" => ReleaseLock,
         _ => None,

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use crate::queue::workers;
 use crate::system::lock::{NAP, RawLock};
 use crate::system::process::{keeping_errno, thread_id};
 use crate::system::waiting::{ThreadClock, without_python_lock};
@@ -16,7 +17,8 @@ use crate::system::waiting::{ThreadClock, without_python_lock};
 const BRIEF_NAPS: u32 = 2;
 /// A call on a pass that has not returned after this many naps has been left by an exception or a `longjmp`.
 const EXHAUSTED: usize = 10_000;
-/// A holder that has not run for this long, and is not waiting for a disk, is taken to be waiting for the waiter.
+/// A holder that has not run for this long, and waits for neither a disk nor a worker, is
+/// taken to be waiting for the waiter.
 const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,11 +29,21 @@ pub enum Standing {
     Nested,
     /// Another thread has the turn, and this one no longer waits.
     Guest,
+    /// The same, and the call took the guests' own turn.
+    FirstGuest,
+}
+
+impl Standing {
+    pub fn is_guest(self) -> bool {
+        matches!(self, Self::Guest | Self::FirstGuest)
+    }
 }
 
 #[derive(Default)]
 pub struct Turn {
     lock: RawLock,
+    /// Guests wait for one another.
+    guests: RawLock,
     is_thread_safe: bool,
     has_stopped_waiting: AtomicBool,
     /// Where on its stack the holder entered.
@@ -61,9 +73,29 @@ impl Turn {
                 return Standing::Nested;
             }
         } else if !(self.urgent.load(Relaxed) == 0 && self.lock.try_take() || self.wait()) {
-            return Standing::Guest;
+            return self.enter_as_guest();
         }
         self.took(frame)
+    }
+
+    #[cold]
+    fn enter_as_guest(&self) -> Standing {
+        let began = Instant::now();
+        let is_first = !self.is_thread_safe
+            && !self.guests.is_mine()
+            && (self.guests.try_take()
+                || without_python_lock(|| self.guests.take_unless(|| began.elapsed() > STALL * 5)));
+        if is_first { Standing::FirstGuest } else { Standing::Guest }
+    }
+
+    /// Ends a call.
+    #[inline]
+    pub fn end(&self, standing: Standing) {
+        match standing {
+            Standing::Outermost => self.leave(),
+            Standing::FirstGuest => self.guests.release(),
+            Standing::Nested | Standing::Guest => {}
+        }
     }
 
     #[inline]
@@ -86,11 +118,12 @@ impl Turn {
             if self.is_thread_safe {
                 return self.lock.take_unless(has_stopped);
             }
-            let began = Instant::now();
-            self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS) || {
-                let mut has_stalled = self.watch_holder();
-                without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
+            let (began, mut has_stalled) = (Instant::now(), self.watch_holder());
+            if self.guests.is_mine() || self.stalled_at.load(Relaxed) != 0 && !self.lock.is_free() && has_stalled() {
+                return false;
             }
+            self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS)
+                || without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
         })
     }
 
@@ -100,7 +133,7 @@ impl Turn {
         move || {
             let clock = ThreadClock(self.last_clock.load(Relaxed));
             let time = clock.time().as_nanos() as u64 + 1;
-            if time != seen.0 || seen.1.elapsed() > STALL && clock.is_at_work() {
+            if time != seen.0 || seen.1.elapsed() > STALL && (clock.is_at_work() || workers::are_busy()) {
                 seen = (time, Instant::now());
             } else if seen.1.elapsed() > STALL {
                 self.stalled_at.store(time, Relaxed);
@@ -121,7 +154,7 @@ impl Turn {
         if is_taken { self.took(usize::MAX) } else { Standing::Guest }
     }
 
-    /// Ends an outermost call, or follows the program in giving up HDF5's lock.
+    /// Also follows the program in giving up HDF5's lock.
     #[inline]
     pub fn leave(&self) {
         if self.lock.is_mine() {
@@ -193,6 +226,7 @@ impl Turn {
             self.lock.release();
         }
         self.urgent.store(0, Relaxed);
+        self.guests.release();
         self.last_thread.store(thread_id(), Relaxed);
         self.last_clock.store(ThreadClock::own().0, Relaxed);
     }

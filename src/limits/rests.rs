@@ -8,8 +8,9 @@ const PROBE: u32 = 64;
 const SMALL: u64 = 1 << 14;
 /// Handling a chunk of this size repays an examination by itself.
 const LARGE_CHUNK: usize = 256 << 10;
-/// The most transfers in a row that are left to HDF5 without a look.
+/// Twice the most transfers in a row that are left to HDF5 without a look.
 const LONGEST_REST: u32 = 4095;
+const STEADY: u32 = 16;
 
 /// Whether a library's datasets have repaid being examined.
 #[derive(Default)]
@@ -46,6 +47,8 @@ pub struct Rest {
     length: u32,
     /// Transfers since it was last cut short.
     served: u64,
+    /// The same, for those that held the turn.
+    streak: u32,
 }
 
 impl Rest {
@@ -62,11 +65,17 @@ impl Rest {
         self.served = self.served.saturating_add(transfers);
     }
 
+    /// Counts a transfer that was served. False for the first few after the dataset has had to rest.
+    pub fn is_steady(&mut self) -> bool {
+        self.streak = self.streak.saturating_add(1);
+        self.length == 0 || self.streak > STEADY
+    }
+
     /// `enough` is how many transfers would have repaid this interruption.
     pub fn interrupted(&mut self, enough: u64) {
         self.length =
             if std::mem::take(&mut self.served) >= enough { 0 } else { (2 * self.length + 1).min(LONGEST_REST) };
-        self.left = self.length / 2;
+        (self.left, self.streak) = (self.length / 2, 0);
     }
 }
 

@@ -6,7 +6,6 @@ pub mod workers;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_queue::ArrayQueue;
 use once_cell::race::OnceBox;
@@ -17,6 +16,7 @@ use crate::chunks::{ChunkKey, Pending, Served, State};
 use crate::hdf5::Dims;
 use crate::system::bytes::Buffer;
 use crate::system::lock::Lock;
+use crate::system::sync::{AtomicBool, AtomicUsize};
 
 /// At this many chunks or bytes, a writer must wait for some to be stored. An idle program stores nothing, so this
 /// is also all that can be left waiting.
@@ -102,7 +102,7 @@ impl WriteQueue {
     /// Whether it is time that the turn's holder came.
     #[inline]
     pub fn calls_consumer(&self) -> bool {
-        self.unseen.load(Relaxed) >= MOST_BYTES / CALLS_AT || self.is_full()
+        self.unseen.load(Relaxed) >= MOST_BYTES / CALLS_AT
     }
 
     /// Holds a place for a job, so that adding it cannot fail.

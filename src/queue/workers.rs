@@ -1,9 +1,9 @@
 //! The codec workers. They never call HDF5, and nobody depends on them: whoever needs a result does the work that
 //! they have not begun.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
@@ -11,6 +11,7 @@ use crossbeam_queue::ArrayQueue;
 use crate::chunks::codec::{Codec, with_codec};
 use crate::system::lock::RawLock;
 use crate::system::process::{contain, spawn_quiet};
+use crate::system::sync::{AtomicUsize, Condvar, Mutex};
 
 /// More threads than this would mostly wait for the one that calls HDF5.
 const MOST_BY_DEFAULT: usize = 15;
@@ -34,12 +35,14 @@ struct Pool {
 
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 const AUTO: usize = usize::MAX;
+static SETTING: AtomicUsize = AtomicUsize::new(AUTO);
 static COUNT: AtomicUsize = AtomicUsize::new(AUTO);
 /// Each worker holds one while it has a task, and `fork` holds all.
 static BUSY: [RawLock; MOST] = [const { RawLock::new() }; MOST];
 
 pub fn set_count(count: Option<usize>) {
-    COUNT.store(count.unwrap_or(AUTO), Relaxed);
+    SETTING.store(count.unwrap_or(AUTO), Relaxed);
+    COUNT.store(SETTING.load(Relaxed), Relaxed);
 }
 
 /// By default, one less than the processors that affinity and quotas allow, since the program's thread works too.
@@ -75,11 +78,8 @@ impl Pool {
     /// False if the worker is to end.
     fn sleep(&self, number: usize) -> bool {
         self.awake.fetch_sub(1, SeqCst);
-        let waited = self.running.lock().and_then(|running| {
-            self.wake
-                .wait_timeout_while(running, LINGER, |_| self.tasks.is_empty())
-                .or_else(|poisoned| Ok(poisoned.into_inner()))
-        });
+        let Ok(running) = self.running.lock() else { return false };
+        let waited = self.wake.wait_timeout_while(running, LINGER, |_| self.tasks.is_empty());
         let Ok((mut running, wait)) = waited else { return false };
         match wait.timed_out() {
             true => *running &= !(1 << number),
@@ -169,30 +169,17 @@ pub fn share<T: Send>(items: &mut [T], work: &(dyn Fn(&mut T, &mut Codec) + Sync
     drop(shared.done.lock().map(|done| shared.all_done.wait_while(done, |done| *done < len)));
 }
 
+pub fn are_busy() -> bool {
+    !BUSY.iter().all(RawLock::is_free)
+}
+
 /// For `fork`: while these are held, no worker is in the middle of anything.
 pub fn locks() -> &'static [RawLock] {
     &BUSY
 }
 
-/// In a forked child, which has no workers. It may also run on other processors.
+/// In a forked child, which has no workers, and may move to other processors.
 pub fn forked() {
     POOL.store(std::ptr::null_mut(), Release);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_item_is_done_once_even_if_one_panics() {
-        set_count(Some(3));
-        for len in 2..300 {
-            let mut items: Vec<(usize, u32)> = (0..len).map(|item| (item, 0)).collect();
-            share(&mut items, &|(item, times), _| {
-                *times += 1;
-                assert!(len != 50 || *item != 7, "this panic is part of the test");
-            });
-            assert!(items.iter().all(|&(_, times)| times == 1));
-        }
-    }
+    COUNT.store(SETTING.load(Relaxed), Relaxed);
 }

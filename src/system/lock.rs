@@ -6,10 +6,11 @@
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use std::sync::atomic::compiler_fence;
 use std::time::Duration;
 
-use super::process::{is_single_threaded, keeping_errno, thread_id};
+use crate::system::process::{is_single_threaded, thread_id};
+use crate::system::sync::{AtomicU32, AtomicUsize, sleep_while_one, wake_one};
 
 /// A release is a plain store, so it can miss a thread that is just going to sleep. That thread then looks again
 /// after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
@@ -63,7 +64,7 @@ impl RawLock {
             if gives_up() {
                 return false;
             }
-            self.futex(libc::FUTEX_WAIT);
+            sleep_while_one(&self.sleepers, NAP);
         }
     }
 
@@ -77,18 +78,8 @@ impl RawLock {
         self.holder.store(0, Release);
         if self.sleepers.load(Relaxed) != 0 {
             self.sleepers.store(0, SeqCst);
-            self.futex(libc::FUTEX_WAKE);
+            wake_one(&self.sleepers);
         }
-    }
-
-    /// Waits while the word is 1, or wakes 1 thread.
-    #[cold]
-    fn futex(&self, operation: i32) {
-        let nap = libc::timespec { tv_sec: 0, tv_nsec: NAP.subsec_nanos().into() };
-        // SAFETY: the word and the timeout outlive the call.
-        keeping_errno(|| unsafe {
-            libc::syscall(libc::SYS_futex, self.sleepers.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, 1, &nap)
-        });
     }
 }
 
@@ -146,31 +137,5 @@ impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.0.raw.release();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn contending_threads_lose_no_update() {
-        let count = Lock::new(0u64);
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| (0..200_000).for_each(|_| *count.lock() += 1));
-            }
-        });
-        assert_eq!(*count.lock(), 800_000);
-    }
-
-    #[test]
-    fn only_the_holder_calls_it_mine() {
-        let lock = Lock::new(());
-        let guard = lock.lock();
-        assert!(lock.raw().is_mine() && lock.try_lock().is_none());
-        assert!(!std::thread::scope(|scope| scope.spawn(|| lock.raw().is_mine()).join().unwrap()));
-        drop(guard);
-        assert!(!lock.raw().is_mine());
     }
 }

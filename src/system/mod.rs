@@ -6,4 +6,5 @@ pub mod clock;
 pub mod lock;
 pub mod own_heap;
 pub mod process;
+pub mod sync;
 pub mod waiting;

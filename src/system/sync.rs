@@ -1,0 +1,25 @@
+//! What our locks, queue and workers are built from. tests/schedules puts a model checker's in their place.
+
+pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+pub use std::sync::{Condvar, Mutex};
+use std::time::Duration;
+
+use super::process::keeping_errno;
+
+fn futex(word: &AtomicU32, operation: i32, most: Duration) {
+    let most = libc::timespec { tv_sec: most.as_secs() as i64, tv_nsec: most.subsec_nanos().into() };
+    // SAFETY: the word and the timeout outlive the call.
+    keeping_errno(|| unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, 1, &most)
+    });
+}
+
+#[cold]
+pub fn sleep_while_one(word: &AtomicU32, most: Duration) {
+    futex(word, libc::FUTEX_WAIT, most);
+}
+
+#[cold]
+pub fn wake_one(word: &AtomicU32) {
+    futex(word, libc::FUTEX_WAKE, Duration::ZERO);
+}
