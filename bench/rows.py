@@ -132,6 +132,7 @@ READS = [
     Row("series whole=1 reads=5", (faster(3), time_against("hidefix")), ("stock", "hidefix", "h5tame")),
     Row("planes_read.py", (faster(15),), once=()),
     Row("lookup_per_read.py", (faster(12),), once=()),
+    Row("lookup_per_read.py chunked=0", variants=("stock",)),
     Row("random_rows_unfiltered.py", (faster(12),), once=()),
     Row("tiny_chunks_read.py", (less_growth(12), faster(2))),
     Row("loader_workers.py", (lower_peak(7), NO_SLOWER)),

@@ -116,7 +116,7 @@ def test_a_virtual_datasets_sources_are_bounded_and_nothing_is_read_twice(run):
 
 
 @pytest.mark.parametrize(("order", "is_evicted"), [("range(6000)", True), ("list(range(2000)) * 10", False)])
-def test_small_chunks_are_evicted_only_while_they_are_read_once(run, order, is_evicted):
+def test_small_chunks_are_held_only_if_they_are_read_again(run, order, is_evicted):
     code = f"""
         import h5py, numpy as np, os
         with h5py.File("a.h5", "w") as f:
@@ -126,8 +126,8 @@ def test_small_chunks_are_evicted_only_while_they_are_read_once(run, order, is_e
         os._exit(0)
     """
     records = run(*python(code)).log.of("dataset", file="./a.h5")
-    assert (records[-1]["live_bytes"] < 2_000_000) == is_evicted
-    assert records.total("disk_bytes_read") < (6000 if is_evicted else 4200) * 900
+    assert (records[-1]["held_bytes"] < 100_000) == is_evicted and records[-1]["live_bytes"] < 4_000_000
+    assert 2000 * 800 < records.total("disk_bytes_read") < (6000 if is_evicted else 4400) * 900
 
 
 def test_the_example_prints_its_counters(run):
@@ -144,8 +144,9 @@ def test_h5pys_own_suite_gives_the_same_results(run):
     stock, _ = outcomes(preload=False)
     assert sum(not parts for parts in stock.values()) > 700
     assert outcomes(log="")[0] == stock
-    counted, log = outcomes(chunk_cache="64K", metadata_cache="16K")
+    counted, log = outcomes(chunk_cache="64K", metadata_cache="16K", budget="1M")
     assert counted == stock and log.of("dataset").total("writes") > 1000
+    assert log.of("totals").total("cache_hits") > 100 and log.of("totals").total("queued_chunks") > 100
 
 
 def test_the_metadata_cache_grows_within_one_long_call(run):

@@ -175,6 +175,6 @@ def test_compressed_files_are_within_3_percent_of_stocks_and_h5dump_reads_them(r
     ratios = {name: os.path.getsize(f"tamed/{name}") / os.path.getsize(f"stock/{name}") for name in names}
     assert {name: round(ratio, 3) for name, ratio in ratios.items() if ratio > 1.03} == {}
     for name in (name for name in names if "-4-True" in name and "words" not in name):
-        subprocess.run(["h5dump", "-d/data", "-bNATIVE", "-odump", f"tamed/{name}"], check=True, capture_output=True)
+        subprocess.check_output(["h5dump", "-d", "/data", "-b", "NATIVE", "-o", "dump", f"tamed/{name}"])
         with h5py.File(f"stock/{name}") as f:
             assert (tmp_path / "dump").read_bytes() == f["data"][:].tobytes()

@@ -52,12 +52,12 @@ pub fn take_back_passes(slot: usize) {
 
 /// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
 fn take_back(slot: usize, applies_to: impl Fn(usize) -> bool) {
-    for index in slot * FUNCTIONS / 64..(slot + 1) * FUNCTIONS / 64 {
-        let mut bits = GIVEN[index].load(SeqCst);
+    for (index, given) in GIVEN.iter().enumerate().skip(slot * FUNCTIONS / 64).take(FUNCTIONS / 64) {
+        let mut bits = given.load(SeqCst);
         while bits != 0 {
             let (stub, bit) = (index * 64 + bits.trailing_zeros() as usize, bits & bits.wrapping_neg());
             if applies_to(stub % FUNCTIONS) {
-                GIVEN[index].fetch_and(!bit, SeqCst);
+                given.fetch_and(!bit, SeqCst);
                 PASSES[stub].thread.store(0, Relaxed);
                 PASSES[stub].shortcut.store(0, Relaxed);
             }
@@ -169,7 +169,8 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
     })
 }
 
-pub unsafe extern "C" fn leave(frame: &mut Frame) -> i64 {
+/// The program's handler for errors may be called from here, and may throw.
+pub unsafe extern "C-unwind" fn leave(frame: &mut Frame) -> i64 {
     // SAFETY: `enter` has set the one, and either it or the assembly the other. The arguments are as in `enter`.
     unsafe {
         let result = frame.result.assume_init();

@@ -77,7 +77,10 @@ impl Codec {
             let straight = out.take_if(|_| Some(n) == first && len == chunk_bytes);
             let is_straight = straight.is_some();
             let mut apply = |to: &mut [u8]| match filters[n] {
-                Filter::Shuffle(size) => Some(unshuffle(size, &self.data, to)),
+                Filter::Shuffle(size) => {
+                    unshuffle(size, &self.data, to);
+                    Some(())
+                }
                 _ => (self.inflater.get_or_insert_default().zlib_decompress(&self.data, to) == Ok(len)).then_some(()),
             };
             if is_straight {

@@ -23,8 +23,10 @@ pub trait Source {
 }
 
 /// Converts elements in place. Its arguments are their number, the data, and what the target holds now.
+type Convert<'a> = &'a dyn Fn(usize, &mut [u8], Option<&mut [u8]>) -> Option<()>;
+
 pub struct Conversion<'a> {
-    pub convert: &'a dyn Fn(usize, &mut [u8], Option<&mut [u8]>) -> Option<()>,
+    pub convert: Convert<'a>,
     pub needs_background: bool,
 }
 
@@ -35,7 +37,8 @@ struct Load {
     keep: Option<(Held, Admission)>,
     /// The piece's elements, if they are yet to be converted.
     staged: Option<Buffer>,
-    is_done: bool,
+    /// How many bytes it has read, once it has succeeded.
+    read: Option<u64>,
 }
 
 /// Where a piece goes from its chunk: to the program's buffer, or packed to one in which it will be converted.
@@ -102,13 +105,15 @@ impl Load {
             let keep = keep.as_mut().map(|(chunk, _)| &mut chunk[..]);
             match (&keep, *spread, straight_into(format, piece, target.1)) {
                 (None, Some(spread), _) => spread.read(piece, format, stored.offset, target, codec),
-                (None, _, Some(at)) => {
-                    target.0.fill(at, format.chunk_bytes, |out| decode(format, *stored, codec, Some(out)).map(drop))
-                }
-                _ => decode(format, *stored, codec, keep).map(|chunk| deliver(format, piece, chunk, target)),
+                (None, _, Some(at)) => target.0.fill(at, format.chunk_bytes, |out| {
+                    decode(format, *stored, codec, Some(out)).map(|_| stored.bytes)
+                }),
+                _ => decode(format, *stored, codec, keep)
+                    .inspect(|chunk| deliver(format, piece, chunk, target))
+                    .map(|_| stored.bytes),
             }
         });
-        self.is_done = outcome.is_some();
+        self.read = outcome;
     }
 }
 
@@ -124,6 +129,7 @@ struct Read<'a, S> {
     hits: u64,
     misses: u64,
     decoded: u64,
+    from_disk: u64,
 }
 
 /// Serves a read from clean chunks alone, if it can.
@@ -162,14 +168,27 @@ pub fn read(
     conversion: Option<Conversion>,
     source: impl Source,
 ) -> Option<()> {
-    let (batch, batch_bytes, is_streak, hits, misses, decoded) = Default::default();
-    let mut read =
-        Read { served, state, transfer, conversion, source, batch, batch_bytes, is_streak, hits, misses, decoded };
+    let (batch, batch_bytes, is_streak, hits, misses, decoded, from_disk) = Default::default();
+    let mut read = Read {
+        served,
+        state,
+        transfer,
+        conversion,
+        source,
+        batch,
+        batch_bytes,
+        is_streak,
+        hits,
+        misses,
+        decoded,
+        from_disk,
+    };
     let outcome = read.all();
     read.state.count(|total| {
         total.cache_hits += read.hits;
         total.cache_misses += read.misses;
         total.decoded_bytes += read.decoded;
+        total.disk_bytes_read += read.from_disk;
     });
     outcome
 }
@@ -233,7 +252,7 @@ impl<S: Source> Read<'_, S> {
                 // Finding it missing is what costs here, however cheap reading it would be.
                 self.state.has_clean = true;
                 let admission = admission.or_else(|| spread.and_then(|_| cache::miss(name, 0, 0, true)));
-                admission.zip(Held::of(0, meter)).map(|(admission, absent)| cache::insert(name, absent, admission));
+                self.keep(piece.key, admission.and_then(|admission| Some((Held::of(0, meter)?, admission))));
                 return self.hand_out(&piece, &[]);
             }
         };
@@ -246,7 +265,7 @@ impl<S: Source> Read<'_, S> {
         let is_passing = matches!(keep, Some((_, Admission::Trial | Admission::Expected)));
         self.batch_bytes += staged.as_ref().map_or(0, |staged| staged.len())
             + usize::from(is_passing) * (format.chunk_bytes + OVERHEAD);
-        self.batch.push(Load { piece, stored, spread, keep, staged, is_done: false });
+        self.batch.push(Load { piece, stored, spread, keep, staged, read: None });
         let is_full =
             self.batch.len() == BATCH_CHUNKS || self.batch_bytes >= BATCH_BYTES && self.batch.len() > workers::count();
         if is_full { self.run_batch() } else { Some(()) }
@@ -290,8 +309,8 @@ impl<S: Source> Read<'_, S> {
             loads if is_shared => workers::share(loads, &|load, codec| load.run(format, transfer, codec)),
             loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, transfer, codec))),
         }
-        for Load { piece, spread, keep, staged, is_done, .. } in batch.drain(..) {
-            is_done.then_some(())?;
+        for Load { piece, spread, keep, staged, read, .. } in batch.drain(..) {
+            self.from_disk += read?;
             self.decoded += if spread.is_none() { format.chunk_bytes as u64 } else { 0 };
             self.keep(piece.key, keep);
             self.convert(&piece, staged)?;
@@ -302,10 +321,10 @@ impl<S: Source> Read<'_, S> {
 
     fn read_pending(&mut self, piece: &Piece) -> Option<()> {
         let (format, mut staged) = (&self.served.format, self.stage(piece)?);
-        let source = &mut self.source;
+        let (source, from_disk) = (&mut self.source, &mut self.from_disk);
         let chunk = self.state.pending.image(piece.key, format, |chunk| {
             match source.locate(&format.grid.corner(piece.key))? {
-                Location::Stored(stored) => read_stored(format, stored, chunk),
+                Location::Stored(stored) => read_stored(format, stored, chunk).inspect(|()| *from_disk += stored.bytes),
                 _ => None,
             }
         })?;

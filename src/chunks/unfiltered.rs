@@ -34,7 +34,7 @@ impl Spread {
         Self { dense_until: (together < apart).then_some(end), cost: together.min(apart) }
     }
 
-    /// Reads a piece of the chunk at `offset`.
+    /// Reads a piece of the chunk at `offset`, and says how many bytes that took from the file.
     pub fn read(
         self,
         piece: &Piece,
@@ -42,8 +42,12 @@ impl Spread {
         offset: u64,
         (memory, place): (Memory, &Place),
         codec: &mut Codec,
-    ) -> Option<()> {
-        let read = |at: usize, into: &mut [u8]| read_exactly(format.descriptor, offset + at as u64, into);
+    ) -> Option<u64> {
+        let mut total = 0;
+        let mut read = |at: usize, into: &mut [u8]| {
+            total += into.len() as u64;
+            read_exactly(format.descriptor, offset + at as u64, into)
+        };
         let window = codec.scratch(self.dense_until.map_or(0, |end| end.min(WINDOW)))?;
         let (mut held, mut outcome) = (0..0, Some(()));
         let mut read_rows = |mut rows: Rows| {
@@ -71,7 +75,7 @@ impl Spread {
         piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| {
             outcome = outcome.and_then(|()| read_rows(rows))
         });
-        outcome
+        outcome.map(|()| total)
     }
 }
 

@@ -122,10 +122,11 @@ impl Session<'_> {
             }
             let handler = handler.filter(|handler| handler.function != 0)?;
             match handler.is_v2 {
-                true => {
-                    cast::<unsafe extern "C" fn(Id, *mut c_void) -> c_int>(handler.function)(Id::DEFAULT, handler.data)
-                }
-                false => cast::<unsafe extern "C" fn(*mut c_void) -> c_int>(handler.function)(handler.data),
+                true => cast::<unsafe extern "C-unwind" fn(Id, *mut c_void) -> c_int>(handler.function)(
+                    Id::DEFAULT,
+                    handler.data,
+                ),
+                false => cast::<unsafe extern "C-unwind" fn(*mut c_void) -> c_int>(handler.function)(handler.data),
             };
         }
         Some(())

@@ -62,14 +62,8 @@ impl Api {
         let (variables, push_error) = (VARIABLES.map(variable), function("H5Epush2"));
         let is_parallel = function("H5Pset_fapl_mpio").is_some();
         // SAFETY: the caller's promise.
-        Self {
-            functions: unsafe { Functions::find(function) },
-            version,
-            variables,
-            push_error,
-            discarded: Discarded::default(),
-            is_parallel,
-        }
+        let functions = unsafe { Functions::find(function) };
+        Self { functions, version, variables, push_error, discarded: Discarded::default(), is_parallel }
     }
 }
 

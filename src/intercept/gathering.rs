@@ -9,6 +9,7 @@ use super::serving::Reason;
 use super::storing::Haste;
 use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, read_stored};
 use crate::hdf5::{ChunkBox, Errors, Location};
+use crate::ledger;
 use crate::queue::Route;
 use crate::system::bytes::{Buffer, Memory};
 
@@ -140,6 +141,10 @@ impl Work<'_> {
         if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &corner, format.descriptor)
             && read_stored(format, stored, chunk).is_some()
         {
+            if ledger::counts_calls() {
+                let account = self.account_of(id);
+                self.library.book.accounts().add(account, |total| total.disk_bytes_read += stored.bytes);
+            }
             return Ok(());
         }
         self.tell_extent(served, extent);

@@ -136,7 +136,9 @@ impl Lanes {
             .find_map(|mut lane| if lane.pool.has_closed(id) { Some(None) } else { lane.pool.share(id).map(Some) });
         let Some(shadow) = found else { return hdf5.space(id) };
         let space = shadow.as_ref()?.space.clone();
-        self.own().zip(shadow).map(|(mut lane, shadow)| self.adopt(&mut lane, id, shadow));
+        if let Some((mut lane, shadow)) = self.own().zip(shadow) {
+            self.adopt(&mut lane, id, shadow);
+        }
         Some(space)
     }
 
@@ -178,11 +180,12 @@ impl Lanes {
         let revealed = self.each().filter_map(|mut lane| lane.pool.reveal(id));
         match revealed.inspect(|_| _ = self.pooled.fetch_sub(1, Relaxed)).last() {
             Some(Revealed::Closed) => hdf5.close(id),
-            Some(Revealed::Open(shadow)) if shadow.is_changed => {
-                // Out of memory: better an id that no longer works, than one that selects other elements.
-                if hdf5.impose(id, &shadow.space, shadow.has_new_extent, shadow.references).is_none() {
-                    hdf5.close(id);
-                }
+            // Out of memory: better an id that no longer works, than one that selects other elements.
+            Some(Revealed::Open(shadow))
+                if shadow.is_changed
+                    && hdf5.impose(id, &shadow.space, shadow.has_new_extent, shadow.references).is_none() =>
+            {
+                hdf5.close(id)
             }
             _ => {}
         }
@@ -230,10 +233,8 @@ impl Work<'_> {
         }
         let mut lane = lanes.own()?;
         lane.revision = self.open.revision.unwrap_or(settings::revision());
-        if !lane.datasets.contains_key(&self.subject) {
-            let meter = ledger::counts_calls().then(|| self.meter_of(self.subject)).flatten();
-            lane.datasets.insert(self.subject, (served.clone(), meter));
-        }
+        let meter = |work: &mut Self| ledger::counts_calls().then(|| work.meter_of(work.subject)).flatten();
+        lane.datasets.entry(self.subject).or_insert_with(|| (served.clone(), meter(self)));
         for (id, space) in ids.into_iter().zip(spaces).filter_map(|(id, space)| Some((id, space?))) {
             if lane.pool.get(id).is_some() {
                 lane.pool.was_used();

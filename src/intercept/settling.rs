@@ -173,7 +173,10 @@ impl Work<'_> {
 
                 self.tell_extent(&served, &extent)
             }
-            None => Some(self.settle_dataset(id, Occasion::Look)),
+            None => {
+                self.settle_dataset(id, Occasion::Look);
+                Some(())
+            }
         }
     }
 

@@ -54,7 +54,9 @@ pub fn without_python_lock<T>(wait: impl FnOnce() -> T) -> T {
     };
     let released = release();
     let result = wait();
-    // SAFETY: the state is the one that was saved.
-    released.map(|(state, restore)| unsafe { restore(state) });
+    if let Some((state, restore)) = released {
+        // SAFETY: the state is the one that was saved.
+        unsafe { restore(state) };
+    }
     result
 }
