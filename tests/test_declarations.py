@@ -42,3 +42,8 @@ def test_our_declarations_match_the_headers(prototypes):
 def test_every_function_fits_through_the_gate(prototypes):
     assert max(map(len, prototypes.values())) <= 12 + 1
     assert [name for name, types in prototypes.items() if "..." in types] == ["H5Epush2"]
+
+
+def test_the_number_of_the_single_chunk_index_matches_the_headers(build):
+    [ours] = re.findall(r"H5D_CHUNK_IDX_SINGLE: c_int = (\d+)", (ROOT / "src/hdf5/ffi.rs").read_text())
+    assert re.search(rf"H5D_CHUNK_IDX_SINGLE\s*=\s*{ours},", (build.include / "H5Dpublic.h").read_text())

@@ -46,6 +46,7 @@ pub struct Format {
     /// How many bytes of its chunks HDF5's own cache would hold.
     pub stock_cache: u64,
     pub allocates_early: bool,
+    pub has_single_chunk_index: bool,
     pub is_writable: bool,
 }
 

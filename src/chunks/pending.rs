@@ -70,6 +70,12 @@ impl Pending {
         }
     }
 
+    /// Until the only chunk of a dataset exists, its filter mask is whatever was in memory. `H5Dwrite_chunk` would
+    /// leave that in HDF5's record of the last chunk looked up, and the next read would skip filters.
+    pub fn is_ours_to_encode(&self, format: &Format) -> bool {
+        !(format.is_unfiltered() || format.has_single_chunk_index && self.origin == Origin::New)
+    }
+
     /// Says how many of the dataset's writes it has waited for this one.
     #[inline]
     fn wrote(&mut self, elements: u64, now: u64) -> u64 {

@@ -105,8 +105,13 @@ impl Session<'_> {
 
     /// These two calls hardly count, where fetching the creation list would add a third to the time of an open.
     pub fn is_chunked(&self, dataset: Id) -> bool {
+        !self.has_address(dataset) && self.chunk_index(dataset).is_some()
+    }
+
+    pub fn chunk_index(&self, dataset: Id) -> Option<c_int> {
+        let mut kind = 0;
         // SAFETY: the pointer is to a local of the declared type.
-        !self.has_address(dataset) && unsafe { quietly!(self, H5Dget_chunk_index_type(dataset, &mut 0)) }.is_some()
+        unsafe { quietly!(self, H5Dget_chunk_index_type(dataset, &mut kind)) }.map(|_| kind)
     }
 
     fn has_address(&self, dataset: Id) -> bool {

@@ -49,6 +49,8 @@ pub const H5G_STORAGE_TYPE_SYMBOL_TABLE: c_int = 0;
 pub const H5D_CHUNKED: c_int = 2;
 pub const H5D_VIRTUAL: c_int = 3;
 pub const H5D_ALLOC_TIME_EARLY: c_int = 1;
+/// Not in hdf5-sys: tests/test_declarations.py checks it.
+pub const H5D_CHUNK_IDX_SINGLE: c_int = 1;
 pub const H5D_FILL_TIME_NEVER: c_int = 1;
 pub const H5D_FILL_VALUE_UNDEFINED: c_int = 0;
 pub const H5D_FILL_VALUE_USER_DEFINED: c_int = 2;

@@ -18,7 +18,7 @@ mod types;
 pub use chunks::{ChunkBox, DISCARD, Filter, Location, StoredChunk};
 pub use datasets::{ChunkCache, Chunking, Region};
 pub use errors::Errors;
-pub use ffi::{CacheConfig, H5S_MAX_RANK, H5S_SCALAR, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
+pub use ffi::{CacheConfig, H5D_CHUNK_IDX_SINGLE, H5S_MAX_RANK, H5S_SCALAR, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
 pub use files::Intent;
 pub use objects::{FileNumber, ObjectKey};
 pub use session::{Api, Session};

@@ -11,7 +11,7 @@ use super::Work;
 use super::open::{File, Layout, Writes};
 use super::table::Direction;
 use crate::chunks::{Format, Grid, Served, State, budget};
-use crate::hdf5::{Dims, Errors, FileNumber, Id, IdKind, ObjectKey};
+use crate::hdf5::{Dims, Errors, FileNumber, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId, Meter};
 use crate::limits::pace::Pace;
 use crate::limits::rests::{Looks, Rest};
@@ -152,6 +152,8 @@ impl Work<'_> {
             stock_cache: cache
                 .map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64))),
             allocates_early: chunking.allocates_early,
+            has_single_chunk_index: chunking.most == chunking.shape
+                && hdf5.chunk_index(id) == Some(H5D_CHUNK_IDX_SINGLE),
             is_writable: file.is_writable,
         };
         let frontier = format.grid.last_key(&chunking.extent);

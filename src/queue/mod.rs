@@ -118,7 +118,7 @@ impl WriteQueue {
     /// order.
     pub fn push(&self, served: &Arc<Served>, state: &mut State, key: ChunkKey, chunk: Pending, route: Route) {
         let is_ours = route == Route::Now || route == Route::WhenSafe && !served.goes_through_hdf5.load(Relaxed);
-        let (bytes, encodes) = (served.format.chunk_bytes, is_ours && !served.format.is_unfiltered());
+        let (bytes, encodes) = (served.format.chunk_bytes, is_ours && chunk.is_ours_to_encode(&served.format));
         state.frontier = state.frontier.max(Some(key));
         state.count(|total| total.peak_queue_depth = total.peak_queue_depth.max(self.len() as u64));
         self.unseen.fetch_add(bytes.max(MOST_BYTES / MOST_CHUNKS), Relaxed);

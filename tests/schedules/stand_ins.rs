@@ -111,12 +111,6 @@ pub mod chunks {
         pub filters: Option<()>,
     }
 
-    impl Format {
-        pub fn is_unfiltered(&self) -> bool {
-            false
-        }
-    }
-
     pub struct Served {
         pub format: Format,
         pub deflate: AtomicU32,
@@ -140,5 +134,11 @@ pub mod chunks {
 
     pub struct Pending {
         pub data: Vec<u8>,
+    }
+
+    impl Pending {
+        pub fn is_ours_to_encode(&self, _: &Format) -> bool {
+            true
+        }
     }
 }
