@@ -127,7 +127,7 @@ impl Work<'_> {
         if let Some(&Handle { file, .. }) = self.open.handles.get(&id).filter(|_| !self.hdf5.is_open(id)) {
             self.forget(id);
             self.forget_closed_files();
-            self.is_calm.then(|| self.flush_if_owed(file));
+            self.is_outermost.then(|| self.flush_if_owed(file));
             // A strong close takes the file's objects with it.
             if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
                 let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();

@@ -163,11 +163,13 @@ impl Lanes {
                 let ids = (0..8).filter(|at| positions >> at & 1 == 1).map(|at| arguments.id(at));
                 ids.filter(|id| id.is(IdKind::Dataspace)).for_each(|id| self.reveal_one(hdf5, id));
             }
-            Spaces::Any => {
-                let ids: Vec<Id> = self.each().flat_map(|lane| lane.pool.ids().collect::<Vec<_>>()).collect();
-                ids.into_iter().for_each(|id| self.reveal_one(hdf5, id));
-            }
+            Spaces::Any => self.empty(hdf5),
         }
+    }
+
+    pub fn empty(&self, hdf5: &Session) {
+        let ids: Vec<Id> = self.each().flat_map(|lane| lane.pool.ids().collect::<Vec<_>>()).collect();
+        ids.into_iter().for_each(|id| self.reveal_one(hdf5, id));
     }
 
     /// After a transfer that is left to HDF5.

@@ -70,6 +70,7 @@ impl Memory {
 
     pub fn trim(&self) {
         self.heap.inspect(|heap| heap.trim());
+        crate::system::own_heap::trim();
         budget::trimmed();
         self.level.store(0, Relaxed);
         self.high.store(0, Relaxed);
@@ -167,6 +168,8 @@ impl Work<'_> {
         {
             let began = Instant::now();
             if is_running {
+                // Pooled dataspaces lie all over the heap, and each would pin a page.
+                (all_closed && self.is_outermost).then(|| self.library.lanes.empty(self.hdf5));
                 self.hdf5.collect_garbage();
             }
             self.library.book.accounts().compact();

@@ -4,7 +4,9 @@
 //! It also lets `_exit` write the log from a signal handler that interrupted `malloc`.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use dlmalloc::Dlmalloc;
 
@@ -12,18 +14,87 @@ use super::lock::{Lock, RawLock};
 
 /// From this size on, a block is a mapping of its own, so that a table that has been outgrown returns to the system.
 const MAPPED: usize = 64 << 10;
+const PAGE: usize = 4096;
 
-struct OwnHeap(Lock<Dlmalloc>);
+struct OwnHeap(Lock<Dlmalloc<Pages>>);
+
+/// Set while the heap must make do with the pages that it has. Its lock is held meanwhile.
+static IS_FROZEN: AtomicBool = AtomicBool::new(false);
+
+/// Mappings that are never unmapped. `trim` empties them instead.
+struct Pages;
+
+fn map(size: usize) -> *mut u8 {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let block = unsafe { libc::mmap(null_mut(), size, access, kind, -1, 0) };
+    if block == libc::MAP_FAILED { null_mut() } else { block.cast() }
+}
+
+// SAFETY: it gives fresh, zeroed pages, and declines everything else.
+unsafe impl dlmalloc::Allocator for Pages {
+    fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
+        let block = if IS_FROZEN.load(Relaxed) { null_mut() } else { map(size) };
+        (block, if block.is_null() { 0 } else { size }, 0)
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        PAGE
+    }
+}
+
+/// Returns free pages to the system, wherever they lie. It finds them by taking every large block that is free.
+pub fn trim() {
+    let (mut heap, mut taken) = (HEAP.0.lock(), null_mut::<(*mut u8, usize)>());
+    IS_FROZEN.store(true, Relaxed);
+    // SAFETY: each block is ours until it is freed with its size. Its first words link it to the one before, and the
+    // pages that are emptied lie after them.
+    unsafe {
+        for size in [256, 64, 16, 4].map(|pages| pages * PAGE) {
+            while let Some(block) = NonNull::new(heap.malloc(size, 16)).map(NonNull::as_ptr) {
+                let first = (block as usize + 16).next_multiple_of(PAGE);
+                libc::madvise(first as _, (block as usize + size - first) / PAGE * PAGE, libc::MADV_DONTNEED);
+                block.cast::<(*mut u8, usize)>().write((taken.cast(), size));
+                taken = block.cast();
+            }
+        }
+        while let Some(&(before, size)) = taken.as_ref() {
+            heap.free(taken.cast(), size, 16);
+            taken = before.cast();
+        }
+    }
+    IS_FROZEN.store(false, Relaxed);
+}
 
 #[global_allocator]
-static HEAP: OwnHeap = OwnHeap(Lock::new(Dlmalloc::new()));
+static HEAP: OwnHeap = OwnHeap(Lock::new(Dlmalloc::new_with_allocator(Pages)));
 
 pub fn lock() -> &'static RawLock {
     HEAP.0.raw()
 }
 
 fn is_mapped(layout: Layout) -> bool {
-    layout.size() >= MAPPED && layout.align() <= 4096
+    layout.size() >= MAPPED && layout.align() <= PAGE
 }
 
 // SAFETY: both sources return fresh blocks of the size and alignment asked for, and a block's layout names its source.
@@ -33,10 +104,7 @@ unsafe impl GlobalAlloc for OwnHeap {
             // SAFETY: the caller gives a valid layout.
             return unsafe { self.0.lock().malloc(layout.size(), layout.align()) };
         }
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new anonymous mapping overlaps nothing.
-        let block = unsafe { libc::mmap(null_mut(), layout.size(), access, kind, -1, 0) };
-        if block == libc::MAP_FAILED { null_mut() } else { block.cast() }
+        map(layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {

@@ -80,7 +80,7 @@ pub mod bytes {
 }
 
 pub mod hdf5 {
-    pub type Dims = ();
+    pub type Dims = Vec<u64>;
 }
 
 pub mod chunks {
@@ -120,7 +120,7 @@ pub mod chunks {
 
     #[derive(Default)]
     pub struct State {
-        pub extent: (),
+        pub extent: super::hdf5::Dims,
         pub frontier: Option<ChunkKey>,
     }
 
