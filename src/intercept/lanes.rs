@@ -220,10 +220,6 @@ impl Work<'_> {
         let lanes = &self.library.lanes;
         (!lanes.is_forbidden.load(Relaxed) && self.record(served.key)?.rest.is_steady()).then_some(())?;
         if lanes.own_number().is_none() {
-            // A thread that makes one transfer to each dataset would gain nothing.
-            self.record(served.key)
-                .map(|record| std::mem::replace(&mut record.has_been_served, true))
-                .filter(|&again| again)?;
             let given = lanes.given.load(Relaxed);
             lanes.lanes[given % LANES].get_or_init(Box::default);
             lanes.threads[given % LANES].store(thread_id(), Relaxed);

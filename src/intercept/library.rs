@@ -79,39 +79,26 @@ impl Activity {
 
 impl Library {
     pub fn new(api: Api, book: &'static Book, is_thread_safe: bool, heap: Option<CHeap>) -> Self {
-        let (turn, memory) = (Turn::new(is_thread_safe), Memory::new(heap));
-        let (disk, activity, last_call, recall, open, is_abandoned) = Default::default();
-        let (
-            lanes,
-            queue,
-            type_changes,
-            plain_list,
-            has_served,
-            has_gathered,
-            holds_writes,
-            holds_turn_for_fork,
-            is_exiting,
-        ) = Default::default();
         Self {
-            lanes,
-            queue,
-            type_changes,
-            plain_list,
-            has_served,
-            has_gathered,
-            holds_writes,
-            holds_turn_for_fork,
-            is_exiting,
             api,
             book,
-            turn,
-            disk,
-            memory,
-            activity,
-            last_call,
-            recall,
-            open,
-            is_abandoned,
+            turn: Turn::new(is_thread_safe),
+            memory: Memory::new(heap),
+            disk: Disk::default(),
+            activity: 0.into(),
+            last_call: 0.into(),
+            lanes: Lanes::default(),
+            queue: WriteQueue::default(),
+            type_changes: 0.into(),
+            plain_list: 0.into(),
+            has_served: false.into(),
+            has_gathered: false.into(),
+            holds_writes: false.into(),
+            holds_turn_for_fork: false.into(),
+            is_exiting: false.into(),
+            recall: 0.into(),
+            open: Lock::default(),
+            is_abandoned: false.into(),
         }
     }
 

@@ -141,6 +141,8 @@ impl Work<'_> {
         let state = &mut *served.state.lock();
         self.activate(served, state).ok_or("it has too many chunks along too many axes")?;
 
+        // A program that makes a new type for each call, as h5py does to write, could never do without the turn.
+        let keeps_type = state.same_type.is_some_and(|(known, _)| known == element);
         let own_type =
             if self.is_same_type(state, element).ok_or(TYPE)? { None } else { Some(hdf5.type_of(id).ok_or(TYPE)?) };
         let element_bytes =
@@ -169,7 +171,7 @@ impl Work<'_> {
 
         self.count(id, direction, |_| Some(transfer.selection.elements() * element_bytes as u64));
         self.library.lanes.clear_errors(hdf5);
-        if self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
+        if keeps_type && self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
             state.allows_quick_reads = self.serves(Direction::Read);
             state.allows_quick_writes |= direction == Direction::Write;
             self.vouch_for_list(arguments.id(LIST));

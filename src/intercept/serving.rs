@@ -56,7 +56,7 @@ pub struct Record {
     /// How many bytes we have put in that cache since then.
     pub handed_over: u64,
     pub rest: Rest,
-    pub has_been_served: bool,
+
     is_listed_as_closed: bool,
 }
 
@@ -172,7 +172,7 @@ impl Work<'_> {
             lent_at,
             handed_over: 0,
             rest: Rest::default(),
-            has_been_served: false,
+
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
