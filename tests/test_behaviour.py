@@ -33,7 +33,9 @@ def test_every_route_is_counted_under_its_datasets_name(run, host, build):
 
 
 def test_a_chunk_cache_size_applies_on_every_route(run, host, build):
-    cached, uncached = (run(host("routes.c", build), chunk_cache=size, reads="direct", writes="direct").log for size in ("keep", "0"))
+    cached, uncached = (
+        run(host("routes.c", build), chunk_cache=size, reads="direct", writes="direct").log for size in ("keep", "0")
+    )
     for file, field, factor in [("created.h5", "disk_bytes_written", 20), ("opened.h5", "disk_bytes_read", 1.8)]:
         in_file = ([r for r in log.of("dataset") if r["file"].endswith(file)] for log in (cached, uncached))
         before, after = (Log(records).per("path", field) for records in in_file)

@@ -112,7 +112,8 @@ def test_slot_tables_take_little_memory(run, host):
 def test_memory_is_returned_after_closing(run, host, build):
     program = host("many_appends.c", build)
     kept, trimmed = (
-        int(run(program, "plain", chunk_cache="keep", writes="direct", trim=trim, log="").stdout.split()[1]) for trim in ("off", "on")
+        int(run(program, "plain", chunk_cache="keep", writes="direct", trim=trim, log="").stdout.split()[1])
+        for trim in ("off", "on")
     )
     assert kept > 15_000 and trimmed < 4000
 

@@ -47,7 +47,9 @@ def test_odd_names_stay_text_in_the_log(run, host):
 
 def test_the_summary_has_the_top_20_and_cannot_steer_the_terminal(run, host):
     plain = [f"d{n}" for n in range(30)]
-    lines = run(host("named.c"), "a.h5", *plain, *ODD_NAMES, log="STDERR", writes="direct", noisy=True).stderr.splitlines()
+    lines = run(
+        host("named.c"), "a.h5", *plain, *ODD_NAMES, log="STDERR", writes="direct", noisy=True
+    ).stderr.splitlines()
     library, _header, *datasets, total = lines
     assert "1.10.8" in library and len(datasets) == 20 and "total" in total and " 36 " in total
     assert datasets[0].endswith("a.h5:/ünï 数") and all(line.isprintable() for line in lines)
