@@ -93,7 +93,9 @@ def test_finished_chunks_do_not_pile_up(run, host, build, how, writes):
     if build.name != "1.10.1" or not ("gzip" in how or "reopen" in how):
         assert after.most("peak_bytes") < before.most("peak_bytes") / 3
     assert after.total("disk_bytes_written") < before.total("disk_bytes_written") * 1.02
-    assert after.total("disk_bytes_read") < before.total("disk_bytes_read") + MIB
+    # The queue keeps nothing over a flush, so each of 40 unfinished chunks is read back after each of 32.
+    read_back = 40 * 32 * 8 * KIB if writes == "queue" and "flush" in how else 0
+    assert after.total("disk_bytes_read") < before.total("disk_bytes_read") + read_back + MIB
     subprocess.run(["h5diff", "stock.h5", "a.h5"], check=True)
 
 
