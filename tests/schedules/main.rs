@@ -18,7 +18,7 @@ mod system {
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use shuttle::scheduler::RandomScheduler;
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Runner, thread};
 
 use self::chunks::{Format, Pending, Served, State};
@@ -27,14 +27,17 @@ use self::queue::{Arrived, Route, WriteQueue, workers};
 use self::stand_ins::{chunks, hdf5};
 
 /// The workers are the process's, so one test at a time may have them.
-fn check(scenario: impl Fn() + Send + Sync + 'static) {
+fn check(scenario: fn()) {
     static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _alone = ALONE.lock();
-    Runner::new(RandomScheduler::new_from_seed(1, 3000), Default::default()).run(move || {
+    let run = move || {
         workers::forked();
         workers::set_count(Some(2));
         scenario();
-    });
+    };
+    // The first switches threads all the time. The second lets one fall far behind, which some faults need.
+    Runner::new(RandomScheduler::new_from_seed(1, 1500), Default::default()).run(run);
+    Runner::new(PctScheduler::new_from_seed(1, 4, 1500), Default::default()).run(run);
 }
 
 #[test]
