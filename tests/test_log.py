@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from builds import environment
+from builds import DEBIAN, environment
 from logs import Log
 
 ODD_NAMES = [b'quote"and\\slash', b"new\nline", b"invalid\xff\xfe", b"invalid\xfd", b"\x1b[31mred", "ünï 数".encode()]
@@ -50,7 +50,8 @@ def test_the_summary_has_the_top_20_and_cannot_steer_the_terminal(run, host):
     lines = run(
         host("named.c"), "a.h5", *plain, *ODD_NAMES, log="STDERR", writes="direct", noisy=True
     ).stderr.splitlines()
-    library, _header, *datasets, total = lines
+    library, _header, *datasets, total, memory = lines
+    assert memory.startswith("h5tame: peak memory")
     assert "1.10.8" in library and len(datasets) == 20 and "total" in total and " 36 " in total
     assert datasets[0].endswith("a.h5:/ünï 数") and all(line.isprintable() for line in lines)
 
@@ -70,19 +71,47 @@ def test_a_path_is_expanded_and_outlives_a_change_of_folder(run, host, tmp_path,
     [path] = tmp_path.glob("*.jsonl")
     log = Log(map(json.loads, path.read_text().splitlines()))
     assert path.name == f"{socket.gethostname()}-3-100%-{log[0]['pid']}.jsonl" and log.per("path", "writes")
+    assert log[0]["rank"] == 3
 
 
 def test_an_idle_process_catches_up_before_it_is_killed(host, tmp_path):
     env, log = environment(True, log="log.jsonl", interval="50ms") | {"WAIT": "1"}, tmp_path / "log.jsonl"
     with subprocess.Popen([host("named.c"), "a.h5", "data"], env=env, cwd=tmp_path, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        # The thread that does it ends when it finds nothing more.
         deadline = time.monotonic() + 60
-        while len(os.listdir(f"/proc/{process.pid}/task")) > 1 and time.monotonic() < deadline:
+        while '"writes":1' not in log.read_text() and time.monotonic() < deadline:
             time.sleep(0.05)
         process.kill()
     assert time.monotonic() < deadline
     assert Log(map(json.loads, log.read_text().splitlines())).per("path", "writes") == {"/data": 1}
+
+
+def test_memory_is_sampled_while_the_program_is_outside_hdf5(host, tmp_path):
+    env, path = environment(True, log="log.jsonl", interval="1h"), tmp_path / "log.jsonl"
+    command, deadline, samples = [host("outside.c", DEBIAN, "-pthread"), "hoard"], time.monotonic() + 60, []
+    with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        while not (samples and samples[-1]["rss_bytes"] > 64 << 20) and time.monotonic() < deadline:
+            time.sleep(0.05)
+            samples = Log(map(json.loads, path.read_text().split("\n")[:-1])).of("memory")
+        process.kill()
+    sample = samples[-1]
+    assert sample["peak_rss_bytes"] >= sample["rss_bytes"] > 64 << 20 and "last" not in sample
+    [file] = sample["files"]
+    assert file["file"] == "a.h5" and 500_000 < file["hdf5_bytes"] < sample["hdf5_bytes"] < 8 << 20
+    assert sample["held_bytes"] < sample["budget_bytes"]
+
+
+def test_the_log_ends_with_a_sample_of_memory(run, host):
+    log = run(host("writer.c")).log
+    assert log[-1] == log.of("memory", last=True)[0] and log[0]["ppid"] == os.getpid() and "rank" not in log[0]
+    assert log[-1]["hdf5_bytes"] == log.of("totals")[-1]["live_bytes"] and log[-1]["held_bytes"] == 0
+
+
+def test_the_log_does_not_outlive_the_programs_threads(run, host):
+    result = run(host("outside.c", DEBIAN, "-pthread"), "pthread_exit", interval="1h")
+    assert result.stdout == "outlived\n" and result.log.per("path", "writes") == {"/data": 1}
+    assert result.log[-1]["last"] and result.log[-1]["rss_bytes"] > 0
 
 
 @pytest.mark.parametrize("path", ["absent/log.jsonl", ".", "/dev/full"])

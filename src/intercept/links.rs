@@ -4,7 +4,8 @@ use super::Work;
 use super::arguments::Arguments;
 use crate::MIB;
 use crate::hdf5::{FileNumber, Id};
-use crate::ledger::{self, Finding, text};
+use crate::ledger::findings::evidence;
+use crate::ledger::{self, Cured, Finding, text};
 use crate::limits::groups::{Advice, heap_bytes};
 use crate::system::process;
 
@@ -107,9 +108,21 @@ impl Work<'_> {
         if converted == Some(false) {
             process::warn(&format!("converting the group {path:?} in {file:?} failed; it may have lost links"));
         }
+        let (message, library) = (format!("{size}, {outcome}."), self.library.book.library);
         let advice = "Create the file with H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST), \
                       or libver=\"v108\" in h5py.";
-        let (message, library) = (format!("{size}, {outcome}."), self.library.book.library);
-        ledger::report(Finding { code, message, advice, library, file, path });
+        ledger::report(Finding {
+            code,
+            message,
+            advice: advice.into(),
+            advice_c: "H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST);".into(),
+            advice_h5py: "h5py.File(name, \"w\", libver=\"v108\")".into(),
+            cured: if converted == Some(true) { Cured::Yes } else { Cured::No },
+            evidence: evidence!(names_bytes: names),
+            count: None,
+            library,
+            file,
+            path,
+        });
     }
 }

@@ -7,11 +7,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 use super::Counters;
-use super::records::{FileNotes, Record, text};
+use super::records::{FileMemory, FileNotes, Record};
+use super::words::text;
 use crate::MIB;
 
 /// Closed accounts are kept for this many more closes, so that a dataset that is reopened for each read has one.
@@ -55,6 +56,8 @@ struct Account {
     opens: u32,
     is_recent: bool,
     total: Counters,
+    /// The part of a file's or library's live bytes that is our chunks.
+    chunk_blocks: u64,
     /// `total` at the last record, unless a record is due whatever the total.
     logged: Option<Counters>,
 }
@@ -65,6 +68,7 @@ pub struct Accounts {
     named: FxHashMap<(AccountId, Arc<[u8]>), AccountId>,
     /// Address, to owner and size in grains.
     blocks: FxHashMap<usize, (AccountId, u32)>,
+    files: FxHashSet<AccountId>,
     recent: VecDeque<AccountId>,
     datasets_seen: u64,
     /// The last records of accounts that are gone, until the log takes them.
@@ -73,8 +77,9 @@ pub struct Accounts {
 
 impl Accounts {
     pub fn new(library: u32) -> Self {
-        let (named, blocks, recent, closed) = Default::default();
-        let mut accounts = Self { library, accounts: Slab::new(), named, blocks, recent, datasets_seen: 0, closed };
+        let (named, blocks, files, recent, closed) = Default::default();
+        let mut accounts =
+            Self { library, accounts: Slab::new(), named, blocks, files, recent, datasets_seen: 0, closed };
         accounts.insert(Kind::Library, AccountId::LIBRARY);
         accounts
     }
@@ -101,9 +106,20 @@ impl Accounts {
 
     fn insert(&mut self, kind: Kind, parent: AccountId) -> AccountId {
         let total = Counters::default();
-        let account = Account { kind, name: None, parent, holds: 0, opens: 0, is_recent: false, total, logged: None };
+        let account = Account {
+            kind,
+            name: None,
+            parent,
+            holds: 0,
+            opens: 0,
+            is_recent: false,
+            total,
+            chunk_blocks: 0,
+            logged: None,
+        };
         let id = AccountId(self.accounts.insert(account) as u32);
         self.at(parent).holds += 1;
+        self.files.extend(matches!(kind, Kind::File(_)).then_some(id));
         id
     }
 
@@ -228,6 +244,7 @@ impl Accounts {
         let last_record = self.record(id, crate::system::clock::tick_ns);
         self.closed.extend(last_record);
         self.forget_name(id);
+        self.files.remove(&id);
         let parent = self.accounts.remove(id.0 as usize).parent;
         self.release(parent);
     }
@@ -300,6 +317,29 @@ impl Accounts {
 
     pub fn total(&mut self, id: AccountId) -> &mut Counters {
         &mut self.at(id).total
+    }
+
+    pub fn add_chunk_blocks(&mut self, owner: AccountId, bytes: i64) {
+        self.charge(owner, |account| account.chunk_blocks = account.chunk_blocks.saturating_add_signed(bytes));
+    }
+
+    /// What HDF5 itself holds for a file or the library.
+    pub fn hdf5_bytes(&self, id: AccountId) -> u64 {
+        let account = &self.accounts[id.0 as usize];
+        account.total.live_bytes.saturating_sub(account.chunk_blocks)
+    }
+
+    /// The files for which HDF5 holds most.
+    pub fn largest_files(&self, count: usize) -> Vec<FileMemory> {
+        let mut files = Vec::from_iter(self.files.iter().map(|&id| (std::cmp::Reverse(self.hdf5_bytes(id)), id.0)));
+        if files.len() > count {
+            files.select_nth_unstable(count);
+        }
+        let describe = |&(std::cmp::Reverse(hdf5_bytes), id): &(_, u32)| {
+            let file = text(self.accounts[id as usize].name.as_deref().unwrap_or_default());
+            FileMemory { library: self.library, file, hdf5_bytes }
+        };
+        files.iter().take(count).map(describe).filter(|file| file.hdf5_bytes > 0).collect()
     }
 
     /// A record of what is new in an account, if anything is.

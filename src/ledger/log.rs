@@ -10,8 +10,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::records::{FORMAT, LibraryRecord, Record, text};
+use super::records::{FORMAT, LibraryRecord, Record};
 use super::summary::Summary;
+use super::words::text;
 use crate::settings::{LogTarget, Settings};
 use crate::system::process;
 
@@ -23,6 +24,8 @@ pub struct Log {
     settings: Settings,
     /// The libraries now loaded. They open every new log, such as that of a forked child.
     libraries: Vec<LibraryRecord>,
+    /// Read on a thread of the program, which may be changing its variables while ours writes.
+    rank: Option<u32>,
     begun: bool,
     failed: bool,
     summary: Summary,
@@ -43,11 +46,21 @@ impl Log {
             self.finish();
             (self.begun, self.failed) = (false, false);
         }
+        self.rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.trim().parse().ok());
         self.settings = settings;
     }
 
     pub fn interval(&self) -> std::time::Duration {
         self.settings.interval
+    }
+
+    /// Whether records go anywhere.
+    pub fn is_written(&self) -> bool {
+        !self.failed && self.settings.log != LogTarget::None
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.begun
     }
 
     pub fn loaded(&mut self, library: LibraryRecord) {
@@ -60,7 +73,7 @@ impl Log {
     }
 
     pub fn write(&mut self, mut records: Vec<Record>) {
-        if records.is_empty() || self.failed || self.settings.log == LogTarget::None {
+        if records.is_empty() || !self.is_written() {
             return;
         }
         if !std::mem::replace(&mut self.begun, true) {
@@ -70,7 +83,7 @@ impl Log {
         let LogTarget::Path { directory, pattern } = &self.settings.log else {
             return records.into_iter().for_each(|record| self.summary.add(record));
         };
-        let path = directory.join(OsStr::from_bytes(&expand(pattern)));
+        let path = directory.join(OsStr::from_bytes(&expand(pattern, self.rank)));
         if let Err(error) = append(&path, &records) {
             process::warn(&format!("cannot write the log {path:?}: {error}; going on without it"));
             self.failed = true;
@@ -81,6 +94,8 @@ impl Log {
         Record::Process {
             format: FORMAT,
             host: process::host_name(),
+            ppid: std::os::unix::process::parent_id(),
+            rank: self.rank,
             command: std::fs::read("/proc/self/cmdline")
                 .map(|line| line.split_inclusive(|&byte| byte == 0).map(|word| text(word).replace('\0', "")).collect())
                 .unwrap_or_default(),
@@ -103,13 +118,13 @@ impl Log {
     }
 }
 
-fn expand(pattern: &[u8]) -> Vec<u8> {
+fn expand(pattern: &[u8], rank: Option<u32>) -> Vec<u8> {
     let (mut path, mut rest) = (Vec::new(), pattern);
     while let [first, after @ ..] = rest {
         let meaning = match rest {
             [b'%', b'p', ..] => Some(std::process::id().to_string()),
             [b'%', b'h', ..] => Some(process::host_name()),
-            [b'%', b'r', ..] => Some(RANK_VARIABLES.iter().find_map(|v| std::env::var(v).ok()).unwrap_or("0".into())),
+            [b'%', b'r', ..] => Some(rank.unwrap_or(0).to_string()),
             [b'%', b'%', ..] => Some("%".into()),
             _ => None,
         };
@@ -122,9 +137,10 @@ fn expand(pattern: &[u8]) -> Vec<u8> {
 /// Whole lines in one append, so that processes never split each other's. The file is open only meanwhile, since
 /// programs close descriptors that they do not know.
 fn append(path: &Path, records: &[Record]) -> std::io::Result<()> {
-    let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3;
-    let (pid, mut lines) = (std::process::id(), Vec::new());
+    let (now, pid, mut lines) = (SystemTime::now(), std::process::id(), Vec::new());
     for record in records {
+        let time = if let Record::Memory(sample) = record { sample.time } else { now };
+        let time = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3;
         serde_json::to_writer(&mut lines, &Line { record, pid, time })?;
         lines.push(b'\n');
     }

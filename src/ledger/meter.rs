@@ -23,7 +23,7 @@ impl Meter {
     #[inline]
     pub fn add_call(&self, change: impl Fn(&mut Counters)) {
         self.add(change);
-        super::keep_log_going();
+        super::timer::keep_going();
     }
 
     /// A chunk's charge has changed by `bytes`, and its block from one size to another, where 0 is no block.
@@ -39,6 +39,7 @@ impl Meter {
                 (total.alloc_bytes + new, (total.live_bytes + new).saturating_sub(old));
             total.peak_bytes = total.peak_bytes.max(total.live_bytes);
         });
+        accounts.add_chunk_blocks(self.account, new as i64 - old as i64);
         self.book.publish(accounts.total(AccountId::LIBRARY).live_bytes, super::LIVE_STEP);
     }
 }

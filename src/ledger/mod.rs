@@ -4,22 +4,34 @@
 
 mod accounts;
 mod counters;
+#[allow(dead_code)]
+pub mod findings;
 mod log;
 mod meter;
+#[allow(dead_code)]
 mod records;
+mod samples;
 mod summary;
+mod timer;
+mod words;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant, SystemTime};
 
 pub use accounts::{AccountId, Accounts};
 pub use counters::Counters;
+pub use findings::{Cured, Finding};
 pub use meter::Meter;
-pub use records::{FileNotes, Finding, text};
+#[allow(unused_imports)]
+pub use records::{FileNotes, Leak, LeakMoment};
+pub use words::text;
 
 use self::log::Log;
-use self::records::{LibraryRecord, Record};
+use self::records::{LibraryRecord, Record, Sample};
+use self::samples::{Schedule, Worth};
 use crate::KIB;
+use crate::chunks::budget;
 use crate::settings::{self, LogTarget};
 use crate::system::lock::{Guard, Lock, RawLock};
 use crate::system::{clock, process};
@@ -28,11 +40,11 @@ use crate::system::{clock, process};
 const BATCH: u32 = 256;
 /// A library adds to the process's live bytes in steps of this, so that libraries seldom share a cache line.
 const LIVE_STEP: u64 = 64 * KIB;
+/// A sample of memory names this many files.
+const LARGEST_FILES: usize = 8;
 
 static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
 static TRACKS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
-/// Whether the log is a file, and no thread is waiting to catch it up.
-static NEEDS_TIMER: AtomicBool = AtomicBool::new(false);
 static LAST_LIBRARY: AtomicU32 = AtomicU32::new(0);
 static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
 static PROCESS_PEAK: AtomicU64 = AtomicU64::new(0);
@@ -46,6 +58,17 @@ struct Ledger {
     unloaded: Counters,
     /// Changes with the settings, which retires a timer that sleeps on the old interval.
     timer: u64,
+    run: Run,
+}
+
+/// What a forked child begins anew.
+#[derive(Default)]
+struct Run {
+    began: Option<Instant>,
+    schedule: Schedule,
+    /// Samples that wait for the log.
+    samples: Vec<Record>,
+    has_ended: bool,
 }
 
 /// The accounts of one library.
@@ -82,12 +105,43 @@ impl Ledger {
         clock::start();
         COUNTS_CALLS.store(settings.counts_calls(), Relaxed);
         TRACKS_ALLOCATIONS.store(settings.tracks_allocations(), Relaxed);
-        NEEDS_TIMER.store(matches!(settings.log, LogTarget::Path { .. }), Relaxed);
+        timer::IS_NEEDED.store(settings.counts_calls() && settings.log != LogTarget::None, Relaxed);
+        self.run.began.get_or_insert_with(Instant::now);
         self.timer += 1;
         self.log.configure(settings);
     }
 
-    /// Says whether there was anything to write.
+    fn age(&self) -> Duration {
+        self.run.began.map_or(Duration::ZERO, |began| began.elapsed())
+    }
+
+    fn sample(&self, status: &process::Status, last: bool) -> Sample {
+        let (mut hdf5_bytes, mut files) = (0, Vec::new());
+        for accounts in self.books.iter().map(|book| book.accounts()) {
+            hdf5_bytes += accounts.hdf5_bytes(AccountId::LIBRARY);
+            files.extend(accounts.largest_files(LARGEST_FILES));
+        }
+        files.sort_by_key(|file| std::cmp::Reverse(file.hdf5_bytes));
+        files.truncate(LARGEST_FILES);
+        let (rss_bytes, peak_rss_bytes) = (status.resident, status.peak_resident);
+        let (time, held_bytes, budget_bytes) = (SystemTime::now(), budget::used(), budget::limit());
+        Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last }
+    }
+
+    fn measure(&mut self, status: &process::Status) -> Worth {
+        let worth = self.run.schedule.measured(self.age(), status.resident);
+        if worth != Worth::Nothing {
+            self.run.samples.push(Record::Memory(self.sample(status, false)));
+        }
+        worth
+    }
+
+    /// Writes samples and findings.
+    fn write_news(&mut self) {
+        self.log.write(std::mem::take(&mut self.run.samples));
+    }
+
+    /// Says whether any account had changed.
     fn catch_up(&mut self) -> bool {
         let (mut any, tick_ns) = (false, clock::tick_ns());
         for book in self.books.iter().filter(|_| counts_calls()) {
@@ -98,6 +152,7 @@ impl Ledger {
                 self.log.write(records);
             }
         }
+        self.write_news();
         any
     }
 }
@@ -164,43 +219,8 @@ impl Book {
                 process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
             }
         }
-        keep_log_going();
+        timer::keep_going();
     }
-}
-
-#[inline]
-fn keep_log_going() {
-    if NEEDS_TIMER.load(Relaxed) {
-        process::contain(start_timer);
-    }
-}
-
-/// The log must catch up even while the program is idle or stuck, which takes a thread. It ends when a whole
-/// interval brought nothing, so it never keeps a process alive, and the next call starts another.
-#[cold]
-fn start_timer() {
-    if !NEEDS_TIMER.swap(false, Relaxed) {
-        return;
-    }
-    let (timer, interval) = with_ledger(|ledger| (ledger.timer, ledger.log.interval()));
-    let goes_on = move |ledger: &mut Ledger| {
-        if ledger.timer != timer {
-            return false;
-        }
-        ledger.catch_up() || {
-            NEEDS_TIMER.store(true, Relaxed);
-            // A call may have ended between the two lines above.
-            ledger.catch_up();
-            false
-        }
-    };
-    // If no thread can be started, the log is still written at exit.
-    _ = process::spawn_quiet("h5tame-log", move || {
-        std::thread::sleep(interval);
-        while with_ledger(goes_on) {
-            std::thread::sleep(interval);
-        }
-    });
 }
 
 fn announce(ledger: &mut Ledger, path: &[u8], version: &str, reason: Option<&'static str>) -> u32 {
@@ -246,6 +266,11 @@ pub fn report(finding: Finding) {
     with_ledger(|ledger| ledger.log.write(vec![Record::Finding(finding)]));
 }
 
+#[allow(dead_code)]
+pub fn report_leaks(leaks: Vec<Leak>) {
+    with_ledger(|ledger| ledger.log.write(leaks.into_iter().map(Record::Leak).collect()));
+}
+
 /// Takes note of changed settings.
 pub fn configure() {
     with_ledger(Ledger::configure);
@@ -265,6 +290,16 @@ pub fn freeze_allocations() {
 pub fn finish() {
     if let Some(ledger) = &mut *LEDGER.lock() {
         ledger.catch_up();
+        ledger.timer += 1;
+        // A forked child that has had nothing to say stays silent.
+        if counts_calls()
+            && ledger.log.has_begun()
+            && (!ledger.books.is_empty() || ledger.unloaded != Counters::default())
+            && !std::mem::replace(&mut ledger.run.has_ended, true)
+            && let Some(status) = process::status()
+        {
+            ledger.log.write(vec![Record::Memory(ledger.sample(&status, true))]);
+        }
         ledger.log.finish();
     }
 }
@@ -278,7 +313,7 @@ pub fn process_counters() -> Counters {
             sum.absorb(&counters);
             peak_bytes = peak_bytes.max(counters.peak_bytes).max(sum.live_bytes);
         }
-        Counters { peak_bytes, peak_held_bytes: crate::chunks::budget::peak(), ..sum }
+        Counters { peak_bytes, peak_held_bytes: budget::peak(), ..sum }
     })
 }
 
@@ -290,7 +325,7 @@ pub fn restart() {
             book.accounts().restart();
         }
         PROCESS_PEAK.store(PROCESS_LIVE.load(Relaxed), Relaxed);
-        ledger.unloaded = Counters::default();
+        (ledger.unloaded, ledger.run) = Default::default();
         ledger.log.restart();
         // The timer thread did not come along.
         ledger.configure();

@@ -1,11 +1,10 @@
 //! The records of the log. docs/log.md defines them; fields may be added, never changed.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::Counters;
+use super::{Counters, Finding};
 
 pub const FORMAT: u32 = 1;
 
@@ -15,6 +14,10 @@ pub enum Record {
     Process {
         format: u32,
         host: String,
+        ppid: u32,
+        /// Under MPI or Slurm.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rank: Option<u32>,
         command: Vec<String>,
         settings: BTreeMap<&'static str, String>,
         h5tame: &'static str,
@@ -46,6 +49,8 @@ pub enum Record {
         #[serde(flatten)]
         counters: Counters,
     },
+    Memory(Sample),
+    Leak(Leak),
     Finding(Finding),
 }
 
@@ -70,21 +75,54 @@ pub struct FileNotes {
     pub passed_through: Option<&'static str>,
 }
 
+/// The memory of the process at one moment.
 #[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub code: &'static str,
-    pub message: String,
-    pub advice: &'static str,
-    pub library: u32,
-    pub file: String,
-    pub path: String,
+pub struct Sample {
+    /// It waits for the log, so its line does not get the time of writing.
+    #[serde(skip)]
+    pub time: std::time::SystemTime,
+    pub rss_bytes: u64,
+    pub peak_rss_bytes: u64,
+    pub hdf5_bytes: u64,
+    pub held_bytes: u64,
+    pub budget_bytes: u64,
+    pub files: Vec<FileMemory>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub last: bool,
 }
 
-/// A name as text. A byte that is not UTF-8 becomes `\xNN`, so that different names stay different.
-pub fn text(name: &[u8]) -> String {
-    name.utf8_chunks().fold(String::with_capacity(name.len()), |mut text, chunk| {
-        text.push_str(chunk.valid());
-        chunk.invalid().iter().for_each(|byte| write!(text, "\\x{byte:02x}").expect("a string takes any text"));
-        text
-    })
+#[derive(Clone, Debug, Serialize)]
+pub struct FileMemory {
+    pub library: u32,
+    pub file: String,
+    pub hdf5_bytes: u64,
+}
+
+/// Identifiers of one kind that one place in the program has left open.
+#[derive(Clone, Debug, Serialize)]
+pub struct Leak {
+    pub library: u32,
+    pub kind: &'static str,
+    /// HDF5's function.
+    pub created_by: String,
+    pub count: u64,
+    /// The path of the program or library that called it.
+    pub caller: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    /// The address in `caller`, in hexadecimal.
+    pub offset: String,
+    /// Up to 8 files that they keep open.
+    pub files: Vec<String>,
+    pub when: LeakMoment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeakMoment {
+    Exit,
+    /// At `H5close`.
+    Close,
+    /// A level, which later records of the same place replace.
+    Running,
 }

@@ -3,43 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Counters;
-use super::records::{LibraryRecord, Record};
+use super::records::{Leak, LeakMoment, LibraryRecord, Record, Sample};
+use super::words::{counted, printable, size};
+use super::{Counters, Cured, Finding};
 
 const SHOWN: usize = 20;
 /// When twice this many datasets are known, the lesser half is forgotten, which bounds the memory.
 const KEPT: usize = 1000;
-const NAME_WIDTH: usize = 100;
 
 #[derive(Default)]
 pub struct Summary {
     libraries: Vec<LibraryRecord>,
     totals: BTreeMap<u32, Counters>,
     datasets: BTreeMap<(u32, String, String), Counters>,
-    findings: Vec<String>,
+    /// The sample with the most resident memory.
+    highest: Option<Sample>,
+    peak_rss_bytes: u64,
+    leaks: Vec<Leak>,
+    findings: Vec<Finding>,
 }
 
 fn rank(counters: &Counters) -> Reverse<(u64, u64)> {
     Reverse((counters.peak_bytes, counters.bytes_read + counters.bytes_written))
-}
-
-/// A name that cannot steer the terminal or flood it.
-fn printable(name: &str) -> String {
-    let escape = |c: char| if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() };
-    let characters: Vec<String> = name.chars().map(escape).collect();
-    match characters.len().checked_sub(NAME_WIDTH) {
-        None | Some(0) => characters.concat(),
-        Some(excess) => {
-            format!("{}...{}", characters[..NAME_WIDTH / 2].concat(), characters[NAME_WIDTH / 2 + excess..].concat())
-        }
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes.max(1).ilog2() / 10 {
-        0 => format!("{bytes} B"),
-        unit => format!("{:.1} {}iB", bytes as f64 / (1u64 << (10 * unit)) as f64, b" KMGTPE"[unit as usize] as char),
-    }
 }
 
 fn row(cells: [String; 9], name: &str) -> String {
@@ -53,7 +38,48 @@ fn counters_row(c: &Counters, name: &str) -> String {
     row([peak, live, allocs, reads, read, writes, written, disk, time], name)
 }
 
+fn leak_line(Leak { kind, created_by, count, caller, symbol, offset, .. }: &Leak) -> String {
+    let (what, symbol) = (counted(*count, &kind.replace('_', " ")), printable(symbol.as_ref().unwrap_or(offset)));
+    format!("h5tame: left open: {what} from {created_by}, called by {symbol} in {}\n", printable(caller))
+}
+
+fn finding_lines(finding: &Finding) -> String {
+    let place = match (&finding.file[..], &finding.path[..]) {
+        ("", "") => String::new(),
+        (file, "") => printable(file) + ": ",
+        (file, path) => printable(&format!("{file}:{path}")) + ": ",
+    };
+    let cured = match finding.cured {
+        Cured::Yes => "h5tame cured it in this run",
+        Cured::Partly => "h5tame cured it in part",
+        Cured::No => "Not cured in this run",
+    };
+    let Finding { code, message, advice, advice_c, advice_h5py, .. } = finding;
+    format!("h5tame: {code}: {place}{message} {cured}. {advice}\n    C: {advice_c}\n    h5py: {advice_h5py}\n")
+}
+
 impl Summary {
+    fn add_leak(&mut self, leak: Leak) {
+        let place =
+            |leak: &Leak| (leak.library, leak.kind, [&leak.created_by, &leak.caller, &leak.offset].map(String::clone));
+        let earlier = self.leaks.iter().position(|known| place(known) == place(&leak)).map(|at| self.leaks.remove(at));
+        let closed = earlier.filter(|earlier| earlier.when != LeakMoment::Running).map_or(0, |earlier| earlier.count);
+        let count = if leak.when == LeakMoment::Running { leak.count.max(closed) } else { leak.count + closed };
+        self.leaks.insert(self.leaks.partition_point(|known| known.count >= count), Leak { count, ..leak });
+        self.leaks.truncate(KEPT);
+    }
+
+    fn add_finding(&mut self, new: Finding) {
+        let is_same = |old: &&mut Finding| {
+            (old.library, old.code, &old.file, &old.path) == (new.library, new.code, &new.file, &new.path)
+        };
+        match self.findings.iter_mut().find(is_same) {
+            Some(old) => *old = new,
+            None => self.findings.push(new),
+        }
+        self.findings.truncate(KEPT);
+    }
+
     pub fn add(&mut self, record: Record) {
         match record {
             Record::Library(library) => self.libraries.push(library),
@@ -64,11 +90,13 @@ impl Summary {
                     self.datasets = self.top(KEPT).into_iter().collect();
                 }
             }
-            Record::Finding(finding) if self.findings.len() < SHOWN => {
-                let place = printable(&format!("{}:{}", finding.file, finding.path));
-                self.findings.push(format!("h5tame: {place}: {} {}\n", finding.message, finding.advice));
+            Record::Memory(sample) => {
+                self.peak_rss_bytes = sample.peak_rss_bytes;
+                self.highest = self.highest.take().into_iter().chain([sample]).max_by_key(|sample| sample.rss_bytes);
             }
-            Record::Finding(_) | Record::Process { .. } | Record::File { .. } => {}
+            Record::Leak(leak) => self.add_leak(leak),
+            Record::Finding(finding) => self.add_finding(finding),
+            Record::Process { .. } | Record::File { .. } => {}
         }
     }
 
@@ -97,6 +125,15 @@ impl Summary {
         for (library, counters) in &self.totals {
             text += &counters_row(counters, &format!("total of library {library}"));
         }
-        text + &self.findings.concat()
+        if let Some(sample) = self.highest {
+            let [peak, rss, hdf5, held] =
+                [self.peak_rss_bytes, sample.rss_bytes, sample.hdf5_bytes, sample.held_bytes].map(size);
+            text += &format!(
+                "h5tame: peak memory {peak}; at the highest sample, {rss}, HDF5 had {hdf5} and h5tame's chunks {held}\n"
+            );
+        }
+        text.extend(self.leaks.iter().filter(|leak| leak.count > 0).take(SHOWN).map(leak_line));
+        text.extend(self.findings.iter().take(SHOWN).map(finding_lines));
+        text
     }
 }

@@ -85,6 +85,36 @@ pub fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> std::io:
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// Bytes of memory, now and at the highest.
+    pub resident: u64,
+    pub peak_resident: u64,
+    /// As by `pthread_exit`.
+    pub main_thread_has_ended: bool,
+    pub running_threads: u64,
+}
+
+/// `None` without `/proc`.
+pub fn status() -> Option<Status> {
+    let read = |path, main_thread_has_ended| {
+        let text = std::fs::read(path).ok()?;
+        let text = String::from_utf8_lossy(&text);
+        let field =
+            |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+        let bytes = |name| field(name).map(|kib: u64| kib << 10);
+        let resident = bytes("VmRSS:")?;
+        Some(Status {
+            resident,
+            peak_resident: bytes("VmHWM:").unwrap_or(resident),
+            main_thread_has_ended,
+            running_threads: field("Threads:")? - u64::from(main_thread_has_ended),
+        })
+    };
+    // A main thread that has ended is still counted, but no longer shows the memory.
+    read("/proc/self/status", false).or_else(|| read("/proc/thread-self/status", true))
+}
+
 /// By how many bytes an open file can grow before the disk is full or the file size limit is reached.
 pub fn room_to_grow(fd: RawFd) -> u64 {
     // SAFETY: all three structs are plain integers, for which zero is valid, and the calls only fill them.
