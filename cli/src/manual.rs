@@ -38,6 +38,8 @@ fn page() -> String {
     let mut page =
         Roff::new().render() + &rendered(&command, Man::render_title) + &rendered(&command, Man::render_name_section);
     let mut synopsis = Roff::new();
+    // A hyphenated flag or variable could not be copied.
+    synopsis.control("nh", []).control("ad", ["l"]);
     synopsis.control("SH", ["SYNOPSIS"]).control("nf", []);
     for subcommand in command.get_subcommands() {
         synopsis.text([roman(subcommand.clone().render_usage().to_string().trim_start_matches("Usage: "))]);
