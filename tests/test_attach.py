@@ -163,6 +163,9 @@ def test_the_library_needs_no_hdf5_and_exports_none_of_its_names():
     assert {name for name in exports if not name.startswith("h5tame_")} == {
         "__gmon_start__",
         "_exit",
+        "sigaction",
+        "signal",
+        "__sysv_signal",
         "_Exit",
         "dlmopen",
     }

@@ -76,7 +76,8 @@ fn shortcut_for(quick: Quick) -> Shortcut {
         ($quick:expr) => {{
             unsafe extern "C" fn shortcut(words: &mut [u64; 6], stub: usize, caller: usize) -> i64 {
                 // SAFETY: the stub is being called, and these are its arguments.
-                let ((attached, route), mut arguments) = unsafe { (route_of(stub), Arguments::new(words, 0, 0)) };
+                let ((attached, route), mut arguments) =
+                    unsafe { (route_of(stub), Arguments::new(words, 0, 0, caller)) };
                 let answer = || {
                     let quick = $quick.or(route.call.quick).filter(|_| !attached.code.contains(&caller))?;
                     attached.library.answer_quickly(quick, &mut arguments)
@@ -104,7 +105,8 @@ pub struct Frame {
     pub words: [u64; WORDS],
     pub floats: [u64; 8],
     pub result: MaybeUninit<i64>,
-    way_out: MaybeUninit<Option<(usize, Passage)>>,
+    /// The stub, and the caller.
+    way_out: MaybeUninit<Option<(usize, usize, Passage)>>,
 }
 
 /// # Safety
@@ -153,7 +155,7 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
     );
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
-    let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real) };
+    let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real, caller) };
     if let Some(quick) = route.call.quick.filter(|_| library.lanes.is_open())
         && let Some(answer) = open_shortcut(stub, quick, library, &mut arguments, address)
     {
@@ -162,7 +164,7 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
         return 0;
     }
     let (passage, answer) = library.before(&route.call, &mut arguments, address);
-    frame.way_out.write(Some((stub, passage)));
+    frame.way_out.write(Some((stub, caller, passage)));
     answer.map_or(route.real, |answer| {
         frame.result.write(answer);
         0
@@ -174,9 +176,9 @@ pub unsafe extern "C-unwind" fn leave(frame: &mut Frame) -> i64 {
     // SAFETY: `enter` has set the one, and either it or the assembly the other. The arguments are as in `enter`.
     unsafe {
         let result = frame.result.assume_init();
-        let Some((stub, passage)) = frame.way_out.assume_init_ref() else { return result };
+        let Some((stub, caller, passage)) = frame.way_out.assume_init_ref() else { return result };
         let (attached, route) = route_of(*stub);
-        let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real);
+        let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real, *caller);
         let grant = |recall, passes| grant(attached, *stub, recall, passes);
         attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result, grant)
     }

@@ -5,9 +5,11 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::elf::Object;
+use super::x86_64::import_stub;
 use super::{lifetime, slots};
 use crate::hdf5::DISCARD;
 use crate::intercept::Library;
@@ -54,57 +56,85 @@ impl Hook {
         NAMES.iter().position(|hook| hook.as_bytes() == name).map(|index| ALL[index])
     }
 
-    /// Arguments with which the function does nothing that lasts, but for returning a block.
-    fn idle_arguments(self, scratch: *mut Block) -> [usize; 3] {
+    /// Arguments with which the function does nothing that lasts, but for returning a block. There are none for file
+    /// I/O: a tracer may stand in for that, and not be ready before its constructor has run.
+    fn idle_arguments(self, scratch: *mut Block) -> Option<[usize; 3]> {
         extern "C" fn nothing() {}
-        let (no_file, empty) = (usize::MAX, c"".as_ptr() as usize);
-        match self {
+        Some(match self {
             Self::free => [0; 3],
             Self::malloc | Self::calloc => [1, 1, 0],
             Self::realloc => [0, 1, 0],
             Self::posix_memalign => [scratch as usize, 16, 1],
-            Self::strdup | Self::strndup | Self::open => [empty, 0, 0],
-            Self::close | Self::read | Self::write | Self::pread | Self::pwrite => [no_file, 0, 0],
+            Self::strdup | Self::strndup => [c"".as_ptr() as usize, 0, 0],
+            Self::open | Self::close | Self::read | Self::write | Self::pread | Self::pwrite => return None,
             // Zeros serve as a flag, as a format and as a list of arguments.
             Self::vasprintf | Self::vasprintf_chk => [scratch as usize, zeros(), zeros()],
             Self::cxa_atexit => [nothing as *const () as usize, 0, 0],
             Self::cxa_finalize => [scratch as usize, 0, 0],
+        })
+    }
+}
+
+/// A function that a library imports.
+#[derive(Default)]
+pub struct Import {
+    /// What it is bound to, or 0 if it is absent.
+    real: AtomicUsize,
+    /// If that still leads to the dynamic linker: the word in which the first call will put the function.
+    unbound: Option<&'static AtomicUsize>,
+}
+
+impl Import {
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.real.load(Relaxed)
+    }
+
+    /// After a call: if the dynamic linker has just bound it, the hook goes back in front.
+    #[inline]
+    fn stay_hooked(&self, slot: u32, hook: Hook) {
+        if let Some(word) = self.unbound {
+            let stub = import_stub(slot as usize, hook as usize);
+            if word.load(Relaxed) != stub {
+                self.real.store(word.swap(stub, Relaxed), Relaxed);
+            }
         }
     }
 }
 
-/// What each hooked import is bound to, or 0, and the words that hold those addresses.
+/// The hooked imports, and the words that hold their addresses.
 ///
-/// An import that is bound lazily is called once, to no effect. Only the dynamic linker knows this library's scope,
-/// and with `RTLD_DEEPBIND` or a replaced allocator a guess would mix two heaps.
+/// An import that is bound lazily is called once to no effect, or bound by HDF5's first call. Only the dynamic linker
+/// knows this library's scope, and with `RTLD_DEEPBIND` or a replaced allocator a guess would mix two heaps.
 ///
 /// # Safety
 /// The library must be relocated.
-pub unsafe fn resolve(library: &Object) -> ([usize; HOOKS], Vec<(*mut usize, Hook)>) {
-    let imports = library.bindings().filter(|binding| !binding.is_defined);
+pub unsafe fn resolve(library: &Object) -> ([Import; HOOKS], Vec<(*mut usize, Hook)>) {
+    let bindings = library.bindings().filter(|binding| !binding.is_defined);
     let mut words: Vec<_> =
-        imports.filter_map(|binding| Some((binding.word, Hook::for_symbol(binding.name)?))).collect();
+        bindings.filter_map(|binding| Some((binding.word, Hook::for_symbol(binding.name)?))).collect();
     words.sort_by_key(|&(_, hook)| hook as usize);
-    let mut real = [0; HOOKS];
+    let mut imports: [Import; HOOKS] = Default::default();
     for &(word, hook) in &words {
-        // SAFETY: the word is one of the library's relocations; the arguments suit the function, which ignores extra
-        // ones; and `free` comes first in the order.
+        // SAFETY: the word is one of the library's relocations, and writable if it is bound lazily; the arguments suit
+        // the function, which ignores extra ones; and `free` comes first in the order.
         unsafe {
-            if library.span().contains(&*word) {
-                let mut block = null_mut();
-                let [a, b, c] = hook.idle_arguments(&mut block);
+            let (is_lazy, mut block) = (|| library.span().contains(&word.read_volatile()), null_mut());
+            if let Some([a, b, c]) = hook.idle_arguments(&mut block).filter(|_| is_lazy()) {
                 let result = cast::<unsafe extern "C" fn(usize, usize, usize, usize) -> Block>(*word)(a, b, c, zeros());
                 if matches!(hook, Hook::malloc | Hook::calloc | Hook::realloc | Hook::strdup | Hook::strndup) {
                     block = result;
                 }
-                cast::<Option<unsafe extern "C" fn(Block)>>(real[Hook::free as usize]).inspect(|free| free(block));
+                let free: Option<unsafe extern "C" fn(Block)> = cast(imports[Hook::free as usize].address());
+                free.inspect(|free| free(block));
             }
-            real[hook as usize] = word.read_volatile();
+            let unbound = is_lazy().then(|| AtomicUsize::from_ptr(word));
+            imports[hook as usize] = Import { real: word.read_volatile().into(), unbound };
         }
     }
     // A weak import that is absent stays absent.
-    words.retain(|&(_, hook)| real[hook as usize] != 0);
-    (real, words)
+    words.retain(|&(_, hook)| imports[hook as usize].address() != 0);
+    (imports, words)
 }
 
 /// Defines hooks. In the body, the first name is the `Library`, and the second the real function.
@@ -115,7 +145,12 @@ macro_rules! hooks {
             // body reads no more of them than that function has written or read.
             unsafe {
                 let attached = slots::get(slot as usize);
-                let $real: unsafe extern "C" fn($($type),*) -> $result = cast(attached.imports[Hook::$hook as usize]);
+                let import = &attached.imports[Hook::$hook as usize];
+                let $real = |$($argument: $type),*| {
+                    let result = cast::<unsafe extern "C" fn($($type),*) -> $result>(import.address())($($argument),*);
+                    Hook::$hook.idle_arguments(null_mut()).is_none().then(|| import.stay_hooked(slot, Hook::$hook));
+                    result
+                };
                 let $library = &attached.library;
                 $body
             }
@@ -253,7 +288,7 @@ pub unsafe extern "C" fn cxa_atexit(slot: u32, handler: usize, argument: usize, 
     // SAFETY: only this slot's library calls the stub, and our handler takes the argument that we give it.
     unsafe {
         let real: unsafe extern "C" fn(usize, usize, usize) -> c_int =
-            cast(slots::get(slot as usize).imports[Hook::cxa_atexit as usize]);
+            cast(slots::get(slot as usize).imports[Hook::cxa_atexit as usize].address());
         let result = real(handler, argument, object);
         real(lifetime::before_shutdown as *const () as usize, slot as usize, object);
         result
@@ -265,7 +300,7 @@ pub unsafe extern "C" fn cxa_finalize(slot: u32, object: usize) {
     // SAFETY: only this slot's library calls the stub, and the argument is its own.
     unsafe {
         let attached = slots::get(slot as usize);
-        let real: unsafe extern "C" fn(usize) = cast(attached.imports[Hook::cxa_finalize as usize]);
+        let real: unsafe extern "C" fn(usize) = cast(attached.imports[Hook::cxa_finalize as usize].address());
         lifetime::unload(attached, || real(object));
     }
 }

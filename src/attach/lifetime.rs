@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::loader;
 use super::slots::{self, Attached};
+use super::{loader, signals};
 use crate::chunks::{cache, codec};
 use crate::queue::workers;
 use crate::system::c_heap::cast;
@@ -30,6 +30,8 @@ static END: extern "C" fn() = end;
 
 extern "C" fn start() {
     PROCESS.store(std::process::id(), Relaxed);
+
+    signals::start();
     // SAFETY: the names end in a zero, and the handlers are never unloaded.
     unsafe {
         let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
@@ -86,6 +88,8 @@ pub fn unload(attached: &Attached, finalize: impl FnOnce()) {
     finalize();
     if !interrupts_us() {
         contain(|| {
+            // After `H5dont_atexit`, HDF5 is still running.
+            attached.library.count_leaks_at_exit();
             attached.library.unloaded();
             ledger::unloaded(attached.library.book);
         });
@@ -107,7 +111,7 @@ unsafe fn each_lock(visit: impl FnMut(&RawLock)) {
         .chain(workers::locks())
         .chain([cache::lock(), codec::lock(), ledger::lock(), settings::lock()])
         .chain(libraries().flat_map(|library| library.brief_locks()))
-        .chain([own_heap::lock()])
+        .chain(own_heap::locks())
         .for_each(visit);
 }
 
@@ -117,6 +121,18 @@ fn interrupts_us() -> bool {
     // SAFETY: without the lock, a slot could be replaced meanwhile only by another thread's 64th load.
     unsafe { each_lock(|lock| any |= lock.is_mine()) };
     any
+}
+
+/// The address of the outermost lock of ours that this thread holds, but for a turn.
+pub fn held_lock() -> Option<usize> {
+    let mut held = None;
+    let mut visit = |lock: &RawLock| held = held.or(lock.is_mine().then(|| lock.address()));
+    // SAFETY: as in `interrupts_us`.
+    unsafe {
+        slots::all_while_locked().for_each(|attached| visit(attached.library.handlers_lock()));
+        each_lock(visit);
+    }
+    held
 }
 
 /// Holds every lock across `fork`, so that the child finds nothing half changed.

@@ -81,6 +81,7 @@ fn news() -> Option<(Vec<Object>, usize)> {
 }
 
 pub fn attach_to_news() {
+    crate::system::faults::watch_for_panics();
     if let Some((objects, new)) = news() {
         super::attach_among(&objects[objects.len() - new..], &objects);
     }
@@ -179,9 +180,13 @@ pub unsafe extern "C" fn choose_dlmopen(namespace: c_long, name: *const c_char, 
     }
 }
 
+/// Asks something of the object in the main namespace that holds an address.
+pub fn with_object_at<T>(address: usize, ask: impl FnOnce(&Object) -> T) -> Option<T> {
+    while_nothing_changes(|_| main_namespace().iter().find(|object| object.span().contains(&address)).map(ask))?
+}
+
 fn has_search_path(caller: usize) -> bool {
-    let is_callers = |object: &Object| object.span().contains(&caller) && object.has_search_path();
-    while_nothing_changes(|_| main_namespace().iter().any(is_callers)) == Some(true)
+    with_object_at(caller, Object::has_search_path) == Some(true)
 }
 
 /// The file that the caller's own search path leads to for a bare name.

@@ -3,11 +3,13 @@
 //! We export no H5 symbol. Wheels load a renamed libhdf5 locally, and one process may hold several, so the names that
 //! the program binds are changed where they are: in each library's own symbol table.
 
+mod code;
 mod elf;
 mod gate;
 mod imports;
 mod lifetime;
 mod loader;
+mod signals;
 mod slots;
 mod x86_64;
 
@@ -18,6 +20,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
+pub use code::{Place, may_jump_away, place_of};
+pub use signals::begin_guarding;
 pub use slots::libraries;
 
 use self::elf::Object;
@@ -101,7 +105,7 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     let (api, (imports, import_words)) = unsafe {
         (Api::new(version, |name| object.find(name), |name| variable(object, name)), imports::resolve(object))
     };
-    let heap = heap_behind(imports[Hook::malloc as usize], namespace);
+    let heap = heap_behind(imports[Hook::malloc as usize].address(), namespace);
     let is_thread_safe = ["H5TS_mutex_lock", "H5TS_api_lock"].iter().any(|lock| object.find(lock).is_some());
     let own = object.bindings().filter(|binding| binding.is_defined && Call::may_be_public(binding.name));
     // SAFETY: each word is one of the library's relocations, and is used only by its stubs.
@@ -120,10 +124,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     let slot = slots::fill(|| {
         let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);
         // Each error that HDF5 pushes is formatted by one of these.
-        library
-            .lanes
-            .is_forbidden
-            .store(imports[Hook::vasprintf as usize] | imports[Hook::vasprintf_chk as usize] == 0, Relaxed);
+        let is_absent = |hook| imports[hook as usize].address() == 0;
+        library.lanes.is_forbidden.store(is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk), Relaxed);
         Attached { library, routes, imports, code: object.span(), is_unloading: false.into(), is_gone: false.into() }
     })
     .ok_or("64 copies of HDF5 are attached already")?;

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::imports::HOOKS;
+use super::imports::{HOOKS, Import};
 use crate::intercept::{Call, Library, Stopwatch};
 use crate::system::lock::{Lock, RawLock};
 
@@ -25,8 +25,7 @@ pub struct Route {
 pub struct Attached {
     pub library: Library,
     pub routes: Vec<Route>,
-    /// What the library's own imports were bound to.
-    pub imports: [usize; HOOKS],
+    pub imports: [Import; HOOKS],
     pub code: Range<usize>,
     /// Set once the library's destructors have begun, at `dlclose` or at exit.
     pub is_unloading: AtomicBool,

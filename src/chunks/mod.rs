@@ -83,6 +83,20 @@ pub struct Served {
     pub has_failed: AtomicBool,
     /// Set while its new chunks are handed to HDF5's own cache, which makes encoding them a waste.
     pub goes_through_hdf5: AtomicBool,
+    /// Set if a panic may have left its pending writes half changed.
+    pub is_doubtful: AtomicBool,
+}
+
+/// Makes a dataset doubtful if a panic drops it.
+pub struct Handling<'a>(&'a Served);
+
+impl Drop for Handling<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.is_doubtful.store(true, Relaxed);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -115,7 +129,7 @@ pub struct Transfer<'a> {
 impl Served {
     pub fn new(key: ObjectKey, format: Format) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        let (state, deflate, queued, has_failed, goes_through_hdf5) = Default::default();
+        let (state, deflate, queued, has_failed, goes_through_hdf5, is_doubtful) = Default::default();
         Self {
             serial: Serial(LAST.fetch_add(1, Relaxed)),
             key,
@@ -125,7 +139,14 @@ impl Served {
             queued,
             has_failed,
             goes_through_hdf5,
+            is_doubtful,
         }
+    }
+
+    /// To be held while its pending writes are changed.
+    #[inline]
+    pub fn handling(&self) -> Handling<'_> {
+        Handling(self)
     }
 
     pub fn has_clean_chunks(&self) -> bool {

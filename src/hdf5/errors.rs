@@ -12,9 +12,15 @@ pub struct Errors {
     /// The class and the two messages, the line, and the file, function and description.
     records: Vec<([Id; 3], c_uint, [CString; 3])>,
     is_late: bool,
+    /// The cause, if it was not HDF5's and not a lack of memory.
+    own_cause: Option<&'static str>,
 }
 
 impl Errors {
+    pub fn of_own_fault() -> Self {
+        Self { own_cause: Some("a fault in h5tame may have damaged it"), ..Self::default() }
+    }
+
     /// Adds a record that says why a call fails that seems to have nothing to do with the failure.
     pub fn of_earlier_write(self) -> Self {
         Self { is_late: true, ..self }
@@ -25,7 +31,9 @@ impl Errors {
         let cause = self
             .records
             .first()
-            .map_or("out of memory".into(), |(_, _, [.., description])| description.to_string_lossy());
+            .map_or(self.own_cause.unwrap_or("out of memory").into(), |(_, _, [.., description])| {
+                description.to_string_lossy()
+            });
         cause.replace(char::is_control, " ")
     }
 }
@@ -81,10 +89,10 @@ impl Session<'_> {
     }
 
     /// Runs our calls at a moment when the program has made none, and may yet ask for its errors.
-    pub fn keeping_errors<T>(&self, calls: impl FnOnce(&Session) -> T) -> T {
+    pub fn keeping_errors<T>(&self, calls: impl FnOnce() -> T) -> T {
         // SAFETY: no pointers. Setting the stack closes its id.
         let saved = (!self.has_no_errors()).then(|| unsafe { plainly!(self, H5Eget_current_stack()) }).flatten();
-        let result = calls(&Session::new(self.api));
+        let result = calls();
         // SAFETY: as above.
         saved.map(|stack| unsafe { plainly!(self, H5Eset_current_stack(stack)) });
         result

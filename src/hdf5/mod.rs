@@ -21,7 +21,7 @@ pub use errors::Errors;
 pub use ffi::{CacheConfig, H5D_CHUNK_IDX_SINGLE, H5S_MAX_RANK, H5S_SCALAR, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
 pub use files::Intent;
 pub use objects::{FileNumber, ObjectKey};
-pub use session::{Api, Session};
+pub use session::{Api, Owned, Session};
 pub use spaces::{Dims, Picked, Slab, Space};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]

@@ -7,9 +7,9 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use super::Version;
 use super::chunks::Discarded;
 use super::ffi::{Functions, Id};
+use super::{Errors, Version};
 
 /// The real functions and the variables of one loaded library.
 pub struct Api {
@@ -78,20 +78,21 @@ pub(super) struct ErrorHandler {
 pub struct Session<'a> {
     pub(super) api: &'a Api,
     silenced: Cell<Option<ErrorHandler>>,
-    /// Set by a failure that the program is to see.
-    keeps_error: Cell<bool>,
+    /// A failure that the program is to see.
+    programs_failure: Cell<Option<Errors>>,
     failed: Cell<bool>,
 }
 
 /// Calls a function with the program's error handler silenced. Gives `None` if it is missing or fails.
 macro_rules! quietly {
     ($session:expr, $function:ident($($argument:expr),*)) => {{
+        $crate::system::injection::point();
         $session.silence();
         $crate::hdf5::session::plainly!($session, $function($($argument),*))
     }};
 }
 
-/// The same without silencing, for calls that cannot fail or whose failure is the program's.
+/// The same without silencing, for calls that cannot fail or that have been silenced.
 macro_rules! plainly {
     ($session:expr, $function:ident($($argument:expr),*)) => {
         $session.api.functions.$function.and_then(|function| $session.check(function($($argument),*)))
@@ -136,7 +137,7 @@ impl Drop for Owned<'_> {
 
 impl<'a> Session<'a> {
     pub fn new(api: &'a Api) -> Self {
-        Self { api, silenced: Cell::new(None), keeps_error: Cell::new(false), failed: Cell::new(false) }
+        Self { api, silenced: Cell::new(None), programs_failure: Cell::new(None), failed: Cell::new(false) }
     }
 
     #[inline]
@@ -193,18 +194,15 @@ impl<'a> Session<'a> {
         };
     }
 
-    fn unsilence(&self) {
-        if let Some(handler) = self.silenced.take().filter(|handler| handler.function != 0) {
-            self.set_handler(handler);
-        }
+    /// Runs calls whose failure the program is to see, as that of its own call.
+    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Option<T> {
+        self.silence();
+        self.noting_errors(calls).map_err(|errors| self.programs_failure.set(Some(errors))).ok()
     }
 
-    /// Runs calls whose failure the program is to see, as that of its own call. They must be the session's last.
-    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Option<T> {
-        self.unsilence();
-        let result = calls();
-        self.keeps_error.set(result.is_none());
-        result
+    #[inline]
+    pub fn take_programs_failure(&self) -> Option<Errors> {
+        self.programs_failure.take()
     }
 
     /// Runs one of the program's own calls as ours, such as with other arguments.
@@ -252,10 +250,12 @@ impl Drop for Session<'_> {
     #[inline]
     fn drop(&mut self) {
         // Each of our calls clears what the one before it left, so only the last matters.
-        if self.failed.get() && !self.keeps_error.get() {
+        if self.failed.get() {
             // SAFETY: no pointers.
             unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) };
         }
-        self.unsilence();
+        if let Some(handler) = self.silenced.take().filter(|handler| handler.function != 0) {
+            self.set_handler(handler);
+        }
     }
 }

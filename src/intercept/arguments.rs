@@ -15,6 +15,8 @@ pub struct Arguments<'a> {
     words: &'a mut [u64],
     skipped: usize,
     function: usize,
+    /// The address that the call returns to.
+    pub(super) caller: usize,
 }
 
 impl<'a> Arguments<'a> {
@@ -22,8 +24,8 @@ impl<'a> Arguments<'a> {
     /// `words` must be the integer arguments of a call in progress to the function at this address, and the handlers
     /// that receive the result must be those that the table gives for that function.
     #[inline]
-    pub unsafe fn new(words: &'a mut [u64], skipped: u8, function: usize) -> Self {
-        Self { words, skipped: skipped.into(), function }
+    pub unsafe fn new(words: &'a mut [u64], skipped: u8, function: usize, caller: usize) -> Self {
+        Self { words, skipped: skipped.into(), function, caller }
     }
 
     #[inline]

@@ -126,8 +126,7 @@ impl Work<'_> {
 
     pub fn become_passive(&mut self, reason: &'static str) {
         self.open.passive = Some(reason);
-        let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
-        numbers.into_iter().for_each(|number| _ = self.pass_through(number, reason));
+        self.open.file_numbers().into_iter().for_each(|number| _ = self.pass_through(number, reason));
     }
 
     /// The descriptor of a file that we may act on.

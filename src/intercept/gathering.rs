@@ -101,8 +101,15 @@ impl Work<'_> {
             }
             // If HDF5's own cache would hold more than we do, it is the better place.
             if self.library.queue.len() == 0 {
-                (state.pending.bytes() as u64 > format.stock_cache).then_some(()).ok_or("the budget is full")?;
-                state.pending.oldest().into_iter().for_each(|key| self.release(served, state, key, Route::WhenSafe));
+                let held = state.pending.bytes();
+                if held as u64 > format.stock_cache {
+                    state
+                        .pending
+                        .oldest()
+                        .into_iter()
+                        .for_each(|key| self.release(served, state, key, Route::WhenSafe));
+                }
+                (state.pending.bytes() < held).then_some(()).ok_or("the budget is full")?;
             }
             self.store(Haste::Everything);
         }

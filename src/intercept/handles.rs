@@ -193,7 +193,7 @@ impl Work<'_> {
             self.library.book.accounts().close(account);
         }
         if self.open.files.is_empty() {
-            (self.open.passive, self.open.has_flushed) = (None, false);
+            (self.open.passive, self.open.has_flushed) = (self.library.lasting_reason(), false);
             budget::gave_back(codec::drop_spare());
         }
     }
@@ -203,8 +203,7 @@ impl Work<'_> {
         self.library.lanes.forget_all();
         self.library.type_changes.fetch_add(1, Relaxed);
         self.forget_closed_files();
-        let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
-        numbers.into_iter().for_each(|number| self.forget_file(number));
+        self.open.file_numbers().into_iter().for_each(|number| self.forget_file(number));
         self.trim_if_due(false);
         (self.open.policy, self.open.revision, self.open.default_is_native) = (None, None, false);
         std::mem::take(&mut self.open.serving).file_failures.is_empty()

@@ -19,7 +19,7 @@ use crate::hdf5::{Dims, Id, IdKind, Picked, Session, Space};
 use crate::ledger::{self, Meter};
 use crate::settings;
 use crate::system::lock::{Guard, Lock, RawLock};
-use crate::system::process::thread_id;
+use crate::system::process::{contain, thread_id};
 
 /// More threads than this take over one another's lanes.
 const LANES: usize = 64;
@@ -103,11 +103,18 @@ impl Lanes {
         (!lane.raw().is_mine()).then(|| lane.lock())
     }
 
+    /// Whether this thread is in the middle of a call that its lane answers.
+    #[inline]
+    pub fn is_interrupted(&self) -> bool {
+        self.is_open()
+            && self.own_number().and_then(|own| self.lanes[own].get()).is_some_and(|lane| lane.0.raw().is_mine())
+    }
+
     fn all(&self) -> impl Iterator<Item = &Lock<Lane>> {
         self.lanes[..self.given.load(Acquire).min(LANES)].iter().filter_map(|lane| Some(&lane.get()?.0))
     }
 
-    fn each(&self) -> impl Iterator<Item = Guard<'_, Lane>> {
+    pub fn each(&self) -> impl Iterator<Item = Guard<'_, Lane>> {
         self.all().filter(|lane| !lane.raw().is_mine()).map(Lock::lock)
     }
 
@@ -182,12 +189,10 @@ impl Lanes {
         let revealed = self.each().filter_map(|mut lane| lane.pool.reveal(id));
         match revealed.inspect(|_| _ = self.pooled.fetch_sub(1, Relaxed)).last() {
             Some(Revealed::Closed) => hdf5.close(id),
-            // Out of memory: better an id that no longer works, than one that selects other elements.
-            Some(Revealed::Open(shadow))
-                if shadow.is_changed
-                    && hdf5.impose(id, &shadow.space, shadow.has_new_extent, shadow.references).is_none() =>
-            {
-                hdf5.close(id)
+            Some(Revealed::Open(Shadow { space, references, has_new_extent, is_changed: true, .. })) => {
+                let impose = || contain(|| hdf5.impose(id, &space, has_new_extent, references));
+                // Better an id that no longer works, than one that selects other elements.
+                impose().or_else(impose).flatten().unwrap_or_else(|| hdf5.close(id));
             }
             _ => {}
         }

@@ -34,6 +34,8 @@ pub struct Library {
     pub(super) has_served: AtomicBool,
     pub(super) has_gathered: AtomicBool,
     pub(super) holds_writes: AtomicBool,
+    /// Whether ids have been noted for the count of leaks since HDF5 started.
+    pub(super) has_noted_ids: AtomicBool,
     pub(super) holds_turn_for_fork: AtomicBool,
     pub(super) is_exiting: AtomicBool,
     /// The passes that must be taken back after the present call, as a `Recall`.
@@ -41,6 +43,8 @@ pub struct Library {
     open: Lock<Open>,
     /// Set in a child that was forked while another thread was in a handler.
     pub(super) is_abandoned: AtomicBool,
+    /// Set once all that we held has been handed to HDF5 after a fault of ours.
+    pub(super) is_handed_back: AtomicBool,
 }
 
 /// Which functions must be seen again.
@@ -94,11 +98,13 @@ impl Library {
             has_served: false.into(),
             has_gathered: false.into(),
             holds_writes: false.into(),
+            has_noted_ids: false.into(),
             holds_turn_for_fork: false.into(),
             is_exiting: false.into(),
             recall: 0.into(),
             open: Lock::default(),
             is_abandoned: false.into(),
+            is_handed_back: false.into(),
         }
     }
 
@@ -112,11 +118,16 @@ impl Library {
         self.activity.store(activity.bits(), Relaxed);
     }
 
-    /// `None` in a callback from one of our own calls, which then passes through. A guest never waits.
+    /// `None` in a callback from one of our own calls, or in a signal handler that has interrupted us. The call then
+    /// passes through. A guest never waits.
     #[inline]
     pub(super) fn open(&self, standing: Standing) -> Option<Guard<'_, Open>> {
-        (!self.is_abandoned.load(Relaxed)).then_some(())?;
+        (!self.is_abandoned.load(Relaxed) && !self.lanes.is_interrupted()).then_some(())?;
         self.open.try_lock().or_else(|| (!standing.is_guest() && !self.open.raw().is_mine()).then(|| self.open.lock()))
+    }
+
+    pub fn handlers_lock(&self) -> &RawLock {
+        self.open.raw()
     }
 
     pub(super) fn is_in_use_elsewhere(&self) -> bool {

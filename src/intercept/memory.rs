@@ -137,8 +137,7 @@ impl Work<'_> {
         self.open.revision = Some(settings::revision());
         let (earlier, policy) = (self.open.policy, *self.open.policy.insert(settings::policy()));
         if earlier.is_some() {
-            let numbers: Vec<_> = self.open.files.keys().copied().collect();
-            numbers.into_iter().for_each(|number| _ = self.stop_serving(number));
+            self.open.file_numbers().into_iter().for_each(|number| _ = self.stop_serving(number));
         }
         budget::set_limit(policy.budget);
         workers::set_count(policy.threads);

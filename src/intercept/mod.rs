@@ -3,12 +3,15 @@
 //! This file hands each call to its handlers; passage.rs is what all calls share.
 
 mod arguments;
+mod callbacks;
+mod creators;
 mod datasets;
 mod disk;
 mod files;
 mod gathering;
 mod handles;
 mod lanes;
+mod leaks;
 mod library;
 mod links;
 mod memory;
@@ -18,6 +21,7 @@ mod open;
 mod passage;
 mod pool;
 mod quick;
+mod recovery;
 mod requests;
 mod serving;
 mod settling;
@@ -38,7 +42,7 @@ use self::open::{Naming, Open};
 use self::table::{Effect, Handler};
 use self::transfers::Transfer;
 use crate::hdf5::{Id, IdKind, Session};
-use crate::ledger::{self, AccountId};
+use crate::ledger::{self, AccountId, LeakMoment};
 use crate::settings::{self, Limit};
 
 /// The state that a handler works on.
@@ -80,6 +84,7 @@ impl Work<'_> {
         let mut makes_table = false;
         if matches!(call.handler, Handler::CloseLibrary) {
             self.before_close_library();
+            self.count_leaks(LeakMoment::Close);
         }
         self.settle_for(call, arguments);
         match call.handler {
@@ -167,6 +172,8 @@ impl Work<'_> {
             }),
             Handler::Flush { whole_file: true } if self.is_calm => _ = self.flushed(self.subject_file()?),
             Handler::Close if !self.subject.is(IdKind::Datatype) => self.after_close(self.subject),
+            Handler::RegisterFilter => _ = self.after_register_filter(arguments),
+            Handler::RegisterConversion => self.after_register_conversion(arguments),
             Handler::GetDatasetAccess => _ = self.after_get_dataset_access(id),
             Handler::GetCacheConfig => _ = self.after_get_cache_config(arguments),
             Handler::GetCacheSize => _ = self.after_get_cache_size(arguments),

@@ -9,26 +9,34 @@ use super::storing::Haste;
 use super::turn::Standing;
 use super::{Library, Recall, Work};
 use crate::hdf5::{Id, Session};
-use crate::system::process::warn;
+use crate::ledger::LeakMoment;
+use crate::system::process::{contain, warn};
 
 /// The turn's holder may be waiting for Python's lock, which the thread that forks or exits may have. A fork is
 /// often only to start another program, whereas data is lost at exit.
-const FORK_WAITS: Duration = Duration::from_secs(1);
+const BRIEFLY: Duration = Duration::from_secs(1);
 const EXIT_WAITS: Duration = Duration::from_secs(10);
 
 impl Library {
     /// Runs a handler, and leaves the program's error stack as it is.
-    fn between_calls<T>(&self, standing: Standing, handler: impl FnOnce(&mut Work) -> T) -> Option<T> {
+    fn between_calls<T>(&self, standing: Standing, handler: impl Fn(&mut Work) -> T) -> Option<T> {
         (!standing.is_guest()).then_some(())?;
-        let run = |_: &Session| self.work(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
+        let run = || self.work_and_recover(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
         Session::new(&self.api).keeping_errors(run)
     }
 
-    fn with_turn<T>(&self, most: Duration, work: impl FnOnce(Standing) -> T) -> T {
+    fn with_turn<T>(&self, most: Duration, work: impl FnOnce(Standing) -> Option<T>) -> Option<T> {
         let standing = self.turn.enter_within(most);
-        let result = work(standing);
+        let result = contain(|| work(standing));
         self.turn.end(standing);
-        result
+        result?
+    }
+
+    /// While HDF5 is still running.
+    pub fn count_leaks_at_exit(&self) {
+        if self.has_noted_ids.load(Relaxed) {
+            self.with_turn(BRIEFLY, |standing| self.between_calls(standing, |work| work.count_leaks(LeakMoment::Exit)));
+        }
     }
 
     /// HDF5 is about to close everything, under its own lock but without the turn. We can do nothing if a signal
@@ -41,6 +49,7 @@ impl Library {
                 warn("could not store the latest writes: the program is exiting in the middle of a call to HDF5");
             }
         }
+        (!interrupted).then(|| self.count_leaks_at_exit());
         self.is_exiting.store(true, Relaxed);
         self.turn.stop_waiting();
         self.set_activity(Activity { is_delicate: true, ..Activity::default() });
@@ -60,16 +69,20 @@ impl Library {
             work.settle_all(Occasion::Look);
             work.open.serving.file_failures.is_empty()
         };
-        !self.holds_writes.load(Relaxed)
-            || self.with_turn(Duration::MAX, |standing| self.between_calls(standing, settle)) == Some(true)
+        let has_failures = || self.open(Standing::Guest).is_some_and(|open| !open.serving.file_failures.is_empty());
+        if !self.holds_writes.load(Relaxed) {
+            return !has_failures();
+        }
+        self.with_turn(Duration::MAX, |standing| self.between_calls(standing, settle)) == Some(true)
     }
 
     /// Empties HDF5's free lists, and trims the heap.
     pub fn trim(&self) {
-        self.with_turn(FORK_WAITS, |standing| {
+        self.with_turn(BRIEFLY, |standing| {
             if standing == Standing::Outermost && self.open(standing).is_some_and(|open| open.policy.is_some()) {
                 Session::new(&self.api).collect_garbage();
             }
+            Some(())
         });
         self.book.accounts().compact();
         self.memory.trim();
@@ -78,7 +91,7 @@ impl Library {
     /// With nothing held back, the child starts from what stock's would. The turn is kept until the fork is done.
     pub fn before_fork(&self) {
         if self.holds_writes.load(Relaxed) && !self.is_abandoned.load(Relaxed) {
-            let standing = self.turn.enter_within(FORK_WAITS);
+            let standing = self.turn.enter_within(BRIEFLY);
             self.between_calls(standing, |work| work.settle_all(Occasion::Look));
             self.holds_turn_for_fork.store(standing == Standing::Outermost, Relaxed);
         }
@@ -117,8 +130,8 @@ impl Work<'_> {
         self.open.is_inherited = false;
         (self.open.changes, self.open.frees) = (self.open.changes + 1, self.open.frees + 1);
         self.open.files.values_mut().for_each(|file| file.is_parents = true);
-        let numbers: Vec<_> = self.open.files.keys().copied().collect();
-        numbers.into_iter().for_each(|number| _ = self.may_flush(number));
+        self.open.leaks = Default::default();
+        self.open.file_numbers().into_iter().for_each(|number| _ = self.may_flush(number));
     }
 
     /// Callbacks may still write while HDF5 shuts down, and nothing would store that.

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::callbacks::Callbacks;
+use super::leaks::Leaks;
 use super::serving::{Record, Serving};
 use crate::hdf5::{ChunkCache, Dims, FileNumber, Id, ObjectKey};
 use crate::ledger::{AccountId, FileNotes};
@@ -17,7 +19,6 @@ use crate::limits::chunk_cache::Crowd;
 use crate::limits::groups::{BusyGroups, Sampler};
 use crate::limits::heap::TrimPace;
 use crate::limits::metadata_cache::MetadataCache;
-
 use crate::limits::pace::Pace;
 use crate::settings::Policy;
 
@@ -28,6 +29,8 @@ pub struct Open {
     pub by_descriptor: FxHashMap<RawFd, FileNumber>,
     pub datasets: FxHashMap<ObjectKey, Dataset>,
     pub serving: Serving,
+    pub callbacks: Callbacks,
+    pub leaks: Leaks,
 
     /// The settings, and their revision. `None` before the first call on a file, and after `H5close`.
     pub policy: Option<Policy>,
@@ -79,6 +82,13 @@ pub enum Naming {
     /// HDF5 would have to search for it.
     Unknown,
     Anonymous,
+}
+
+impl Open {
+    /// As a list apart, so that the files can be changed on the way through it.
+    pub fn file_numbers(&self) -> Vec<FileNumber> {
+        self.files.keys().copied().collect()
+    }
 }
 
 impl Handle {

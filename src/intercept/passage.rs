@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Recall;
+use super::creators::Site;
 use super::library::Activity;
-
 use super::sight::{Sight, Spaces};
 use super::table::{Direction, Effect, Handler, Quick};
 use super::turn::Standing;
@@ -96,11 +96,14 @@ impl Library {
     #[inline]
     fn reveal(&self, call: &Call, arguments: &Arguments) {
         if call.spaces != Spaces::NONE && self.lanes.have_spaces() {
-            contain(|| {
-                let hdf5 = Session::new(&self.api);
-                self.lanes.reveal(&hdf5, call.spaces, arguments);
-                call.moves_data().then(|| self.lanes.empty_if_useless(&hdf5));
-            });
+            let reveal = |spaces| {
+                contain(|| {
+                    let hdf5 = Session::new(&self.api);
+                    self.lanes.reveal(&hdf5, spaces, arguments);
+                    call.moves_data().then(|| self.lanes.empty_if_useless(&hdf5));
+                })
+            };
+            reveal(call.spaces).or_else(|| reveal(Spaces::Any));
             // Until the next transfer that we serve, trying them would only cost time.
             if !self.lanes.have_spaces() {
                 self.lanes.shut();
@@ -157,7 +160,7 @@ impl Library {
             is_delicate,
             frees_nothing: false,
         };
-        let answer = self.work(standing, enclosing, arguments.id(0), |work| {
+        let answer = self.work_and_recover(standing, enclosing, arguments.id(0), |work| {
             work.prepare(call);
             own.frees_nothing = work.open.has_flushed && work.is_about_unflushed_dataset();
             if ledger::counts_calls() {
@@ -169,7 +172,7 @@ impl Library {
                 self.set_activity(own);
             }
             let answer = work.before(call, arguments);
-            passage.must_fail = work.must_fail;
+            passage.must_fail |= work.must_fail;
             answer
         });
         self.set_activity(own);
@@ -196,17 +199,20 @@ impl Library {
             let ticks = self.ticks_since(began);
             is_quick = ticks < QUICK_TICKS;
             // The calls before a slow one were most likely still quick.
-            self.book.end_call(
-                AccountId::LIBRARY,
-                ticks + ticks.min(QUICK_TICKS) * u64::from(stopwatch.0.load(Relaxed)),
-                false,
-            );
+            let ticks = ticks + ticks.min(QUICK_TICKS) * u64::from(stopwatch.0.load(Relaxed));
+            self.book.end_call(AccountId::LIBRARY, ticks, false);
+        }
+        let creator = call.creator.filter(|_| passage.began.is_some());
+        if let Some(creator) = creator.filter(|_| result > 0) {
+            let site = Site { creator, caller: arguments.caller };
+            self.work(passage.standing, Activity::default(), Id(result), |work| work.note_created(site));
         }
         let may_pass =
             call.may_pass && !self.turn.is_contested() && (passage.activities.is_none() || passage.began.is_none());
         let is_pooled =
             (call.spaces != Spaces::NONE || call.quick.is_some()) && (self.lanes.is_open() || self.lanes.have_spaces());
         let must_be_seen = is_pooled
+            || creator.is_some()
             || matches!(call.handler, Handler::CloseList) && self.plain_list.load(Relaxed) != 0
             || (call.sight != Sight::Nothing || matches!(call.handler, Handler::ChangeType))
                 && self.has_served.load(Relaxed);
@@ -234,23 +240,30 @@ impl Library {
         let is_uncounted_read = matches!(call.handler, Handler::Transfer(Direction::Read)) && passage.began.is_none();
         let has_nothing_after = is_uncounted_read || matches!(call.handler, Handler::None | Handler::ChangeType);
         let is_ours = passage.is_served || result as i32 >= 0;
+        let mut must_fail = passage.must_fail;
         if !passage.is_served && (!has_nothing_after || call.link.is_some()) {
             let subject = arguments.id(0);
-            let handlers = |work: &mut Work| work.after(call, arguments, own.owner, result);
+            let handlers = |work: &mut Work| {
+                let result = work.after(call, arguments, own.owner, result);
+                work.hdf5.take_programs_failure().into_iter().for_each(|errors| work.fail_with(errors));
+                must_fail |= work.must_fail;
+                result
+            };
             result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
         }
         self.set_activity(enclosing);
         let is_unassigned = call.opens() && own.owner != enclosing.owner;
         if passage.began.is_some() || is_unassigned {
-            self.book.end_call(own.owner, passage.began.map_or(0, |began| self.ticks_since(began)), is_unassigned);
+            let ticks = passage.began.map_or(0, |began| self.ticks_since(began));
+            contain(|| self.book.end_call(own.owner, ticks, is_unassigned));
         }
-        if passage.must_fail && is_ours { self.fail(passage.standing) } else { result }
+        if must_fail && is_ours { self.fail(passage.standing) } else { result }
     }
 
     /// The program's handler for errors may do anything, so no lock of ours but the turn is held meanwhile.
     #[cold]
     fn fail(&self, standing: Standing) -> i64 {
-        let due = self.open(standing).and_then(|mut open| open.serving.due.take());
+        let due = contain(|| self.open(standing)?.serving.due.take()).flatten();
         due.map(|errors| Session::new(&self.api).raise(&errors));
         -1
     }

@@ -7,7 +7,9 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::creators::Site;
 use crate::hdf5::{Id, Space};
+use crate::ledger;
 
 /// A closed id is not handed out again until the thread has closed this many more.
 const QUARANTINE: usize = 1024;
@@ -35,6 +37,8 @@ pub struct Shadow {
     pub is_changed: bool,
     /// Whether another thread's pool has it too, so that neither may change it.
     pub is_shared: bool,
+    /// The call that got it from the pool, if one did.
+    pub made_by: Option<Site>,
 }
 
 #[derive(Default)]
@@ -50,6 +54,8 @@ pub struct Pool {
     credit: i32,
     /// Transfers that HDF5 has made since the last one that we served.
     idle: u32,
+    /// Open ids that have left since the last census, and the calls that had got them from the pool.
+    departed: Vec<(Id, Site)>,
 }
 
 /// What HDF5 has to be told of an id that leaves the pool.
@@ -129,12 +135,13 @@ impl Pool {
 
     /// Gives an id to a new dataspace, in which everything is selected.
     #[inline(always)]
-    pub fn hand_out(&mut self, extent: &[u64], most: &[u64]) -> Option<Id> {
+    pub fn hand_out(&mut self, extent: &[u64], most: &[u64], site: Site) -> Option<Id> {
         (self.credit > 0 && self.has_room() && self.closed.len() > QUARANTINE).then_some(())?;
         let place = self.recent_place(None).unwrap_or_else(|| self.make_place());
         let shadow = &mut self.recent[place];
         (shadow.references, shadow.has_new_extent, shadow.is_changed, shadow.is_shared) = (1, true, true, false);
         shadow.space.reset(extent, most);
+        shadow.made_by = Some(site);
         self.recent_ids[place] = self.closed.pop_front();
         self.recent_ids[place]
     }
@@ -171,7 +178,18 @@ impl Pool {
             return Some(Revealed::Closed);
         };
         self.earn(if shadow.has_new_extent { REVEALED } else { 0 });
+        self.departed.extend(shadow.made_by.filter(|_| ledger::counts_calls()).map(|site| (id, site)));
         Some(Revealed::Open(shadow))
+    }
+
+    /// What HDF5 cannot tell of ids: who has got one from the pool, or `None` if the program has closed it. Later news
+    /// of an id comes later.
+    pub fn census(&mut self) -> impl Iterator<Item = (Id, Option<Site>)> {
+        let departed = std::mem::take(&mut self.departed).into_iter().map(|(id, site)| (id, Some(site)));
+        departed.chain(self.ids().filter_map(|id| match self.get(id) {
+            None => Some((id, None)),
+            Some(shadow) => Some((id, Some(shadow.made_by?))),
+        }))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
@@ -182,12 +200,13 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::intercept::creators::Creator;
 
     #[test]
     fn a_closed_id_returns_only_after_the_quarantine() {
         let (mut pool, mut last_closed, mut next_real) = (Pool::default(), FxHashMap::default(), 0);
         for closes in 0..10_000 {
-            let id = pool.hand_out(&[1], &[1]).unwrap_or_else(|| {
+            let id = pool.hand_out(&[1], &[1], Site { creator: Creator::SCALAR, caller: 0 }).unwrap_or_else(|| {
                 next_real += 1;
                 pool.adopt(Id(next_real), Shadow { references: 1, ..Shadow::default() });
                 Id(next_real)

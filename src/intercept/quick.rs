@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Library;
 use super::arguments::Arguments;
+use super::creators::{Creator, Site};
 use super::gathering::is_straight_write;
 use super::lanes::Lane;
 use super::pool::Pool;
@@ -33,7 +34,7 @@ fn create_simple(pool: &mut Pool, arguments: &Arguments) -> Option<Id> {
     let most = if arguments.word(2) == 0 { extent } else { arguments.array(2, rank) };
     product(extent.iter().copied())
         .filter(|_| extent.iter().zip(most).all(|(side, most)| side <= most && *side < HUGE))?;
-    pool.hand_out(extent, most)
+    pool.hand_out(extent, most, Site { creator: Creator::SIMPLE_SPACE, caller: arguments.caller })
 }
 
 #[inline]
@@ -86,10 +87,14 @@ impl Library {
     #[inline(always)]
     fn answer_from(&self, lane: &mut Lane, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
         let (id, Lane { pool, datasets, .. }) = (arguments.id(0), lane);
+        let caller = arguments.caller;
+        let site = |creator| Site { creator, caller };
         Some(match quick {
             Quick::Open => 0,
             // The C++ API makes a scalar for each dataspace that it asks for.
-            Quick::Create => (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[]))??.0,
+            Quick::Create => {
+                (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[], site(Creator::SCALAR)))??.0
+            }
             Quick::CreateSimple => create_simple(pool, arguments)?.0,
             Quick::SelectHyperslab => select_hyperslab(pool, arguments).map(|()| 0)?,
             Quick::SelectAll => pool.change(id).map(|shadow| shadow.space.picked = Picked::All).map(|()| 0)?,
@@ -118,7 +123,7 @@ impl Library {
                 let served = &datasets.get(&id)?.0;
                 let state =
                     served.state.try_lock().filter(|state| state.allows_quick_reads || state.allows_quick_writes)?;
-                pool.hand_out(&state.extent, &served.format.grid.most)?.0
+                pool.hand_out(&state.extent, &served.format.grid.most, site(Creator::DATASETS_SPACE))?.0
             }
             Quick::SetExtent => {
                 let served = &datasets.get(&id).filter(|(served, _)| !served.format.allocates_early)?.0;
@@ -132,8 +137,7 @@ impl Library {
             Quick::Transfer(direction) => {
                 let (served, meter) = datasets.get(&id)?;
                 let bytes = self.transfer(served, pool, arguments, direction)?;
-                pool.was_used();
-                pool.was_used();
+                [IN_MEMORY, IN_FILE].iter().for_each(|_| pool.was_used());
                 meter.as_ref().inspect(|meter| meter.add_call(|total| direction.count(total, bytes)));
                 0
             }
@@ -153,6 +157,7 @@ impl Library {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
         let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
+        let _handling = (direction == Direction::Write).then(|| served.handling());
         if direction == Direction::Write {
             let must_store = self.queue.calls_consumer() && self.turn.is_free();
             (!must_store && !served.has_failed.load(Relaxed)).then_some(())?;

@@ -11,7 +11,7 @@ use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
 use crate::chunks::{self, Conversion, Place, Selection, Served, Source, State, Transfer};
-use crate::hdf5::{ChunkBox, Id, IdKind, Location, ObjectKey, Picked, Session, Space};
+use crate::hdf5::{ChunkBox, Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
 
 /// The positions of a transfer's arguments.
 pub const ELEMENT: u8 = 1;
@@ -138,13 +138,16 @@ impl Work<'_> {
         self.has_plain_list(arguments)
             .then_some(())
             .ok_or("its transfer list has a transform, a callback or a buffer")?;
+        (format.filters.is_some() || !self.open.callbacks.filter_may_jump)
+            .then_some(())
+            .ok_or("a filter of the program's may throw or jump")?;
         let state = &mut *served.state.lock();
+        let _handling = (direction == Direction::Write || !state.pending.is_empty()).then(|| served.handling());
         self.activate(served, state).ok_or("it has too many chunks along too many axes")?;
 
         // A program that makes a new type for each call, as h5py does to write, could never do without the turn.
         let keeps_type = state.same_type.is_some_and(|(known, _)| known == element);
-        let own_type =
-            if self.is_same_type(state, element).ok_or(TYPE)? { None } else { Some(hdf5.type_of(id).ok_or(TYPE)?) };
+        let own_type = self.type_unless_same(hdf5, state, element).ok_or(TYPE)?;
         let element_bytes =
             if own_type.is_some() { hdf5.type_bytes(element).ok_or(TYPE)? } else { format.element_bytes };
         let transfer =
@@ -156,6 +159,9 @@ impl Work<'_> {
         };
         let conversion = match &own_type {
             None => None,
+            Some(_) if self.open.callbacks.conversion_may_jump => {
+                return Err("a conversion of the program's may throw or jump");
+            }
             Some(own) if hdf5.is_number(own.id) && hdf5.is_number(element) => Some(false),
             // In a write, the background would have to come from the file.
             Some(_) if direction == Direction::Read && hdf5.is_plain(element, false) == Some(true) => Some(true),
@@ -189,18 +195,20 @@ impl Work<'_> {
         }
     }
 
+    /// The dataset's type, if the one in memory is another.
     #[inline]
-    fn is_same_type(&mut self, state: &mut State, element: Id) -> Option<bool> {
+    fn type_unless_same<'s>(&mut self, hdf5: &'s Session, state: &mut State, element: Id) -> Option<Option<Owned<'s>>> {
         let verdict = Some((element, self.library.type_changes.load(Relaxed)));
         if state.same_type != verdict {
-            if !self.hdf5.are_same_type(self.hdf5.type_of(self.subject)?.id, element)? {
-                return Some(false);
+            let own = hdf5.type_of(self.subject)?;
+            if !hdf5.are_same_type(own.id, element)? {
+                return Some(Some(own));
             }
             self.open.serving.vouched_types.insert(element);
             self.open.serving.vouches_named_type |= self.hdf5.is_named_type(element);
             state.same_type = verdict;
         }
-        Some(true)
+        Some(None)
     }
 
     /// Before a call that may change or close a type.

@@ -56,7 +56,6 @@ pub struct Record {
     /// How many bytes we have put in that cache since then.
     pub handed_over: u64,
     pub rest: Rest,
-
     is_listed_as_closed: bool,
 }
 
@@ -172,12 +171,12 @@ impl Work<'_> {
             lent_at,
             handed_over: 0,
             rest: Rest::default(),
-
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
         if !self.library.has_served.swap(true, Relaxed) {
             self.library.recall_passes(Recall::All);
+            crate::attach::begin_guarding();
         }
         Ok(())
     }

@@ -143,6 +143,7 @@ impl Work<'_> {
     fn release_all(&mut self, key: ObjectKey, occasion: Occasion) -> Option<Arc<Served>> {
         let served = self.record(key)?.served.clone();
         let (format, mut state) = (&served.format, served.state.lock());
+        let handling = (!state.pending.is_empty()).then(|| served.handling());
         (state.allows_quick_reads, state.allows_quick_writes) = (false, false);
         let rest = &mut self.record(key)?.rest;
         rest.served(state.pending.progress());
@@ -160,7 +161,7 @@ impl Work<'_> {
             _ => Route::ThroughHdf5,
         };
         state.pending.keys().into_iter().for_each(|chunk| self.release(&served, &mut state, chunk, route));
-        drop(state);
+        drop((handling, state));
         Some(served)
     }
 
@@ -170,7 +171,6 @@ impl Work<'_> {
         match self.key_of(id).and_then(|key| self.record(key)).map(|record| record.served.clone()) {
             Some(served) => {
                 let extent = served.state.lock().extent.clone();
-
                 self.tell_extent(&served, &extent)
             }
             None => {

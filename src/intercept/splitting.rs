@@ -66,7 +66,8 @@ impl Work<'_> {
         let (selection, parts) = (&transfer.selection, Grid::new(&part_shape(shape, &extent), &extent));
         (Grid::new(shape, &extent).count(selection) > MANY_CHUNKS
             && parts.has_keys_for(&extent)
-            && self.has_plain_list(arguments))
+            && self.has_plain_list(arguments)
+            && !self.open.callbacks.any_may_jump())
         .then_some(())?;
         let in_file = slabs(selection)?;
         let sides: Dims = in_file.iter().map(|slab| slab.count).collect();

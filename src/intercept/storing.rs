@@ -50,7 +50,7 @@ impl Work<'_> {
             // A panic must not lose a chunk in silence.
             let outcome = crate::system::process::contain(|| self.store_job(&job));
             queue.stored(&job);
-            if let Err(errors) = outcome.unwrap_or_else(|| Err(Errors::default())) {
+            if let Err(errors) = outcome.unwrap_or_else(|| Err(Errors::of_own_fault())) {
                 self.failed(&job.served, errors);
             }
         }
@@ -121,12 +121,13 @@ impl Work<'_> {
 
     fn try_to_tell_extent(&mut self, served: &Served, extent: &[u64]) -> Result<(), Errors> {
         let is_news = |stored: &[u64]| extent.iter().zip(stored).any(|(side, stored)| side > stored);
-        if let Some(record) = self.record(served.key).filter(|record| is_news(&record.stored_extent)) {
-            record.stored_extent = extent.into();
+        if self.record(served.key).is_some_and(|record| is_news(&record.stored_extent)) {
             self.before_change();
-            let dataset = self.open.datasets.get_mut(&served.key).ok_or_else(Errors::default)?;
-            dataset.extent.iter_mut().for_each(|known| known.copy_from_slice(extent));
-            self.hdf5.set_extent(dataset.ids[0], extent)?;
+            let outcome = self.hdf5.set_extent(self.handle_of(served.key).ok_or_else(Errors::default)?, extent);
+            self.record(served.key).into_iter().for_each(|record| record.stored_extent = extent.into());
+            let known = self.open.datasets.get_mut(&served.key).and_then(|dataset| dataset.extent.as_mut());
+            known.into_iter().for_each(|known| known.copy_from_slice(extent));
+            outcome?;
         }
         Ok(())
     }

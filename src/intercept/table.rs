@@ -3,6 +3,7 @@
 //! Numbers are positions of arguments. An `_async` function is listed without that suffix, and its positions leave
 //! out the three arguments that name the caller.
 
+use super::creators::Creator;
 use super::sight::{self, Sight, Spaces};
 
 /// What a call may do to the files that are open.
@@ -81,6 +82,9 @@ pub enum Handler {
     OffsetSpace,
     /// Fills the error stack without formatting anything.
     RestoreErrors,
+    /// Gives HDF5 a function of the program's: in a struct at position 0, or at position 4.
+    RegisterFilter,
+    RegisterConversion,
 }
 
 /// What a call asks, if it may be answered without the turn.
@@ -149,6 +153,8 @@ pub struct Call {
     pub quick: Option<Quick>,
     /// The location and the name of a link that it makes.
     pub link: Option<(u8, u8)>,
+    /// Set if it gives an id that the program has to close.
+    pub creator: Option<Creator>,
     /// Arguments before position 0.
     pub skipped: u8,
     /// Whether it may go unseen, at least while nothing is counted, served or pooled.
@@ -166,7 +172,10 @@ impl Call {
             && !matches!(name, "H5Epush2" | "H5Eprint1" | "H5Eprint2");
         let (effect, (sight, spaces)) = (effect(family, verb), sight::of(family, verb));
         let changes_type = family == "T" && effect == Effect::None && sight::changes_type(verb);
-        let handler = if changes_type { Handler::ChangeType } else { handler(name) };
+        let handler = match handler(name) {
+            Handler::None if changes_type => Handler::ChangeType,
+            handler => handler,
+        };
         let may_pass = matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList)
             && sight != Sight::Everything
             && match effect {
@@ -186,6 +195,7 @@ impl Call {
             spaces,
             quick: Quick::of(function),
             link: link(name),
+            creator: Creator::named(name),
             skipped,
             may_pass,
         })
@@ -288,10 +298,14 @@ fn handler(name: &str) -> Handler {
         "H5close" => CloseLibrary,
         "H5Pset_data_transform"
         | "H5Pset_type_conv_cb"
+        | "H5Pset_filter_callback"
+        | "H5Pset_vlen_mem_manager"
         | "H5Pset_buffer"
         | "H5Pset_dataset_io_hyperslab_selection"
         | "H5Pset"
         | "H5Pdecode" => AlterTransfers,
+        "H5Zregister" => RegisterFilter,
+        "H5Tregister" => RegisterConversion,
         "H5Pclose" => CloseList,
         "H5Soffset_simple" => OffsetSpace,
         "H5Eset_current_stack" | "H5Eappend_stack" | "H5Epush1" => RestoreErrors,

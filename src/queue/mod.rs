@@ -16,6 +16,7 @@ use crate::chunks::{ChunkKey, Pending, Served, State};
 use crate::hdf5::Dims;
 use crate::system::bytes::Buffer;
 use crate::system::lock::Lock;
+use crate::system::process::contain;
 use crate::system::sync::{AtomicBool, AtomicUsize};
 
 /// At this many chunks or bytes, a writer must wait for some to be stored. An idle program stores nothing, so this
@@ -59,7 +60,7 @@ impl Task for Job {
             && let (Some((chunk, encoded)), Some(filters)) = (&mut *data, &self.served.format.filters)
             && !self.is_encoded.load(Relaxed)
         {
-            *encoded = codec.encode(filters, &self.served.deflate, &chunk.data);
+            *encoded = contain(|| codec.encode(filters, &self.served.deflate, &chunk.data)).flatten();
             self.is_encoded.store(true, Release);
         }
     }

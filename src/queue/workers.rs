@@ -67,7 +67,7 @@ impl Pool {
     fn work(&self, number: usize) {
         loop {
             BUSY[number].take();
-            let had_task = self.tasks.pop().map(|task| contain(|| with_codec(|codec| task.run(codec)))).is_some();
+            let had_task = self.tasks.pop().map(|task| contain(move || with_codec(|codec| task.run(codec)))).is_some();
             BUSY[number].release();
             if !had_task && !self.sleep(number) {
                 return;
@@ -165,7 +165,8 @@ pub fn share<T: Send>(items: &mut [T], work: &(dyn Fn(&mut T, &mut Codec) + Sync
         (0..helpers).for_each(|_| offer(shared.clone()));
         rouse(helpers);
     });
-    with_codec(|codec| shared.run(codec));
+    // No panic may end this function while a worker has an item.
+    contain(|| with_codec(|codec| shared.run(codec))).unwrap_or_else(|| shared.run(&mut Codec::default()));
     drop(shared.done.lock().map(|done| shared.all_done.wait_while(done, |done| *done < len)));
 }
 

@@ -41,6 +41,7 @@ impl Buffer {
     #[inline]
     pub fn reserve(&mut self, capacity: usize) -> Option<()> {
         if capacity > self.capacity {
+            super::injection::point();
             // SAFETY: the block is null or ours. Hiding where it came from makes its bytes arbitrary, not undefined.
             let block = std::hint::black_box(unsafe { libc::realloc(self.block(), capacity) });
             (self.start, self.capacity) = (NonNull::new(block.cast())?, capacity);

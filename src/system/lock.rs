@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::system::process::{is_single_threaded, thread_id};
 use crate::system::sync::{AtomicU32, AtomicUsize, sleep_while_one, wake_one};
+use crate::system::{injection, postponed};
 
 /// A release is a plain store, so it can miss a thread that is just going to sleep. That thread then looks again
 /// after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
@@ -80,6 +81,13 @@ impl RawLock {
             self.sleepers.store(0, SeqCst);
             wake_one(&self.sleepers);
         }
+        compiler_fence(SeqCst);
+        postponed::released(self.address());
+    }
+
+    #[inline]
+    pub fn address(&self) -> usize {
+        &raw const *self as usize
     }
 }
 
@@ -99,13 +107,17 @@ impl<T> Lock<T> {
     }
 
     #[inline]
+    #[cfg_attr(feature = "inject-panics", track_caller)]
     pub fn lock(&self) -> Guard<'_, T> {
+        injection::point();
         self.raw.take();
         Guard(self)
     }
 
     #[inline]
+    #[cfg_attr(feature = "inject-panics", track_caller)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        injection::point();
         self.raw.try_take().then(|| Guard(self))
     }
 

@@ -3,8 +3,12 @@
 pub mod bytes;
 pub mod c_heap;
 pub mod clock;
+pub mod faults;
+pub mod injection;
 pub mod lock;
 pub mod own_heap;
+pub mod postponed;
 pub mod process;
+pub mod symbols;
 pub mod sync;
 pub mod waiting;

@@ -2,6 +2,9 @@
 //!
 //! In the C heap, our long-lived records would pin pages that we mean to give back and would skew what we measure.
 //! It also lets `_exit` write the log from a signal handler that interrupted `malloc`.
+//!
+//! Rust aborts when an allocation fails. So addresses are kept in reserve for when the system gives no more, and using
+//! them is a fault, after which we let go of all that we can.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::{NonNull, null_mut};
@@ -24,11 +27,37 @@ static IS_FROZEN: AtomicBool = AtomicBool::new(false);
 /// Mappings that are never unmapped. `trim` empties them instead.
 struct Pages;
 
-fn map(size: usize) -> *mut u8 {
+/// The start and size of a mapping that has never been touched, and so takes no memory.
+static RESERVE: Lock<(usize, usize)> = Lock::new((0, 0));
+/// Enough to store what we hold, and to go on counting.
+const LEAST_RESERVE: usize = 4 << 20;
+
+fn map_anew(size: usize) -> Option<usize> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: a new anonymous mapping overlaps nothing.
     let block = unsafe { libc::mmap(null_mut(), size, access, kind, -1, 0) };
-    if block == libc::MAP_FAILED { null_mut() } else { block.cast() }
+    (block != libc::MAP_FAILED).then_some(block as usize)
+}
+
+fn map(size: usize) -> *mut u8 {
+    let (size, mut reserve) = (size.next_multiple_of(PAGE), RESERVE.lock());
+    let Some(block) = map_anew(size) else {
+        super::faults::note();
+        let Some(left) = reserve.1.checked_sub(size) else { return null_mut() };
+        reserve.1 = left;
+        return (reserve.0 + left) as *mut u8;
+    };
+    // A large block is a table, which will double.
+    let wanted = LEAST_RESERVE + if size > LEAST_RESERVE / 4 { 2 * size } else { 0 };
+    if reserve.1 < wanted && !super::faults::any() {
+        match map_anew(wanted).map(|start| std::mem::replace(&mut *reserve, (start, wanted))) {
+            None => super::faults::note(),
+            Some((_, 0)) => {}
+            // SAFETY: nothing of it has been given out.
+            Some((start, size)) => _ = unsafe { libc::munmap(start as _, size) },
+        }
+    }
+    block as *mut u8
 }
 
 // SAFETY: it gives fresh, zeroed pages, and declines everything else.
@@ -89,8 +118,9 @@ pub fn trim() {
 #[global_allocator]
 static HEAP: OwnHeap = OwnHeap(Lock::new(Dlmalloc::new_with_allocator(Pages)));
 
-pub fn lock() -> &'static RawLock {
-    HEAP.0.raw()
+/// Outermost first.
+pub fn locks() -> [&'static RawLock; 2] {
+    [HEAP.0.raw(), RESERVE.raw()]
 }
 
 fn is_mapped(layout: Layout) -> bool {

@@ -75,6 +75,14 @@ pub mod process {
     }
 }
 
+pub mod injection {
+    pub fn point() {}
+}
+
+pub mod postponed {
+    pub fn released(_: usize) {}
+}
+
 pub mod bytes {
     pub type Buffer = Vec<u8>;
 }
@@ -91,6 +99,7 @@ pub mod chunks {
     pub mod codec {
         use std::sync::atomic::Ordering::SeqCst;
 
+        #[derive(Default)]
         pub struct Codec;
 
         impl Codec {
