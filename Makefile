@@ -22,9 +22,10 @@ demo: library $(ENV)/demo/ready
 
 test: library debian-packages $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS))
 	cargo test --locked
+	cargo build --locked -p h5tame --features inject-panics
 ifdef CONDA
 	HDF5_DIR=$(HDF5_2) RUSTFLAGS="-C link-arg=-Wl,-rpath,$(HDF5_2)/lib" \
-		cargo test --locked --features check-hdf5-2 --target-dir target/hdf5-2 abi
+		cargo test --locked -p h5tame --features check-hdf5-2 --target-dir target/hdf5-2 abi
 endif
 	$(PYTHON) -m pytest $(if $(CONDA),--conda) $(ARGS)
 
