@@ -4,9 +4,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use elf::endian::AnyEndian;
@@ -24,15 +24,24 @@ const FIRST_LINE_BYTES: u64 = 256;
 const MOST_SCRIPTS: usize = 5;
 /// Enough for `mpirun` with its options, without reading every file that a wildcard has matched.
 const MOST_ARGUMENTS: usize = 32;
+/// glibc's own goes by several names, so the others are listed.
+const FOREIGN_LOADERS: [&str; 4] = ["ld-musl", "ld-uClibc", "ld64-uClibc", "linker64"];
 /// Every HDF5 has this in its data, followed by the version, even when it is stripped.
 const BANNER: &[u8] = b"HDF5 library version: ";
 
+fn first_line(path: &Path) -> Option<Vec<u8>> {
+    BufReader::new(open(path)?.take(FIRST_LINE_BYTES)).split(b'\n').next()?.ok()
+}
+
+/// As shells tell it from a script without `#!`.
+pub fn is_binary(path: &Path) -> bool {
+    first_line(path).is_some_and(|line| line.contains(&0) || line.starts_with(&abi::ELFMAGIC))
+}
+
 /// The words after a script's `#!`.
 pub fn interpreter_words(script: &Path) -> Option<Vec<OsString>> {
-    let mut start = Vec::new();
-    open(script)?.take(FIRST_LINE_BYTES).read_to_end(&mut start).ok()?;
-    let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
-    let words = line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty());
+    let line = first_line(script)?;
+    let words = line.strip_prefix(b"#!")?.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty());
     Some(words.map(|word| OsStr::from_bytes(word).into()).collect())
 }
 
@@ -58,11 +67,20 @@ fn open_elf(path: &Path) -> Option<Elf> {
 
 /// The dynamic loader that a program asks for.
 pub fn loader(program: &Path) -> Option<PathBuf> {
-    use std::os::unix::fs::FileExt;
     let segment = *open_elf(program)?.segments().iter().find(|segment| segment.p_type == abi::PT_INTERP)?;
     let mut name = vec![0; segment.p_filesz.min(libc::PATH_MAX as u64) as usize];
     open(program)?.read_exact_at(&mut name, segment.p_offset).ok()?;
     Some(OsStr::from_bytes(name.split(|&byte| byte == 0).next()?).into())
+}
+
+fn is_foreign(loader: &Path) -> bool {
+    let name = loader.file_name().unwrap_or_default().as_bytes();
+    FOREIGN_LOADERS.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
+/// Another C library's loader would try to load h5tame, fail, and end the program.
+pub fn would_die_of_preloading(word: &OsStr) -> bool {
+    executable(word).and_then(|(path, _)| loader(&path)).is_some_and(|loader| is_foreign(&loader))
 }
 
 /// The names in the dynamic section that have this tag.
@@ -129,7 +147,7 @@ fn obstacle(program: &Path, library: &Path) -> Option<String> {
         // The loader itself can be run, and has none.
         None if !dynamic_names(&mut file, abi::DT_SONAME).is_empty() => None,
         None => Some("is linked statically, so nothing can be preloaded into it.".into()),
-        Some(loader) if !loader.file_name()?.as_bytes().starts_with(b"ld-linux") => {
+        Some(loader) if is_foreign(&loader) => {
             Some(format!("is not built for glibc, which h5tame needs: its loader is {}.", quoted(loader)))
         }
         Some(_) => None,

@@ -30,8 +30,10 @@ impl Program {
 
     pub fn command(&self, library: &Path, flags: &Flags) -> Command {
         let mut command = Command::new(&self.words[0]);
-        let preloaded = preload_list(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), library);
-        flags.export(command.args(&self.words[1..]).env("LD_PRELOAD", preloaded));
+        flags.export(command.args(&self.words[1..]));
+        if !obstacles::would_die_of_preloading(&self.words[0]) {
+            command.env("LD_PRELOAD", preload_list(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), library));
+        }
         command
     }
 

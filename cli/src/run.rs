@@ -1,6 +1,7 @@
 //! `h5tame run`: runs a program preloaded and logged, and sums up what happened.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -8,11 +9,15 @@ use tempfile::TempDir;
 use crate::attachment;
 use crate::flags::Flags;
 use crate::flags::table::{LogTarget, Settings};
-use crate::launch::{self, Ending, Supervisor};
+use crate::launch::{self, Ending, Family, Supervisor};
 use crate::library::Location;
 use crate::logs::{Logs, private_folder};
 use crate::program::Program;
 use crate::shell::{own_name, say};
+
+/// For the processes that the program leaves: enough for a Python to end, and too little to annoy the user of a
+/// program that starts a daemon.
+const GRACE: Duration = Duration::from_millis(300);
 
 /// Runs a program with the library preloaded, and says what happened
 ///
@@ -99,6 +104,7 @@ pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
         (None, Some(LogTarget::Stderr)) => flags.with("log", "stderr"),
         (None, _) => flags.with("log", "off"),
     };
+    let family = Family::from_now();
     let mut job = match supervisor.start(program.command(&library, &flags)) {
         Ok(job) => job,
         Err(error) => return Ok(program.did_not_start(&error)),
@@ -106,9 +112,10 @@ pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
     // The program is running, so nothing may fail from here on.
     _ = launch::release_descriptors();
     let ending = supervisor.wait(&mut job, |_, _| {});
+    let has_left_children = supervisor.linger(&family, GRACE, |_, _| {}) > 0;
     let folder = folder.map(TempDir::keep);
+    // Reading a long log may be interrupted.
     drop(supervisor);
-    let has_left_children = launch::has_children();
     // Only an empty folder goes, and only if nobody is left to write there.
     _ = folder.filter(|_| !has_left_children).map(std::fs::remove_dir);
     if !quiet {

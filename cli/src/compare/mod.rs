@@ -173,10 +173,14 @@ pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
         Err(Halt::Failed(error)) => return Err(error),
     };
     show(&runs, program, comparison.input.came_by_pipe() && !arguments.warm_up);
+    // Reading a long log may be interrupted.
+    drop(comparison);
 
     let report = attachment::read(logs[1].as_ref());
     attachment::explain_unattached(report.as_ref(), program, &library);
-    if let Some(logs) = logs[1].as_ref().filter(|_| report.as_ref().is_some_and(attachment::any)) {
+    let may_yet_be_written = runs.iter().any(|run| run.usage.left_running > 0);
+    if let Some(logs) = logs[1].as_ref().filter(|_| may_yet_be_written || report.as_ref().is_some_and(attachment::any))
+    {
         _ = temporary.map(tempfile::TempDir::keep);
         say(format_args!("for what was found and cured, type:\n  {} report {}", own_name(), logs.for_shell()));
     }

@@ -15,9 +15,8 @@ use crate::launch::{Ending, Family, Supervisor};
 const SAMPLE_PAUSE: Duration = Duration::from_millis(50);
 /// A look walks the processes' page tables, so the pause is also this many times its cost: 2% of one processor.
 const REST_FACTOR: u32 = 50;
-/// Helpers such as Python's fork server end just after the program, and their workers' usage is known only then.
+/// For the processes that the program leaves. What they and their children used is known only when they end.
 const GRACE: Duration = Duration::from_secs(2);
-const GRACE_STEP: Duration = Duration::from_millis(10);
 /// The units of `rusage`.
 const RSS_UNIT: u64 = 1024;
 const BLOCK_BYTES: u64 = 512;
@@ -94,14 +93,6 @@ pub fn measure(supervisor: &mut Supervisor, command: Command) -> io::Result<(End
         drop(running);
         io::Result::Ok((ending, elapsed, job.was_suspended, sampler.join().expect("sampling does not panic")))
     })?;
-    let deadline = Instant::now() + GRACE;
-    let left_running = loop {
-        supervisor.reap(&mut count);
-        let left = family.members().len();
-        if left == 0 || Instant::now() > deadline || supervisor.interrupt().is_some() {
-            break left;
-        }
-        std::thread::sleep(GRACE_STEP);
-    };
+    let left_running = supervisor.linger(&family, GRACE, count);
     Ok((ending, Usage { elapsed, together_bytes, was_suspended, left_running, ..usage }))
 }

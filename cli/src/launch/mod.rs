@@ -3,6 +3,7 @@
 //! The program stays in our process group, so terminals and job control reach it directly. We block every signal,
 //! pass on those that it did not get itself, stop when it stops, and end as it ended.
 
+mod binary;
 mod family;
 mod inherited;
 mod signals;
@@ -17,23 +18,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, pid_t, rusage};
-use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal::SIGKILL};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid, getppid};
 
 pub use family::Family;
 pub use inherited::release_descriptors;
 
+use self::binary::Binary;
 use self::inherited::Inherited;
 use self::signals::{Arrival, Signal};
 use self::witness::Witness;
 
 const INTERRUPTS: [Signal; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const STOPS: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
-/// Enough for a Python to end, and too little to annoy the user of a program that starts a daemon.
-const LINGER: Duration = Duration::from_millis(300);
+/// Between looks at whether the processes that a program left have ended.
+const LINGER_STEP: Duration = Duration::from_millis(10);
 
 /// How a program ended, or how the command is to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +97,7 @@ impl Supervisor {
 
     pub fn start(&self, mut command: Command) -> io::Result<Job> {
         let (inherited, line, us) = (Inherited::at_start(), self.witness.second_line()?, getpid());
+        let binary = Binary::of(&command);
         let prepare = move || {
             // SIGKILL is the one fatal signal that we cannot pass on.
             prctl::set_pdeathsig(SIGKILL)?;
@@ -104,7 +105,8 @@ impl Supervisor {
                 signals::undergo(libc::SIGKILL);
             }
             line.forget_all();
-            inherited.restore()
+            inherited.restore()?;
+            binary.as_ref().map_or(Ok(()), |binary| Err(binary.exec()))
         };
         // SAFETY: `prepare` only makes system calls; it neither allocates nor locks.
         let pid = unsafe { command.pre_exec(prepare) }.spawn()?.id() as pid_t;
@@ -119,7 +121,7 @@ impl Supervisor {
                 match ending {
                     _ if pid != job.pid => {}
                     Some(ending) => {
-                        self.interrupt();
+                        self.take_last_signals(job);
                         return ending;
                     }
                     None => job.stopped_by = status.stopped_signal(),
@@ -133,10 +135,29 @@ impl Supervisor {
         }
     }
 
-    /// Reaps the children that have ended, without waiting for any.
-    pub fn reap(&self, mut reaped: impl FnMut(pid_t, &rusage)) {
-        let ended = std::iter::from_fn(next_change).filter(|&(_, status, _)| ending_of(status).is_some());
-        ended.for_each(|(pid, _, usage)| reaped(pid, &usage));
+    /// The program may have signalled its parent just before it ended.
+    fn take_last_signals(&mut self, job: &mut Job) {
+        for arrival in std::iter::from_fn(signals::take_any).filter(|arrival| arrival.signal != SIGCHLD) {
+            self.note(arrival.signal);
+            if arrival.sender == job.pid && !self.witness.also_got(arrival) {
+                job.pass_on(arrival, false);
+            }
+        }
+    }
+
+    /// Gives the processes that a program has left some time to end, and says how many have not. Helpers such as
+    /// Python's fork server end just after the program. `reaped` is as for `wait`.
+    pub fn linger(&mut self, family: &Family, time: Duration, mut reaped: impl FnMut(pid_t, &rusage)) -> usize {
+        let deadline = Instant::now() + time;
+        loop {
+            let ended = std::iter::from_fn(next_change).filter(|&(_, status, _)| ending_of(status).is_some());
+            ended.for_each(|(pid, _, usage)| reaped(pid, &usage));
+            let left = family.members().len();
+            if self.interrupt().is_some() || left == 0 || Instant::now() > deadline {
+                return left;
+            }
+            std::thread::sleep(LINGER_STEP);
+        }
     }
 
     /// The signal that has asked the command to end, if any. For when no program is running: it drops all others.
@@ -185,20 +206,6 @@ impl Job {
         let is_followed = |signal: &mut Signal| *signal != SIGSTOP || self.is_asked_to_stop;
         if let Some(signal) = self.stopped_by.take_if(is_followed).filter(|_| !signals::is_pending(SIGCONT)) {
             signals::undergo(signal);
-        }
-    }
-}
-
-/// Whether we are left with any, once the supervisor is gone. Helpers such as Python's resource tracker end just
-/// after the program, and get a moment to.
-pub fn has_children() -> bool {
-    let deadline = Instant::now() + LINGER;
-    loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Err(Errno::ECHILD) => return false,
-            Ok(WaitStatus::StillAlive) if Instant::now() < deadline => std::thread::sleep(LINGER / 100),
-            Ok(WaitStatus::StillAlive) => return true,
-            Ok(_) | Err(_) => {}
         }
     }
 }
