@@ -94,7 +94,8 @@ def test_our_declarations_match_the_headers(prototypes):
 
 
 def test_our_pointers_are_to_numbers_of_the_size_that_hdf5_uses(prototypes, holds):
-    pairs = [pair for name, types in declared_in(prototypes).items() for pair in zip(types, prototypes[name])]
+    declared = declared_in(prototypes)
+    pairs = [pair for name, types in declared.items() for pair in zip(types, prototypes[name], strict=True)]
     sized = [(C_TYPES.get(ours.split()[-1]), theirs) for ours, theirs in pairs if ours.startswith("*")]
     conditions = {f"sizeof({ours}) == sizeof *({theirs})0" for ours, theirs in sized if ours and "void" not in theirs}
     assert len(conditions) > 10 and holds(conditions)
