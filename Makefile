@@ -1,9 +1,10 @@
-# make          builds target/release/libh5tame.so
+# make          builds libh5tame.so and the command h5tame in target/release
 # make demo     shows the three problems in h5py, without and with it; needs no root
 # make test     runs all tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
+# make manual   rewrites docs/h5tame.1
 # make header   rewrites include/h5tame.h
 
 ENV := target/env
@@ -12,7 +13,7 @@ CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-
 HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
 export PYTHONPATH := $(abspath tools)
 
-.PHONY: library demo test lint bench differential header debian-packages
+.PHONY: library demo test lint bench differential manual header debian-packages
 
 library:
 	cargo build --release --locked
@@ -41,6 +42,9 @@ bench: library debian-packages $(ENV)/dev/ready $(ENV)/hdf5-2.2.0/ready
 
 differential: library debian-packages $(ENV)/dev/ready
 	$(PYTHON) tests/differential/judge.py $(ARGS)
+
+manual:
+	UPDATE_EXPECT=1 cargo test --locked -p h5tame-cli the_man_page
 
 header:
 	cp "$$(cargo build --release --message-format=json | sed -n 's|.*h5tame.*"out_dir":"\([^"]*\)".*|\1|p' | tail -n 1)/h5tame.h" include/

@@ -15,7 +15,7 @@ pub struct Place {
 }
 
 pub fn place_of(address: usize) -> Place {
-    let found = with_object_at(address, |object| (object.path.to_vec(), address - object.base));
+    let found = with_object_at(address, |object| (object.path.to_vec(), address.wrapping_sub(object.base)));
     let Some((path, offset)) = found else { return Place { offset: address, ..Place::default() } };
     let is_in_program = path.is_empty();
     let path =

@@ -208,6 +208,8 @@ unsafe fn written(library: &Library, fd: c_int, buffer: Block, length: isize) ->
         // SAFETY: so much has just been written from the buffer.
         let block = unsafe { std::slice::from_raw_parts(buffer.cast(), length as usize) };
         contain(|| library.on_write(fd, block));
+    } else if length < 0 {
+        library.on_failed_write(fd, std::io::Error::last_os_error());
     }
     length
 }

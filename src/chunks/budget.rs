@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::MIB;
 use crate::ledger::Meter;
 use crate::system::bytes::Buffer;
+use crate::system::own_heap::room_for_mappings;
+use crate::system::process::memory_limit;
 
 /// By default: this share of the memory that the process may use, and at most this much.
 const SHARE: u64 = 8;
@@ -26,7 +28,7 @@ pub fn peak() -> u64 {
 }
 
 pub fn set_limit(bytes: Option<u64>) {
-    LIMIT.store(bytes.unwrap_or_else(|| MOST.min(crate::system::process::memory_limit() / SHARE)), Relaxed);
+    LIMIT.store(bytes.unwrap_or_else(|| MOST.min(memory_limit().min(room_for_mappings()) / SHARE)), Relaxed);
     super::cache::shed(0);
 }
 

@@ -26,7 +26,7 @@ pub use read::{Conversion, Source, read, read_held, read_held_run, read_stored};
 pub use selection::{Place, Selection};
 
 use self::replacement::Serial;
-use crate::hdf5::{Dims, Filter, Id, ObjectKey};
+use crate::hdf5::{ChunkBox, Dims, Filter, Id, ObjectKey};
 use crate::ledger::Meter;
 use crate::system::bytes::Memory;
 use crate::system::lock::Lock;
@@ -54,6 +54,11 @@ impl Format {
     #[inline]
     pub fn is_unfiltered(&self) -> bool {
         self.filters.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
+        let corner = self.grid.corner(key);
+        ChunkBox { extent, shape: &self.grid.shape, clipped: self.grid.clipped(&corner, extent), corner }
     }
 
     /// `bytes` begins and ends between two elements.

@@ -19,7 +19,7 @@ const WORTH_SHARING: usize = 64 << 10;
 pub trait Source {
     fn locate(&mut self, corner: &[u64]) -> Option<Location>;
     /// Has HDF5 read the part of a chunk that lies within the extent.
-    fn read_chunk(&mut self, corner: &[u64], clipped: &[u64], chunk: &mut [u8]) -> Option<()>;
+    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()>;
 }
 
 /// Converts elements in place. Its arguments are their number, the data, and what the target holds now.
@@ -258,7 +258,7 @@ impl<S: Source> Read<'_, S> {
         };
         let keep = admission.and_then(|admission| Some((Held::of(format.chunk_bytes, meter)?, admission)));
         if format.filters.is_none() {
-            return self.load_through_hdf5(&piece, &corner, keep);
+            return self.load_through_hdf5(&piece, keep);
         }
         (spread.is_none() || stored.bytes == format.chunk_bytes as u64).then_some(())?;
         let staged = self.stage(&piece)?;
@@ -271,22 +271,19 @@ impl<S: Source> Read<'_, S> {
         if is_full { self.run_batch() } else { Some(()) }
     }
 
-    fn load_through_hdf5(&mut self, piece: &Piece, corner: &[u64], mut keep: Option<(Held, Admission)>) -> Option<()> {
+    fn load_through_hdf5(&mut self, piece: &Piece, mut keep: Option<(Held, Admission)>) -> Option<()> {
         let format = &self.served.format;
-        let clipped = format.grid.clipped(corner, &self.state.extent);
+
         self.decoded += format.chunk_bytes as u64;
         if let (None, None, Some(at)) = (&keep, &self.conversion, straight_into(format, piece, &self.transfer.place)) {
-            return self
-                .transfer
-                .memory
-                .fill(at, format.chunk_bytes, |out| self.source.read_chunk(corner, &clipped, out));
+            return self.transfer.memory.fill(at, format.chunk_bytes, |out| self.source.read_chunk(piece.key, out));
         }
         with_codec(|codec| {
             let chunk = match &mut keep {
                 Some((chunk, _)) => chunk,
                 None => codec.scratch(format.chunk_bytes)?,
             };
-            self.source.read_chunk(corner, &clipped, chunk)?;
+            self.source.read_chunk(piece.key, chunk)?;
             self.hand_out(piece, chunk)
         })?;
         self.keep(piece.key, keep);

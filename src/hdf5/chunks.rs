@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::ffi::{self, H5S_MAX_RANK, Id};
 use super::session::{Session, plainly, quietly};
-use super::{Errors, Version};
+use super::{Dims, Errors, Version};
 use crate::system::bytes::Memory;
 
 /// The buffer of a read whose data nobody wants. Our `read` and `pread` only note its place, and it is read-only
@@ -63,9 +63,9 @@ pub struct Content {
 /// The part of one chunk that lies within its dataset.
 pub struct ChunkBox<'a> {
     pub extent: &'a [u64],
-    pub corner: &'a [u64],
+    pub corner: Dims,
     pub shape: &'a [u64],
-    pub clipped: &'a [u64],
+    pub clipped: Dims,
 }
 
 fn padded(corner: &[u64]) -> [u64; H5S_MAX_RANK] {
@@ -179,8 +179,8 @@ impl Session<'_> {
             Some(chunk.len()),
             self.type_bytes(element.id).map(|bytes| bytes * place.shape.iter().product::<u64>() as usize)
         );
-        let in_memory = self.noting_errors(|| self.new_box(place.shape, None, place.clipped))?;
-        let in_file = self.noting_errors(|| self.new_box(place.extent, Some(place.corner), place.clipped))?;
+        let in_memory = self.noting_errors(|| self.new_box(place.shape, None, &place.clipped))?;
+        let in_file = self.noting_errors(|| self.new_box(place.extent, Some(&place.corner), &place.clipped))?;
         self.silence();
         self.noting_errors(|| {
             self.transfer([dataset, element.id, in_memory.id, in_file.id, Id::DEFAULT], chunk.into(), writes)

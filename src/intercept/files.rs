@@ -1,5 +1,6 @@
 //! Handlers that decide what we may do with a file, and follow its flushes.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Recall;
@@ -103,6 +104,7 @@ impl Work<'_> {
             Limit::Keep => return Some(()),
             _ => None,
         };
+        self.library.may_have_new_file.fetch_or(file.is_writable && !file.is_durable(), Relaxed);
         file.cache = Some(MetadataCache::new(hdf5.cache_config(id)?, fixed, Instant::now()));
         self.configure_cache(number, id)
     }

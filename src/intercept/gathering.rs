@@ -7,11 +7,12 @@ use super::Work;
 use super::open::Writes;
 use super::serving::Reason;
 use super::storing::Haste;
-use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, read_stored};
-use crate::hdf5::{ChunkBox, Errors, Location};
+use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, cache, read_stored};
+use crate::hdf5::{Errors, Location};
 use crate::ledger;
 use crate::queue::Route;
 use crate::system::bytes::{Buffer, Memory};
+use crate::system::faults;
 
 /// HDF5 writes straight from the program's buffer to an unfiltered chunk that its cache cannot hold. From this size
 /// on, that is faster than gathering.
@@ -156,29 +157,26 @@ impl Work<'_> {
         }
         self.tell_extent(served, extent);
         format.fill(chunk);
-        let place = ChunkBox {
-            extent,
-            corner: &corner,
-            shape: &format.grid.shape,
-            clipped: &format.grid.clipped(&corner, extent),
-        };
-        self.hdf5.transfer_chunk(id, place, chunk, false)
+        self.hdf5.transfer_chunk(id, format.chunk_box(key, extent), chunk, false)
     }
 
     /// Puts a pending chunk on the queue, whole.
     pub fn release(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey, route: Route) {
         let Some(mut chunk) = state.pending.take(key) else { return };
         let mut errors = Errors::default();
-        let load =
-            |image: &mut [u8]| self.load(served, &state.extent, key, image).map_err(|failure| errors = failure).ok();
-        if chunk.complete(&served.format, false, load).is_none() {
+        let mut complete = || {
+            let load = |image: &mut [u8]| self.load(served, &state.extent, key, image).map_err(|why| errors = why).ok();
+            chunk.complete(&served.format, false, load)
+        };
+        // Clean chunks give way if memory is short.
+        if complete().or_else(|| faults::any().then(cache::empty).and_then(|()| complete())).is_none() {
             return self.failed(served, errors);
         }
         while self.library.queue.reserve().is_none() {
             self.store(Haste::Everything);
         }
-        let is_protected =
-            chunk.origin != Origin::New && self.open.files.get(&served.key.file).is_some_and(|file| file.is_durable());
+        // Known now, which saves encoding it.
+        let is_protected = chunk.origin == Origin::Stored && self.is_exposed(served, chunk.origin);
         let route = if route == Route::WhenSafe && is_protected { Route::ThroughHdf5 } else { route };
         self.library.queue.push(served, state, key, chunk, route);
         self.store(Haste::WithinCall);

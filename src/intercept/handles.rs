@@ -194,6 +194,7 @@ impl Work<'_> {
         }
         if self.open.files.is_empty() {
             (self.open.passive, self.open.has_flushed) = (self.library.lasting_reason(), false);
+            self.library.may_have_new_file.store(false, Relaxed);
             budget::gave_back(codec::drop_spare());
         }
     }

@@ -1,7 +1,7 @@
 //! Everything that we keep for one loaded libhdf5.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU64};
 
 use super::disk::Disk;
 use super::lanes::Lanes;
@@ -34,8 +34,12 @@ pub struct Library {
     pub(super) has_served: AtomicBool,
     pub(super) has_gathered: AtomicBool,
     pub(super) holds_writes: AtomicBool,
+    /// Whether a file that has never been flushed may have a lean cache.
+    pub(super) may_have_new_file: AtomicBool,
     /// Whether ids have been noted for the count of leaks since HDF5 started.
     pub(super) has_noted_ids: AtomicBool,
+    /// The descriptor and `errno` of a write that failed in a call of ours, until its handler ends. Otherwise 0.
+    pub(super) failed_write: [AtomicI32; 2],
     pub(super) holds_turn_for_fork: AtomicBool,
     pub(super) is_exiting: AtomicBool,
     /// The passes that must be taken back after the present call, as a `Recall`.
@@ -98,7 +102,9 @@ impl Library {
             has_served: false.into(),
             has_gathered: false.into(),
             holds_writes: false.into(),
+            may_have_new_file: false.into(),
             has_noted_ids: false.into(),
+            failed_write: Default::default(),
             holds_turn_for_fork: false.into(),
             is_exiting: false.into(),
             recall: 0.into(),

@@ -7,6 +7,7 @@ mod callbacks;
 mod creators;
 mod datasets;
 mod disk;
+mod failures;
 mod files;
 mod gathering;
 mod handles;

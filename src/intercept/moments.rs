@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::library::Activity;
+use super::open::File;
 use super::settling::Occasion;
 use super::storing::Haste;
 use super::turn::Standing;
@@ -67,7 +68,7 @@ impl Library {
     pub fn flush(&self) -> bool {
         let settle = |work: &mut Work| {
             work.settle_all(Occasion::Look);
-            work.open.serving.file_failures.is_empty()
+            !work.has_failures()
         };
         let has_failures = || self.open(Standing::Guest).is_some_and(|open| !open.serving.file_failures.is_empty());
         if !self.holds_writes.load(Relaxed) {
@@ -90,9 +91,10 @@ impl Library {
 
     /// With nothing held back, the child starts from what stock's would. The turn is kept until the fork is done.
     pub fn before_fork(&self) {
-        if self.holds_writes.load(Relaxed) && !self.is_abandoned.load(Relaxed) {
+        if (self.holds_writes.load(Relaxed) || self.may_have_new_file.load(Relaxed)) && !self.is_abandoned.load(Relaxed)
+        {
             let standing = self.turn.enter_within(BRIEFLY);
-            self.between_calls(standing, |work| work.settle_all(Occasion::Look));
+            self.between_calls(standing, |work| work.before_fork());
             self.holds_turn_for_fork.store(standing == Standing::Outermost, Relaxed);
         }
     }
@@ -123,6 +125,19 @@ impl Library {
 }
 
 impl Work<'_> {
+    /// Either process may exit, and so write what is dirty in its copy of a file's caches. A stock cache in the other
+    /// would still hold its own version of that, but a lean one would load the first's. After a flush nothing is dirty.
+    /// The program has not asked for this one, so a kill may still tear the file.
+    fn before_fork(&mut self) {
+        self.settle_all(Occasion::Look);
+        let is_new = |file: &File| file.is_writable && file.is_lean && !file.is_durable();
+        let new: Vec<_> = self.open.files.iter().filter(|(_, file)| is_new(file)).map(|(&number, _)| number).collect();
+        self.library.may_have_new_file.store(!new.is_empty(), Relaxed);
+        if self.is_outermost && self.open.changes_at_fork.replace(self.open.changes) != Some(self.open.changes) {
+            new.into_iter().for_each(|number| _ = self.with_file_id(number, |work, id| work.hdf5.flush(id)));
+        }
+    }
+
     /// At a child's first call. The parent goes on writing to the files, so the child must store nothing sooner than
     /// stock's would, as if each had been flushed and had space freed.
     #[cold]

@@ -46,6 +46,7 @@ pub struct Open {
     pub frees: u64,
     /// Whether any file has been durable since all were closed.
     pub has_flushed: bool,
+    pub changes_at_fork: Option<u64>,
     /// Set in a forked child until its first call.
     pub is_inherited: bool,
     /// Flushed, writable files whose caches are lean. They need room before the next change.

@@ -160,7 +160,9 @@ impl Library {
             is_delicate,
             frees_nothing: false,
         };
+        let mut is_seen = false;
         let answer = self.work_and_recover(standing, enclosing, arguments.id(0), |work| {
+            is_seen = true;
             work.prepare(call);
             own.frees_nothing = work.open.has_flushed && work.is_about_unflushed_dataset();
             if ledger::counts_calls() {
@@ -175,6 +177,7 @@ impl Library {
             passage.must_fail |= work.must_fail;
             answer
         });
+        passage.must_fail |= !is_seen && self.leaves_writes_behind(call, arguments.id(0));
         self.set_activity(own);
         passage.activities = Some((own, enclosing));
         answer
@@ -297,15 +300,11 @@ impl Library {
             let (mut open, hdf5) = (self.open(standing)?, Session::new(&self.api));
             let is_outermost = standing == Standing::Outermost;
             let is_calm = is_outermost || standing == Standing::Nested && enclosing.iterates;
-            handler(&mut Work {
-                library: self,
-                open: &mut open,
-                hdf5: &hdf5,
-                subject,
-                is_outermost,
-                is_calm,
-                must_fail: false,
-            })
+            let mut work =
+                Work { library: self, open: &mut open, hdf5: &hdf5, subject, is_outermost, is_calm, must_fail: false };
+            let result = handler(&mut work);
+            work.mind_failed_write();
+            result
         })?
     }
 

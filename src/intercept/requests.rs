@@ -10,8 +10,8 @@ use super::open::{File, Layout};
 use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
-use crate::chunks::{self, Conversion, Place, Selection, Served, Source, State, Transfer};
-use crate::hdf5::{ChunkBox, Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
+use crate::chunks::{self, ChunkKey, Conversion, Place, Selection, Served, Source, State, Transfer};
+use crate::hdf5::{Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
 
 /// The positions of a transfer's arguments.
 pub const ELEMENT: u8 = 1;
@@ -62,11 +62,11 @@ impl Source for Stored<'_> {
         self.may_locate.then(|| self.hdf5.locate(self.id, corner, self.served.format.descriptor))?
     }
 
-    fn read_chunk(&mut self, corner: &[u64], clipped: &[u64], chunk: &mut [u8]) -> Option<()> {
-        let place = ChunkBox { extent: self.extent, corner, shape: &self.served.format.grid.shape, clipped };
-        self.hdf5.transfer_chunk(self.id, place, chunk, false).ok()?;
+    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
+        let format = &self.served.format;
+        self.hdf5.transfer_chunk(self.id, format.chunk_box(key, self.extent), chunk, false).ok()?;
         // Otherwise HDF5's cache would hold it too.
-        self.locate(corner).map(drop)
+        self.locate(&format.grid.corner(key)).map(drop)
     }
 }
 
@@ -80,7 +80,9 @@ impl Work<'_> {
             return None;
         }
         let writes = direction == Direction::Write;
-        if writes && key.is_some_and(|key| self.reports_failure_of(key)) {
+        // A read too must fail, rather than give what was there before the lost write.
+        let has_failed = |work: &mut Self| key.is_some_and(|key| work.reports_failure_of(key));
+        if has_failed(self) {
             return Some(-1);
         }
         let may_serve = self.is_calm
@@ -90,10 +92,10 @@ impl Work<'_> {
             && self.serves(direction);
         let key = key.filter(|_| may_serve);
         if key.is_some_and(|key| self.try_to_serve(key, arguments, direction).is_some()) {
-            return Some(-i64::from(writes && self.reports_failure_of(key?)));
+            return Some(-i64::from(has_failed(self)));
         }
         self.settle_dataset(self.subject, if writes { Occasion::Write } else { Occasion::Look });
-        self.split(key?, arguments, direction)
+        if has_failed(self) { Some(-1) } else { self.split(key?, arguments, direction) }
     }
 
     fn try_to_serve(&mut self, key: ObjectKey, arguments: &Arguments, direction: Direction) -> Option<()> {

@@ -56,7 +56,9 @@ impl Work<'_> {
             }
             Sight::Everything => self.settle_all(Occasion::Change),
         }
-        if matches!(call.handler, Handler::Flush { whole_file: true }) && self.library.has_gathered.load(Relaxed) {
+        if matches!(call.handler, Handler::Flush { whole_file: true })
+            && (self.library.has_gathered.load(Relaxed) || self.has_failures())
+        {
             let number = self.subject_file()?;
             self.settle_file(number, Occasion::Flush);
             self.reports_failure_in(number);
@@ -208,7 +210,7 @@ impl Work<'_> {
     /// Before a call that may end an id.
     #[inline]
     pub fn settle_before_close(&mut self, id: Id) -> Option<()> {
-        self.library.has_served.load(Relaxed).then_some(())?;
+        (self.library.has_served.load(Relaxed) || self.has_failures()).then_some(())?;
         let handle = self.open.handles.get(&id)?;
         let (number, key) = (handle.file, handle.key());
         let is_last_handle = match key {

@@ -1,14 +1,13 @@
-//! The write queue's consumer: it stores chunks without endangering flushed data, and reports what it could not store.
+//! The write queue's consumer: it stores chunks without endangering flushed data.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Work;
 use super::library::Activity;
 use crate::chunks::{Origin, Served};
-use crate::hdf5::{ChunkBox, Errors, FileNumber, Id, ObjectKey};
-use crate::ledger::{self, text};
+use crate::hdf5::{Errors, Id, ObjectKey};
+use crate::ledger;
 use crate::queue::{Job, Route, workers};
-use crate::system::process::warn;
 
 /// How much must be stored, besides what is ready.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,17 +68,15 @@ impl Work<'_> {
         let is_exposed = job.route != Route::Now && self.is_exposed(served, chunk.origin);
         served.goes_through_hdf5.store(is_exposed && chunk.origin == Origin::New, Relaxed);
         let corner = format.grid.corner(job.key);
-        match if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() }.filter(|_| !is_exposed) {
-            Some(stored) => self.hdf5.store_chunk(id, &corner, stored)?,
-            None => {
-                self.lend(served.key, format.chunk_bytes as u64);
-                self.library.set_activity(Activity { frees_nothing: false, ..self.library.activity() });
-                let clipped = format.grid.clipped(&corner, &job.extent);
-                let place =
-                    ChunkBox { extent: &job.extent, corner: &corner, shape: &format.grid.shape, clipped: &clipped };
-                self.hdf5.transfer_chunk(id, place, &mut chunk.data, true)?;
-            }
-        }
+        let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
+        let outcome = stored.filter(|_| !is_exposed).map(|stored| self.hdf5.store_chunk(id, &corner, stored));
+        // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
+        let may_retry = format.is_unfiltered() && chunk.origin == Origin::Stored;
+        outcome.filter(|outcome| outcome.is_ok() || !may_retry).unwrap_or_else(|| {
+            self.lend(served.key, format.chunk_bytes as u64);
+            self.library.set_activity(Activity { frees_nothing: false, ..self.library.activity() });
+            self.hdf5.transfer_chunk(id, format.chunk_box(job.key, &job.extent), &mut chunk.data, true)
+        })?;
         if let Some(meter) = chunk.data.meter() {
             meter.add(|total| {
                 total.queued_chunks += 1;
@@ -92,7 +89,7 @@ impl Work<'_> {
 
     /// Whether storing a chunk now could overwrite or free flushed space that stock would have left alone. HDF5's own
     /// cache then holds it, for as long as it would have.
-    fn is_exposed(&self, served: &Served, origin: Origin) -> bool {
+    pub fn is_exposed(&self, served: &Served, origin: Origin) -> bool {
         let (key, format) = (served.key, &served.format);
         let Some(file) = self.open.files.get(&key.file).filter(|file| file.is_durable()) else { return false };
         let held =
@@ -130,39 +127,5 @@ impl Work<'_> {
             outcome?;
         }
         Ok(())
-    }
-
-    /// A chunk is lost, as it is when HDF5 cannot evict one. Trying again is no remedy: HDF5 would take the place that
-    /// it has just given the chunk for one that is in the index.
-    #[cold]
-    pub fn failed(&mut self, served: &Served, errors: Errors) {
-        let (key, errors) = (served.key, errors.of_earlier_write());
-        served.has_failed.store(true, Relaxed);
-        if !self.open.serving.file_failures.contains_key(&key.file) {
-            let names = self.handle_of(key).map(|id| [self.hdf5.file_name(id), self.hdf5.path(id)]).unwrap_or_default();
-            let [file, path] = names.map(|name| text(&name.unwrap_or_default()));
-            warn(&format!("could not store data written to {path:?} in {file:?}: {}", errors.cause()));
-            self.open.serving.file_failures.insert(key.file, errors.clone());
-        }
-        self.open.serving.dataset_failures.entry(key).or_insert(errors);
-    }
-
-    /// Has the present call fail, if a store has failed that no call on this dataset has reported.
-    #[inline]
-    pub fn reports_failure_of(&mut self, key: ObjectKey) -> bool {
-        let failures = &mut self.open.serving.dataset_failures;
-        !failures.is_empty() && failures.remove(&key).map(|errors| self.fail_with(errors)).is_some()
-    }
-
-    /// The same for a flush or the close of a file. Clients may ignore the failure of a dataset's close.
-    pub fn reports_failure_in(&mut self, number: FileNumber) {
-        if let Some(errors) = self.open.serving.file_failures.remove(&number) {
-            self.open.serving.dataset_failures.retain(|key, _| key.file != number);
-            self.fail_with(errors);
-        }
-    }
-
-    pub fn fail_with(&mut self, errors: Errors) {
-        (self.open.serving.due, self.must_fail) = (Some(errors), true);
     }
 }

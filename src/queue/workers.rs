@@ -10,11 +10,14 @@ use crossbeam_queue::ArrayQueue;
 
 use crate::chunks::codec::{Codec, with_codec};
 use crate::system::lock::RawLock;
+use crate::system::own_heap::room_for_mappings;
 use crate::system::process::{contain, spawn_quiet};
 use crate::system::sync::{AtomicUsize, Condvar, Mutex};
 
 /// More threads than this would mostly wait for the one that calls HDF5.
 const MOST_BY_DEFAULT: usize = 15;
+/// glibc maps 64 MiB for each thread that allocates. Under a limit on mappings, workers may take an eighth of the room.
+const ROOM_FOR_EACH: u64 = 512 << 20;
 pub const MOST: usize = 64;
 const TASKS: usize = 1024;
 /// A worker ends after sleeping this long, so that it never keeps a process alive.
@@ -49,7 +52,7 @@ pub fn set_count(count: Option<usize>) {
 pub fn count() -> usize {
     if COUNT.load(Relaxed) == AUTO {
         let spare = std::thread::available_parallelism().map_or(0, |processors| processors.get() - 1);
-        COUNT.store(spare.min(MOST_BY_DEFAULT), Relaxed);
+        COUNT.store(spare.min(MOST_BY_DEFAULT).min((room_for_mappings() / ROOM_FOR_EACH) as usize), Relaxed);
     }
     COUNT.load(Relaxed).min(MOST)
 }

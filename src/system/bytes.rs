@@ -44,6 +44,7 @@ impl Buffer {
             super::injection::point();
             // SAFETY: the block is null or ours. Hiding where it came from makes its bytes arbitrary, not undefined.
             let block = std::hint::black_box(unsafe { libc::realloc(self.block(), capacity) });
+            block.is_null().then(super::faults::note).inspect(|()| super::own_heap::share_reserve());
             (self.start, self.capacity) = (NonNull::new(block.cast())?, capacity);
         }
         Some(())

@@ -60,6 +60,29 @@ fn map(size: usize) -> *mut u8 {
     block as *mut u8
 }
 
+/// Unmaps half of the reserve, so that the C heap can have the room.
+pub fn share_reserve() {
+    let mut reserve = RESERVE.lock();
+    let half = reserve.1 / 2 / PAGE * PAGE;
+    reserve.1 -= half;
+    // SAFETY: nothing of it has been given out.
+    unsafe { libc::munmap((reserve.0 + reserve.1) as _, half) };
+}
+
+/// How much more the process may map under `ulimit -v` and `ulimit -d`, which count pages that are never used.
+pub fn room_for_mappings() -> u64 {
+    // Each with its field of /proc/self/statm.
+    let room = [(libc::RLIMIT_AS, 0), (libc::RLIMIT_DATA, 5)].map(|(resource, field)| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the pointer is to a local.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        let used = || std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(field)?.parse::<u64>().ok();
+        let pages = (limit.rlim_cur != libc::RLIM_INFINITY).then(used).flatten().unwrap_or(0);
+        limit.rlim_cur.saturating_sub(pages * PAGE as u64)
+    });
+    room[0].min(room[1])
+}
+
 // SAFETY: it gives fresh, zeroed pages, and declines everything else.
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {

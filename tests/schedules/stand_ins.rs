@@ -79,6 +79,12 @@ pub mod injection {
     pub fn point() {}
 }
 
+pub mod own_heap {
+    pub fn room_for_mappings() -> u64 {
+        u64::MAX
+    }
+}
+
 pub mod postponed {
     pub fn released(_: usize) {}
 }
