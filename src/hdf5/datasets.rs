@@ -89,6 +89,14 @@ impl Session<'_> {
         Some(self.space_extent(self.space_of(dataset)?.id)?.extent.to_vec())
     }
 
+    /// A dataspace in an old file may lack maximum sizes, and then equals none that can be made now.
+    pub fn has_usual_space(&self, dataset: Id) -> Option<bool> {
+        let own = self.space_of(dataset)?;
+        let Space { extent, most, .. } = self.space_extent(own.id)?;
+        // SAFETY: no pointers.
+        Some(unsafe { quietly!(self, H5Sextent_equal(own.id, self.new_space(&extent, &most)?.id))? } > 0)
+    }
+
     pub fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
         // SAFETY: no pointers.
         self.own(unsafe { quietly!(self, H5Dget_create_plist(dataset)) })
@@ -175,10 +183,19 @@ impl Session<'_> {
     }
 
     pub fn allocates_early(&self, creation: Id) -> Option<bool> {
+        Some(self.allocation_time(creation)? == ffi::H5D_ALLOC_TIME_EARLY)
+    }
+
+    /// Whether the first write allocates every chunk of the extent as it is then.
+    pub fn allocates_late(&self, creation: Id) -> Option<bool> {
+        Some(self.allocation_time(creation)? == ffi::H5D_ALLOC_TIME_LATE)
+    }
+
+    fn allocation_time(&self, creation: Id) -> Option<c_int> {
         let mut time = 0;
         // SAFETY: the pointer is to a local of the declared type.
         unsafe { quietly!(self, H5Pget_alloc_time(creation, &mut time))? };
-        Some(time == ffi::H5D_ALLOC_TIME_EARLY)
+        Some(time)
     }
 
     /// For a virtual dataset: how many mappings it has, and the file and dataset names of its first, middle and last.

@@ -33,6 +33,7 @@ pub const H5F_ACC_RDONLY: c_uint = 0;
 pub const H5F_ACC_RDWR: c_uint = 1;
 pub const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
 pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
+pub const H5F_CLOSE_STRONG: c_int = 3;
 pub const H5F_SCOPE_LOCAL: c_int = 0;
 pub const H5O_INFO_BASIC: c_uint = 1;
 pub const H5R_OBJECT: c_int = 0;
@@ -49,6 +50,7 @@ pub const H5G_STORAGE_TYPE_SYMBOL_TABLE: c_int = 0;
 pub const H5D_CHUNKED: c_int = 2;
 pub const H5D_VIRTUAL: c_int = 3;
 pub const H5D_ALLOC_TIME_EARLY: c_int = 1;
+pub const H5D_ALLOC_TIME_LATE: c_int = 2;
 /// Not in hdf5-sys: tests/test_declarations.py checks it.
 pub const H5D_CHUNK_IDX_SINGLE: c_int = 1;
 pub const H5D_FILL_TIME_NEVER: c_int = 1;
@@ -212,6 +214,7 @@ macro_rules! with_functions {
                 H5Pget_chunk_opts(Id, *mut c_uint) -> c_int;
                 H5Pget_driver(Id) -> Id;
                 H5Pget_elink_cb(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Pget_fclose_degree(Id, *mut c_int) -> c_int;
                 H5Pget_fill_time(Id, *mut c_int) -> c_int;
                 H5Pget_fill_value(Id, Id, *mut c_void) -> c_int;
                 H5Pget_filter2(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
@@ -227,6 +230,7 @@ macro_rules! with_functions {
                 H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
                 H5Screate_simple(c_int, *const u64, *const u64) -> Id;
                 H5Sextent_copy(Id, Id) -> c_int;
+                H5Sextent_equal(Id, Id) -> c_int;
                 H5Sget_regular_hyperslab(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
                 H5Sget_select_bounds(Id, *mut u64, *mut u64) -> c_int;
                 H5Sget_select_hyper_blocklist(Id, u64, u64, *mut u64) -> c_int;

@@ -65,6 +65,13 @@ impl Session<'_> {
         self.own(unsafe { quietly!(self, H5Fget_access_plist(file)) })
     }
 
+    pub fn closes_strongly(&self, file: Id) -> Option<bool> {
+        let (access, mut degree) = (self.file_access(file)?, 0);
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { quietly!(self, H5Pget_fclose_degree(access.id, &mut degree))? };
+        Some(degree == ffi::H5F_CLOSE_STRONG)
+    }
+
     /// The descriptor of a file that uses the default driver, `sec2`, without a page buffer. `access` is the list
     /// that it was first opened with.
     pub fn plain_descriptor(&self, file: Id, access: Id) -> Option<RawFd> {

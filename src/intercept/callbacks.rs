@@ -7,13 +7,15 @@ use super::Work;
 use super::arguments::Arguments;
 use crate::attach::may_jump_away;
 
-/// `H5Z_CLASS_T_VERS`, with which an `H5Z_class2_t` begins. An `H5Z_class1_t` begins with the filter's number.
-const CLASS_VERSION: u32 = 1;
+/// An `H5Z_class1_t` begins with the filter's number, which is at least this. Later classes begin with their version.
+const H5Z_FILTER_RESERVED: u32 = 256;
 
 #[derive(Default)]
 pub struct Callbacks {
     pub filter_may_jump: bool,
     pub conversion_may_jump: bool,
+    /// Why files are only counted from now on, if a callback of the program's is the reason.
+    pub lasting_reason: Option<&'static str>,
 }
 
 impl Callbacks {
@@ -23,11 +25,18 @@ impl Callbacks {
 }
 
 impl Work<'_> {
-    /// The filter's function is the last word of either struct.
+    /// The filter's function is the fifth word of an `H5Z_class1_t`, and the sixth of later classes.
     pub fn after_register_filter(&mut self, arguments: &Arguments) -> Option<()> {
-        let words = if arguments.array::<u32>(0, 1) == [CLASS_VERSION] { 6 } else { 5 };
+        let words = if *arguments.array::<u32>(0, 1).first()? < H5Z_FILTER_RESERVED { 6 } else { 5 };
         self.open.callbacks.filter_may_jump |= may_jump_away(*arguments.array(0, words).last()?);
         Some(())
+    }
+
+    /// HDF5 closes the id that such a link's callback returns, and miscounts the program's references to it.
+    pub fn before_register_links(&mut self) {
+        const REASON: &str = "the program has a class of links of its own";
+        self.open.callbacks.lasting_reason = Some(REASON);
+        self.become_passive(REASON);
     }
 
     pub fn after_register_conversion(&mut self, arguments: &Arguments) {

@@ -24,6 +24,9 @@ impl Work<'_> {
         if self.open.handles.contains_key(&id) {
             return Some(key);
         }
+        if id.is(IdKind::Dataset) {
+            self.drop_record_if_outdated(key);
+        }
         let file = self.open.files.entry(key.file).or_default();
         if id.is(IdKind::File) {
             file.file_ids.push(id);
@@ -46,7 +49,8 @@ impl Work<'_> {
     pub fn account_of(&mut self, id: Id) -> AccountId {
         match self.open.handles.get(&id) {
             Some(handle) if handle.account != AccountId::LIBRARY => handle.account,
-            None if !id.is(IdKind::Dataset) => AccountId::LIBRARY,
+            // HDF5 may have opened it for a callback, and would then close it unseen.
+            None if !id.is(IdKind::Dataset) || !self.is_outermost => AccountId::LIBRARY,
             _ => self.open_account(id).unwrap_or_default(),
         }
     }
@@ -138,6 +142,39 @@ impl Work<'_> {
         self.trim_if_due(true);
     }
 
+    /// Nothing tells which files the references are to, nor whether they hold the last ids of those.
+    pub fn before_drop_references(&mut self) {
+        let served = self.open.files.iter().filter(|(_, file)| !file.records.is_empty());
+        let numbers: Vec<_> =
+            served.filter(|(_, file)| file.closes_strongly != Some(false)).map(|(&number, _)| number).collect();
+        for number in numbers {
+            if self.closes_strongly(number) != Some(false) {
+                self.settle_before_file_closes(number);
+            }
+        }
+    }
+
+    fn closes_strongly(&mut self, number: FileNumber) -> Option<bool> {
+        let known = self.open.files.get(&number)?.closes_strongly;
+        let strongly = known.or_else(|| self.with_file_id(number, |work, id| work.hdf5.closes_strongly(id)));
+        self.open.files.get_mut(&number)?.closes_strongly = strongly;
+        strongly
+    }
+
+    /// A file that stays open under another id would otherwise be reached through ids that have closed.
+    pub fn after_drop_references(&mut self) {
+        self.forget_closed_files();
+        let mut gone = Vec::new();
+        for file in self.open.files.values().filter(|file| file.is_writable || !file.records.is_empty()) {
+            let before = gone.len();
+            gone.extend(file.file_ids.iter().filter(|&&id| !self.hdf5.is_open(id)));
+            if gone.len() > before || file.closes_strongly == Some(true) {
+                gone.extend(file.object_ids.iter().filter(|&&id| !self.hdf5.is_open(id)));
+            }
+        }
+        gone.into_iter().for_each(|id| _ = self.forget(id));
+    }
+
     pub fn forget(&mut self, id: Id) -> Option<()> {
         let handle = self.open.handles.remove(&id)?;
         if handle.account != AccountId::LIBRARY {
@@ -193,7 +230,8 @@ impl Work<'_> {
             self.library.book.accounts().close(account);
         }
         if self.open.files.is_empty() {
-            (self.open.passive, self.open.has_flushed) = (self.library.lasting_reason(), false);
+            self.open.passive = self.library.lasting_reason().or(self.open.callbacks.lasting_reason);
+            self.open.has_flushed = false;
             self.library.may_have_new_file.store(false, Relaxed);
             budget::gave_back(codec::drop_spare());
         }

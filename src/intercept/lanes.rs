@@ -224,6 +224,9 @@ impl Work<'_> {
     pub fn open_lane(&mut self, served: &Arc<Served>, ids: [Id; 2], spaces: [Option<Space>; 2]) -> Option<()> {
         let lanes = &self.library.lanes;
         (!lanes.is_forbidden.load(Relaxed) && self.record(served.key)?.rest.is_steady()).then_some(())?;
+        let (hdf5, dataset) = (self.hdf5, self.subject);
+        let is_usual = &mut self.record(served.key)?.has_usual_space;
+        is_usual.get_or_insert_with(|| hdf5.has_usual_space(dataset) == Some(true)).then_some(())?;
         if lanes.own_number().is_none() {
             let given = lanes.given.load(Relaxed);
             lanes.lanes[given % LANES].get_or_init(Box::default);

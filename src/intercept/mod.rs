@@ -112,7 +112,10 @@ impl Work<'_> {
                 self.before_resize();
             }
             Handler::Flush { .. } => _ = self.may_flush(self.subject_file()?),
-            Handler::Close => _ = self.before_close(self.subject),
+            Handler::Close if call.may_close(self.subject) => _ = self.before_close(self.subject),
+            Handler::DropReferences => self.before_drop_references(),
+            Handler::UnregisterFilter => self.open.file_numbers().into_iter().for_each(|file| _ = self.may_flush(file)),
+            Handler::RegisterLinks => self.before_register_links(),
             Handler::StartSwmr => _ = self.pass_through(self.subject_file()?, "SWMR"),
             // A mounted file's id leads to its parent's root, and flushes cross the mount.
             Handler::Mount => self.become_passive("files are mounted on one another"),
@@ -176,6 +179,7 @@ impl Work<'_> {
             Handler::RegisterFilter => _ = self.after_register_filter(arguments),
             Handler::RegisterConversion => self.after_register_conversion(arguments),
             Handler::GetDatasetAccess => _ = self.after_get_dataset_access(id),
+            Handler::DropReferences => self.after_drop_references(),
             Handler::GetCacheConfig => _ = self.after_get_cache_config(arguments),
             Handler::GetCacheSize => _ = self.after_get_cache_size(arguments),
             Handler::SetCacheConfig => _ = self.after_set_cache_config(arguments),
@@ -229,7 +233,9 @@ impl Work<'_> {
             // It may have reached any part of the dataset.
             Handler::Transfer(Direction::Write) => _ = self.stop_following(arguments.id(0)),
             // HDF5 drops a dataset's id even if closing it fails.
-            Handler::Close if self.subject.is(IdKind::Dataset) => _ = self.forget(self.subject),
+            Handler::Close if self.subject.is(IdKind::Dataset) && call.may_close(self.subject) => {
+                self.forget(self.subject);
+            }
             _ => {}
         }
         self.forget_closed_files();

@@ -207,7 +207,6 @@ impl Work<'_> {
                 return Some(Some(own));
             }
             self.open.serving.vouched_types.insert(element);
-            self.open.serving.vouches_named_type |= self.hdf5.is_named_type(element);
             state.same_type = verdict;
         }
         Some(None)

@@ -32,7 +32,6 @@ pub struct Serving {
     pub flush_time: Pace,
     /// Types that some dataset takes to be the same as its own.
     pub vouched_types: FxHashSet<Id>,
-    pub vouches_named_type: bool,
     /// Whether the program has made a transfer list that we could not honour.
     pub transfers_may_differ: bool,
     pub last_list: Option<Id>,
@@ -56,6 +55,8 @@ pub struct Record {
     /// How many bytes we have put in that cache since then.
     pub handed_over: u64,
     pub rest: Rest,
+    /// Whether a dataspace from a pool can stand for its own, once that has mattered.
+    pub has_usual_space: Option<bool>,
     is_listed_as_closed: bool,
 }
 
@@ -138,6 +139,9 @@ impl Work<'_> {
         (content.filters.is_some() || !file.is_writable)
             .then_some(())
             .ok_or("it is writable, and has a filter that only HDF5 knows")?;
+        (!file.is_writable || hdf5.allocates_late(creation.id) == Some(false))
+            .then_some(())
+            .ok_or("it is writable, and allocates all its chunks at the first write")?;
         // Only writes need to know, and asking takes a fifth of the whole examination.
         let cache = file.is_writable.then(|| hdf5.chunk_cache_of_dataset(id)).flatten();
         let format = Format {
@@ -171,6 +175,7 @@ impl Work<'_> {
             lent_at,
             handed_over: 0,
             rest: Rest::default(),
+            has_usual_space: None,
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
@@ -254,6 +259,15 @@ impl Work<'_> {
             }
         }
         Some(())
+    }
+
+    /// Before a closed dataset gets a handle again. A call that may have changed anything may have put another dataset
+    /// at its address, as a copy does, or replaced its filter.
+    pub fn drop_record_if_outdated(&mut self, key: ObjectKey) -> Option<()> {
+        let upheavals = self.open.serving.upheavals;
+        let format = &self.record(key).filter(|record| record.known_at != Some(upheavals))?.served.format;
+        let may_differ = format.is_writable || format.filters.is_none();
+        (may_differ && !self.open.datasets.contains_key(&key)).then(|| self.drop_record(key))?
     }
 
     /// For a dataset with nothing pending. If it is open, it is examined anew.

@@ -239,14 +239,17 @@ impl Work<'_> {
                 self.reports_failure_of(key);
             }
             None => {
-                // A strong close takes the file's datasets and named types with it.
-                std::mem::take(&mut self.open.serving.vouches_named_type)
-                    .then(|| self.library.type_changes.fetch_add(1, Relaxed));
-                self.settle_file(number, Occasion::Look);
+                self.settle_before_file_closes(number);
                 self.reports_failure_in(number);
             }
         }
         Some(())
+    }
+
+    /// A strong close takes the file's datasets and named types with it.
+    pub fn settle_before_file_closes(&mut self, number: FileNumber) {
+        self.library.type_changes.fetch_add(1, Relaxed);
+        self.settle_file(number, Occasion::Look);
     }
 
     /// Closing a dataset rewrites the filtered chunks that were changed, which frees flushed space. Which of them stock

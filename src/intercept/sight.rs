@@ -1,6 +1,7 @@
 //! What each public function can see of the things that we hold back: writes, extents and dataspaces.
 //!
-//! A function that is not listed sees everything, so one that a later HDF5 adds costs speed, never data.
+//! A function that no rule covers sees everything, so one that a later HDF5 adds costs speed, never data. The rules go
+//! by the start of a name; tests/checked_functions.txt lists the functions that they have been checked for.
 
 /// What must be settled before a call. A subject is its first argument.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,7 +79,8 @@ pub fn of(family: &str, verb: &str) -> (Sight, Spaces) {
         "A" if is(&["create_by_name"]) => takes(&[4]),
         "A" if begins(&["create"]) => takes(&[3]),
         "FD" if verb.contains("selection") => (Sight::Nothing, Spaces::Any),
-        "Z" if is(&["unregister"]) => sees(Sight::Everything),
+        // Chunks that we hold may have been decoded by the filter that goes.
+        "Z" if is(&["register", "unregister"]) => sees(Sight::Everything),
         "E" | "ES" | "FD" | "P" | "PL" | "T" | "TS" | "Z" => takes(&[]),
         "" if begins(&["open", "get_", "is_library", "check_version", "garbage_collect", "set_free_list_limits"]) => {
             takes(&[])
@@ -105,7 +107,7 @@ pub fn of(family: &str, verb: &str) -> (Sight, Spaces) {
         }
         "D" if is(&["open", "open1", "open2", "close", "set_extent", "extend"]) => takes(&[]),
 
-        "F" if is(&["get_filesize", "get_eoa", "get_freespace"]) => sees(Sight::Queue),
+        "F" if is(&["get_filesize", "get_eoa", "get_freespace", "get_free_sections"]) => sees(Sight::Queue),
         "F" if is(&["get_file_image"]) => sees(Sight::Everything),
         "F" if begins(&["get_", "is_", "reset_"])
             || is(&["create", "open", "reopen", "close", "flush", "set_mdc_config"]) =>
@@ -156,6 +158,25 @@ pub fn changes_type(verb: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::intercept::Call;
+
+    fn class_of(function: &str) -> String {
+        let Some(Call { effect, sight, spaces, .. }) = Call::of(function) else { return "Not gated".into() };
+        let spaces = match spaces {
+            Spaces::At(bits) => format!("{:?}", Vec::from_iter((0..8).filter(|at| bits >> at & 1 == 1))),
+            Spaces::Any => "Any".into(),
+        };
+        format!("{effect:?} | {sight:?} | {spaces}")
+    }
+
+    #[test]
+    fn each_function_is_classed_as_it_was_checked() {
+        let groups: Vec<&str> = include_str!("../../tests/checked_functions.txt").split("\n\n").skip(1).collect();
+        assert!(groups.len() > 20);
+        for (class, functions) in groups.iter().map(|group| group.split_once('\n').unwrap()) {
+            functions.split_whitespace().for_each(|function| assert_eq!(class_of(function), class, "{function}"));
+        }
+    }
 
     #[test]
     fn an_unknown_function_sees_everything() {

@@ -5,6 +5,7 @@
 
 use super::creators::Creator;
 use super::sight::{self, Sight, Spaces};
+use crate::hdf5::{Id, IdKind};
 
 /// What a call may do to the files that are open.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +86,11 @@ pub enum Handler {
     /// Gives HDF5 a function of the program's: in a struct at position 0, or at position 4.
     RegisterFilter,
     RegisterConversion,
+    /// Flushes every file.
+    UnregisterFilter,
+    RegisterLinks,
+    /// Since 1.12 a reference holds its file's id, so this may close a file.
+    DropReferences,
 }
 
 /// What a call asks, if it may be answered without the turn.
@@ -157,6 +163,8 @@ pub struct Call {
     pub creator: Option<Creator>,
     /// Arguments before position 0.
     pub skipped: u8,
+    /// The only kind of id that it closes, if it refuses the others.
+    closes_only: Option<IdKind>,
     /// Whether it may go unseen, at least while nothing is counted, served or pooled.
     pub may_pass: bool,
 }
@@ -183,7 +191,7 @@ impl Call {
                 Effect::None => {
                     !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
                 }
-                Effect::Reads => true,
+                Effect::Reads => verb != "chunk_iter",
                 // Only the first change after a flush matters, and a flush takes back all passes.
                 Effect::Changes | Effect::Frees => family == "A",
                 Effect::Iterates => false,
@@ -197,6 +205,7 @@ impl Call {
             link: link(name),
             creator: Creator::named(name),
             skipped,
+            closes_only: closes_only(name),
             may_pass,
         })
     }
@@ -211,6 +220,12 @@ impl Call {
     #[inline]
     pub fn opens(&self) -> bool {
         matches!(self.handler, Handler::OpenFile { .. } | Handler::OpenObject { .. } | Handler::CreateDataset { .. })
+    }
+
+    /// For a function that closes. A program that does not know an id's kind may try each in turn.
+    #[inline]
+    pub fn may_close(&self, id: Id) -> bool {
+        self.closes_only.is_none_or(|kind| id.is(kind))
     }
 
     pub fn changes_files(&self) -> bool {
@@ -235,7 +250,9 @@ fn effect(family: &str, verb: &str) -> Effect {
     match family {
         "" | "E" | "ES" | "FD" | "I" | "P" | "PL" | "S" | "TS" | "VL" | "Z" => Effect::None,
         "T" if begins(&["committed"]) || !begins(&["commit", "open", "flush", "refresh"]) => Effect::None,
-        "A" | "D" | "G" | "L" | "O" if begins(&["iterate", "visit", "chunk_iter"]) => Effect::Iterates,
+        "A" | "D" | "G" | "L" | "O" if begins(&["iterate", "visit"]) => Effect::Iterates,
+        // It holds the chunk index while it calls back, so that no chunk can be stored.
+        "D" if verb == "chunk_iter" => Effect::Reads,
         // What a write or a smaller extent frees, their handlers find out.
         "D" if begins(&["write", "set_extent", "extend"]) => Effect::Changes,
         "A" | "D" | "G" | "L" | "O" | "T" if begins(&["create", "link", "commit1", "commit2"]) => Effect::Changes,
@@ -301,11 +318,15 @@ fn handler(name: &str) -> Handler {
         | "H5Pset_filter_callback"
         | "H5Pset_vlen_mem_manager"
         | "H5Pset_buffer"
+        | "H5Pset_dxpl_mpio"
         | "H5Pset_dataset_io_hyperslab_selection"
         | "H5Pset"
         | "H5Pdecode" => AlterTransfers,
         "H5Zregister" => RegisterFilter,
         "H5Tregister" => RegisterConversion,
+        "H5Zunregister" => UnregisterFilter,
+        "H5Lregister" => RegisterLinks,
+        "H5Rdestroy" | "H5Treclaim" | "H5Dvlen_reclaim" => DropReferences,
         "H5Pclose" => CloseList,
         "H5Soffset_simple" => OffsetSpace,
         "H5Eset_current_stack" | "H5Eappend_stack" | "H5Epush1" => RestoreErrors,
@@ -313,6 +334,15 @@ fn handler(name: &str) -> Handler {
         "H5TSmutex_release" => ReleaseLock,
         _ => None,
     }
+}
+
+fn closes_only(name: &str) -> Option<IdKind> {
+    Some(match name {
+        "H5Fclose" => IdKind::File,
+        "H5Gclose" => IdKind::Group,
+        "H5Dclose" => IdKind::Dataset,
+        _ => return None,
+    })
 }
 
 /// External and user-defined links are absent: HDF5 converts a group that receives one.
