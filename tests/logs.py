@@ -4,7 +4,7 @@ from collections import Counter
 
 
 class Log(list):
-    def of(self, kind, **fields):
+    def of(self, kind, /, **fields):
         return Log(r for r in self if r["type"] == kind and all(r.get(key) == value for key, value in fields.items()))
 
     def total(self, field):
