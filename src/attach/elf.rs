@@ -50,6 +50,7 @@ pub struct Export {
 /// The `'static` slices live for as long as the object stays loaded, which whoever makes one must see to.
 #[derive(Clone)]
 pub struct Object {
+    /// How far it lies from where it was linked for. That wraps around if it lies lower.
     pub base: usize,
     /// Empty for the main program.
     pub path: &'static [u8],
@@ -68,7 +69,7 @@ impl Object {
         let table = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
         // SAFETY: the caller's promise.
         let (path, dynamic) = unsafe {
-            let entries = (base + table.p_vaddr as usize) as *const [usize; 2];
+            let entries = base.wrapping_add(table.p_vaddr as usize) as *const [usize; 2];
             (CStr::from_ptr(path).to_bytes(), std::slice::from_raw_parts(entries, table.p_memsz as usize / 16))
         };
         let dynamic = &dynamic[..dynamic.iter().position(|&[tag, _]| tag == 0)?];
@@ -81,9 +82,14 @@ impl Object {
         self.dynamic.iter().filter(move |entry| entry[0] == tag).map(|entry| entry[1])
     }
 
-    /// The dynamic linker adds the base to these, except where the table is read-only, as in the vDSO.
+    /// The dynamic linker adds the base to these if the table is writable. Before glibc 2.35, it did so in every object
+    /// but the vDSO.
     fn address(&self, tag: usize) -> Option<usize> {
-        self.values(tag).next().map(|value| if value < self.base { value + self.base } else { value })
+        let value = self.values(tag).next()?;
+        let is_writable = self.segments(libc::PT_DYNAMIC).any(|table| table.p_flags & libc::PF_W != 0);
+        let moved = self.base.wrapping_add(value);
+        let likelier_first = if is_writable { [value, moved] } else { [moved, value] };
+        likelier_first.into_iter().find(|&address| self.segment_at(address).is_some())
     }
 
     fn string(&self, offset: usize) -> &'static [u8] {
@@ -114,12 +120,16 @@ impl Object {
     }
 
     fn extent_of(&self, segment: &Elf64_Phdr) -> Range<usize> {
-        let start = self.base + segment.p_vaddr as usize;
+        let start = self.base.wrapping_add(segment.p_vaddr as usize);
         start..start + segment.p_memsz as usize
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
         self.segments.iter().filter(move |segment| segment.p_type == kind)
+    }
+
+    fn segment_at(&self, address: usize) -> Option<&Elf64_Phdr> {
+        self.segments(libc::PT_LOAD).find(|segment| self.extent_of(segment).contains(&address))
     }
 
     pub fn span(&self) -> Range<usize> {
@@ -181,24 +191,27 @@ impl Object {
             // SAFETY: the dynamic table gives the place and the size.
             Some(unsafe { std::slice::from_raw_parts(start as *const Relocation, count) })
         });
-        let is_plain =
-            |r: &&Relocation| ADDRESS_RELOCATIONS.contains(&r.kind) && r.addend == 0 && r.offset.is_multiple_of(8);
-        tables.flatten().filter(is_plain)
+        tables.flatten().filter(|relocation| ADDRESS_RELOCATIONS.contains(&relocation.kind) && relocation.addend == 0)
     }
 
+    fn word_of(&self, relocation: &Relocation) -> *mut usize {
+        self.base.wrapping_add(relocation.offset) as _
+    }
+
+    /// Only those whose words are aligned.
     pub fn bindings(&self) -> impl Iterator<Item = Binding> {
-        self.relocations().map(|relocation| {
+        self.relocations().filter(|relocation| self.word_of(relocation).is_aligned()).map(|relocation| {
             let symbol = self.symbol(relocation.symbol as usize);
-            let (name, word) = (self.string(symbol.st_name as usize), (self.base + relocation.offset) as _);
+            let (name, word) = (self.string(symbol.st_name as usize), self.word_of(relocation));
             Binding { name, word, is_defined: symbol.st_shndx != 0 }
         })
     }
 
-    /// The words that hold an address in this range.
+    /// The words that hold an address in this range. Those in code or in packed structures need not be aligned.
     pub fn words_bound_into(&self, range: Range<usize>) -> impl Iterator<Item = (*mut usize, usize)> {
-        let words = self.relocations().map(|relocation| (self.base + relocation.offset) as *mut usize);
-        // SAFETY: each is an aligned word of this object.
-        words.map(|word| (word, unsafe { word.read_volatile() })).filter(move |(_, value)| range.contains(value))
+        let words = self.relocations().map(|relocation| self.word_of(relocation));
+        // SAFETY: each is a word of this object.
+        words.map(|word| (word, unsafe { word.read_unaligned() })).filter(move |(_, value)| range.contains(value))
     }
 
     fn protection(&self, address: usize) -> i32 {
@@ -209,30 +222,38 @@ impl Object {
         if self.segments(libc::PT_GNU_RELRO).any(is_relro) {
             return libc::PROT_READ;
         }
-        let segment = self.segments(libc::PT_LOAD).find(|segment| self.extent_of(segment).contains(&address));
+        let segment = self.segment_at(address);
         let rights = [(libc::PF_R, libc::PROT_READ), (libc::PF_W, libc::PROT_WRITE), (libc::PF_X, libc::PROT_EXEC)];
         rights.iter().filter(|(flag, _)| segment.is_some_and(|s| s.p_flags & flag != 0)).map(|(_, right)| right).sum()
     }
 
-    /// Writes words of this object, making their pages writable for the moment. Stops at a page that refuses.
+    /// Makes the page of one of the object's addresses writable for the moment.
+    fn unsealed(&self, address: usize, write: impl FnOnce() -> bool) -> bool {
+        let protection = self.protection(address);
+        if protection & libc::PROT_WRITE != 0 {
+            return write();
+        }
+        // SAFETY: the page is the object's, and loses no right meanwhile.
+        let protect = |rights| unsafe { libc::mprotect((address / PAGE * PAGE) as _, PAGE, rights) == 0 };
+        protect(protection | libc::PROT_WRITE) && write() & protect(protection)
+    }
+
+    /// Writes words of this object. Stops at a page that refuses.
     ///
     /// # Safety
     /// The object must work with any of the new values in place of the old.
     pub unsafe fn patch(&self, mut patches: Vec<(*mut usize, usize)>) -> bool {
         patches.sort_unstable();
         patches.chunk_by(|a, b| a.0 as usize / PAGE == b.0 as usize / PAGE).all(|patches| {
-            let (page, protection) =
-                ((patches[0].0 as usize / PAGE * PAGE) as _, self.protection(patches[0].0 as usize));
-            let is_sealed = protection & libc::PROT_WRITE == 0;
-            // SAFETY: the page is the object's, and loses no right meanwhile. Another thread sees an aligned word
-            // either before or after.
-            unsafe {
-                if is_sealed && libc::mprotect(page, PAGE, protection | libc::PROT_WRITE) != 0 {
-                    return false;
-                }
-                patches.iter().for_each(|&(word, value)| word.write_volatile(value));
-                !is_sealed || libc::mprotect(page, PAGE, protection) == 0
-            }
+            let write = || {
+                // SAFETY: the pages are writable. Another thread sees an aligned word either before or after.
+                patches.iter().for_each(|&(word, value)| unsafe {
+                    if word.is_aligned() { word.write_volatile(value) } else { word.write_unaligned(value) }
+                });
+                true
+            };
+            let (first, last) = (patches[0].0 as usize, patches[patches.len() - 1].0 as usize + size_of::<usize>() - 1);
+            self.unsealed(first, || if last / PAGE == first / PAGE { write() } else { self.unsealed(last, write) })
         })
     }
 }
