@@ -270,6 +270,7 @@ mod tests {
             let (settings, complaints) = read(&[("H5TAME_CHUNK_CACHE", typed)]);
             assert_eq!((settings.policy.chunk_cache, complaints.len()), (Limit::Bytes(64 * MIB), 0), "{typed:?}");
         }
+        assert_eq!(read(&[("H5TAME_BUDGET", ".5G")]).0.policy.budget, Some(512 * MIB));
         for typed in ["1.5s", "1500ms", "1.5", "1.5 S", "1s 500ms", "1.5 seconds"] {
             assert_eq!(read(&[("H5TAME_INTERVAL", typed)]).0.interval, Duration::from_millis(1500), "{typed:?}");
         }
@@ -285,6 +286,7 @@ mod tests {
             ("H5TAME_METADATA_CACHE", "1,5M", "comma"),
             ("H5TAME_CHUNK_CACHE", "-4M", "not a size"),
             ("H5TAME_CHUNK_CACHE", "99999999999999999999T", "not a size"),
+            ("H5TAME_BUDGET", "184467440737095516159", "not a size"),
             ("H5TAME_MODE", "fast\nline", "not a known word"),
             ("H5TAME_INTERVAL", "0", "too short"),
             ("H5TAME_INTERVAL", "soon", "not a time"),

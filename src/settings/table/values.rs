@@ -49,7 +49,8 @@ fn number_text(value: &[u8]) -> Result<String, String> {
     if value.contains(&b',') {
         return Err("a comma could mark decimals or thousands, so write a point or nothing".into());
     }
-    Ok(String::from_utf8_lossy(value).to_lowercase())
+    let zero = if matches!(value, [b'.', b'0'..=b'9', ..]) { "0" } else { "" };
+    Ok(format!("{zero}{}", String::from_utf8_lossy(value).to_lowercase()))
 }
 
 pub fn count(value: &[u8], most: usize) -> Result<usize, String> {
@@ -59,6 +60,10 @@ pub fn count(value: &[u8], most: usize) -> Result<usize, String> {
 
 /// Every unit is a power of 1,024, however it is spelled.
 pub fn size(value: &[u8], range: RangeInclusive<u64>) -> Result<u64, String> {
+    // parse-size wraps around when it rounds a number that has more digits than 64 bits hold.
+    if value.iter().filter(|byte| byte.is_ascii_digit()).count() > u64::MAX.ilog10() as usize {
+        return Err("not a size".into());
+    }
     let bytes = parse_size::Config::new().with_binary().parse_size(number_text(value)?).map_err(|_| "not a size")?;
     if range.contains(&bytes) { Ok(bytes) } else { Err(format!("{bytes} bytes is out of range")) }
 }
