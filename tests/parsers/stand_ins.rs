@@ -1,0 +1,39 @@
+//! The little that the parsers need of the rest of the library, which cannot be had without all of it.
+
+pub mod hdf5 {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum Filter {
+        Deflate(u8),
+        Shuffle(usize),
+        Fletcher32,
+    }
+}
+
+pub mod x86_64 {
+    pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+}
+
+pub mod system {
+    pub use crate::bytes;
+
+    pub mod lock {
+        use std::sync::{Mutex, MutexGuard, PoisonError};
+
+        pub struct RawLock;
+        pub struct Lock<T>(Mutex<T>);
+
+        impl<T> Lock<T> {
+            pub const fn new(value: T) -> Self {
+                Self(Mutex::new(value))
+            }
+
+            pub fn lock(&self) -> MutexGuard<'_, T> {
+                self.0.lock().unwrap_or_else(PoisonError::into_inner)
+            }
+
+            pub fn raw(&self) -> &RawLock {
+                &RawLock
+            }
+        }
+    }
+}
