@@ -7,6 +7,7 @@ import pytest
 
 from builds import DEBIAN, conda, environment
 from logs import Log
+from memcheck import is_host, run_under_memcheck
 
 HOSTS = Path(__file__).parent / "hosts"
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
@@ -14,16 +15,21 @@ CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
 
 def pytest_addoption(parser):
     parser.addoption("--conda", action="store_true", help="also test conda-forge's builds of HDF5")
+    parser.addoption("--valgrind", action="store_true", help="run only the tests with hosts, and those under memcheck")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "conda: needs one of conda-forge's builds")
+    config.addinivalue_line("markers", "valgrind: runs its hosts under memcheck")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("conda"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("conda")])
-        items[:] = [item for item in items if not item.get_closest_marker("conda")]
+    def is_wanted(item):
+        lacks_build = item.get_closest_marker("conda") and not config.getoption("conda")
+        return not lacks_build and ("host" in item.fixturenames or not config.getoption("valgrind"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(
@@ -46,19 +52,21 @@ def host(tmp_path_factory):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(request, tmp_path, monkeypatch):
     """Runs a command in the test's folder, preloaded and with a fresh log unless told otherwise.
 
     Gives the completed process, with the log as `log`. It must end with `status` unless that is None, and leave
     stderr empty unless it is `noisy`.
     """
     monkeypatch.chdir(tmp_path)
+    checks_memory = request.config.getoption("valgrind") or request.node.get_closest_marker("valgrind")
 
     def run(*command, preload=True, status=0, noisy=False, **settings):
         log = tmp_path / "log.jsonl"
         log.unlink(missing_ok=True)
         env = environment(preload, **{"log": log} | settings)
-        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+        execute = run_under_memcheck if checks_memory and is_host(command[0], preload) else subprocess.run
+        result = execute(command, env=env, capture_output=True, text=True, timeout=300)
         assert status in (None, result.returncode) and (noisy or not result.stderr), result.stderr
         result.log = Log(json.loads(line) for line in log.read_text().splitlines()) if log.exists() else None
         return result
