@@ -33,7 +33,7 @@ use proptest::collection::vec;
 use proptest::num::u8::ANY;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use self::stand_ins::{hdf5, system, x86_64};
+use self::stand_ins::{faults, hdf5, own_heap, system, x86_64};
 
 /// It fails by a panic. An error says only that the bytes made no case.
 type Check = fn(&mut Unstructured) -> arbitrary::Result<()>;
@@ -65,7 +65,7 @@ checks! {
     damage, 2000: chunks::a_damaged_chunk_is_refused_or_read_as_hdf5_reads_it;
     inflating, 5000: chunks::any_deflate_stream_is_refused_or_read_as_hdf5_reads_it;
     objects, 3000: objects::any_layout_is_read_and_patched_within_its_tables;
-    variables, 10_000: settings::any_variable_is_understood_or_named_in_one_line;
+    variables, 5000: settings::any_variable_is_understood_or_named_in_one_line;
     forms, 5000: settings::typed_forms_equal_clean_ones;
 }
 

@@ -42,7 +42,7 @@ fn is_writable(page: usize) -> bool {
 pub fn any_layout_is_read_and_patched_within_its_tables(input: &mut Unstructured) -> Result<()> {
     let image = any_image(input)?;
     // SAFETY: the image outlives the object.
-    let object = unsafe { Object::new(image.base, c"".as_ptr(), &*(&raw const image.segments[..])) }.unwrap();
+    let object = unsafe { Object::new(image.base, c"".as_ptr(), &*std::ptr::from_ref(&image.segments[..])) }.unwrap();
     assert_eq!((object.soname(), object.needed().collect()), (&b"libhdf5.so"[..], vec![&b"libz.so"[..]]));
     let pages = || image.rights.iter().map(|&(page, _)| page);
     assert_eq!(object.span(), pages().min().unwrap()..pages().max().unwrap() + PAGE);

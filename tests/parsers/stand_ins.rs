@@ -9,6 +9,14 @@ pub mod hdf5 {
     }
 }
 
+pub mod faults {
+    pub fn note() {}
+}
+
+pub mod own_heap {
+    pub fn share_reserve() {}
+}
+
 pub mod x86_64 {
     pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 }
