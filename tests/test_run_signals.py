@@ -197,6 +197,7 @@ def test_a_shell_can_suspend_resume_and_interrupt_the_job(terminal):
 def test_a_stop_and_a_continue_sent_to_the_command_apply_to_both(started, echo):
     talk = started(echo)
     os.kill(talk.pid, SIGTSTP)
+    await_state(talk.pid, "T")
     assert os.waitid(os.P_PID, talk.pid, os.WSTOPPED).si_status == SIGTSTP and state(talk.program) == "T"
     os.kill(talk.pid, SIGCONT)
     assert talk.signals_since() == [SIGCONT]
