@@ -213,14 +213,15 @@ def test_a_launcher_that_clears_the_environment_is_suspected(writer):
     assert re.search("writer is linked to libhdf5.*environment", h5tame("run", "env", "-i", writer).stderr)
 
 
-def test_a_setuid_program_is_named():
-    # Only root can give a file away, and only for others does root's own count.
-    program = shutil.which("mount")
+@pytest.mark.parametrize("kind, mode, systems_own", [("setuid", 0o4700, "mount"), ("setgid", 0o2710, "chage")])
+def test_a_program_that_changes_its_user_or_group_is_named(kind, mode, systems_own):
+    # Only root can give a file away, and only for others do root's own programs change the user.
+    program = shutil.which(systems_own)
     if os.getuid() == 0:
         program = shutil.copy("/bin/true", "./true")
-        shutil.chown(program, "nobody")
-        os.chmod(program, 0o4700)
-    assert f"no HDF5 was attached: {program} is setuid" in h5tame("run", "--", program, "--version").stderr
+        shutil.chown(program, "nobody", "nogroup")
+        os.chmod(program, mode)
+    assert f"no HDF5 was attached: {program} is {kind}" in h5tame("run", "--", program, "--help").stderr
 
 
 def linked(*flags, source="int main(void) { return 0; }"):

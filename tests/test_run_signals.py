@@ -157,10 +157,9 @@ def test_signals_are_passed_on_even_if_the_witness_is_killed(started, echo):
     assert talk.signals_since() == [SIGTERM]
 
 
-def test_a_signal_for_the_programs_parent_goes_to_the_commands():
-    program = f"{COMMAND} run -q sh -c 'trap \"echo bounced\" USR1; kill -USR1 $PPID'"
-    caller = ["sh", "-c", f"trap 'echo told' USR1; {program}; :"]
-    assert subprocess.run(caller, env=surroundings(), stdout=PIPE, timeout=TIMEOUT).stdout == b"told\n"
+def test_a_signal_for_the_programs_parent_does_not_come_back(started, echo):
+    talk = started("sh", "-c", f"kill -USR1 $PPID; exec {echo}")
+    assert talk.signals_since() == []
 
 
 def test_ctrl_c_and_its_kin_reach_the_program_once(terminal, echo):

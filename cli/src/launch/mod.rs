@@ -121,7 +121,7 @@ impl Supervisor {
                 match ending {
                     _ if pid != job.pid => {}
                     Some(ending) => {
-                        self.take_last_signals(job);
+                        self.interrupt();
                         return ending;
                     }
                     None => job.stopped_by = status.stopped_signal(),
@@ -131,16 +131,6 @@ impl Supervisor {
             if let Some(arrival) = signals::await_any().filter(|arrival| arrival.signal != SIGCHLD) {
                 self.note(arrival.signal);
                 job.pass_on(arrival, self.witness.also_got(arrival));
-            }
-        }
-    }
-
-    /// The program may have signalled its parent just before it ended.
-    fn take_last_signals(&mut self, job: &mut Job) {
-        for arrival in std::iter::from_fn(signals::take_any).filter(|arrival| arrival.signal != SIGCHLD) {
-            self.note(arrival.signal);
-            if arrival.sender == job.pid && !self.witness.also_got(arrival) {
-                job.pass_on(arrival, false);
             }
         }
     }
@@ -187,8 +177,8 @@ impl Job {
             true if group == getpgrp() && !is_owed => None,
             // It has made a group of its own, as `timeout` does. Without us, that would have been the job's.
             true if group.as_raw() == self.pid => Some(-self.pid),
-            // It meant its parent.
-            false if sender == self.pid => Some(getppid().as_raw()).filter(|&parent| parent > 0),
+            // It meant its parent, and must not get that back.
+            false if sender == self.pid => None,
             _ => Some(self.pid),
         };
         target.inspect(|&target| signals::send(target, signal));
