@@ -45,10 +45,26 @@ def spoiler(tmp_path):
     return spoiler
 
 
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text):
+        (tmp_path / "program.txt").write_text(text)
+        return tmp_path / "program.txt"
+
+    return saved
+
+
+def number(before, printed):
+    return int(re.search(rf"(\d+) {before}", printed)[1])
+
+
 def agree(judge, name):
     seed, programs = RUNS[name]
     printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--jobs", 2, status=0)
-    assert int(re.search(r"(\d+) same", printed)[1]) >= 0.9 * programs, printed
+    assert number("same", printed) >= 0.9 * programs, printed
+    # The oldest build has no direct chunk calls, so nothing is served.
+    for evidence in () if name == "1.10.1" else ("cache_hits", "queued_chunks", "dataspaces that a shortcut"):
+        assert number(evidence, printed) > 0, printed
 
 
 def test_random_programs_agree_with_stock(judge, build):
@@ -58,6 +74,31 @@ def test_random_programs_agree_with_stock(judge, build):
 @pytest.mark.conda
 def test_random_programs_agree_with_a_stock_that_is_not_thread_safe(judge):
     agree(judge, "wheel")
+
+
+def test_programs_that_once_differed_agree(judge, build):
+    programs = sorted((DIFFERENTIAL / "regressions").glob("*.txt"))
+    assert number("same", judge("--builds", build.name, "--replay", *programs, status=0)) == len(programs)
+
+
+def test_kills_at_random_moments_cost_no_flushed_data_that_stock_keeps(judge):
+    printed = judge("--seed", 18, "--kills", 16, "--jobs", 2, status=0)
+    assert number("same", printed) == 16
+    assert number("killed in another call", printed) and number("killed in a file that existed", printed)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "create d0 f0 data dims=12 max=inf chunk=4\nwrite d0 file=set:0/4\nread d0\nextent d0 10\nask d0 chunks",
+        "create d0 f0 data dims=4 chunk=4\nwrite d0\ngetchunk d0 at=0",
+    ],
+    ids=["shrink", "single-chunk"],
+)
+def test_which_chunks_are_stored_may_be_as_in_stock_without_its_cache(judge, spoiler, saved, ending):
+    program = saved("file f0 a.h5 create format=latest\n" + ending)
+    printed = judge("--library", spoiler("UNCACHED"), "--replay", program, status=0)
+    assert "1 same, but for which chunks are stored" in printed
 
 
 def test_a_spoiled_read_is_found_shrunk_and_replayed(judge, spoiler, tmp_path):
@@ -73,11 +114,18 @@ def test_a_spoiled_read_is_found_shrunk_and_replayed(judge, spoiler, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "ending", "complaint"),
-    [("CLOSE", "close d0", "of the files"), ("FLUSH", "flush f0\nappend d0\nkill", "that stock kept")],
-    ids=["close", "kill"],
+    [
+        ("CLOSE", "close d0", "of the files"),
+        ("FLUSH", "flush f0\nappend d0\nkill", "that stock kept"),
+        ("FLUSH", "flush f0\nwrite d0 seed=1\nkill", "that stock kept"),
+        ("TEAR", "flush f0\nkill write=2\nappend d0\nflush f0\nkill", "killed in line 6"),
+        ("COUNT", "ask d0 chunks", "uncached:"),
+        ("UNCACHED", "create d1 f0 lossy type=f64 dims=4 chunk=4 filters=scale-float\nwrite d1\nread d1", "read d1"),
+        ("REFUSAL", "read d0 memory=wrong", "H5Dread=-1"),
+    ],
+    ids=["close", "kill", "kill-after-overwrite", "kill-within-a-call", "count", "data-as-uncached", "failed-read"],
 )
-def test_data_lost_from_the_file_is_found(judge, spoiler, tmp_path, fault, ending, complaint):
-    program = tmp_path / "program.txt"
-    program.write_text(SERIES + ending)
+def test_a_planted_fault_is_found(judge, spoiler, saved, fault, ending, complaint):
+    program = saved(SERIES + ending)
     assert complaint in judge("--library", spoiler(fault), "--replay", program, status=1)
     assert "1 same" in judge("--replay", program, status=0)

@@ -148,7 +148,8 @@ def selection(script: Script, dims: list[int], chunk: list[int] | None = None) -
             f"{slab(start, count)}/{zeros}",
             f"set:{zeros}/{twos}/{listed([1] * len(dims))}/{twos}",
             f"{slab(start, count)}+shift:{listed(dims)}",
-            f"points:{listed(dims)}",
+            # Stock accepts a point at the extent itself, and reads past the end of a fixed array of chunks for it.
+            f"points:{listed(length + 1 for length in dims)}",
             f"{slab(start, count)}+every",
         ]
     )

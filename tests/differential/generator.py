@@ -12,6 +12,7 @@ import dataspaces
 import objects
 import transfers
 from program import Program
+from runner import LOG
 from script import Dataset, Script, operation
 
 Step = Callable[[Script, Dataset], None]
@@ -185,22 +186,56 @@ def threaded(script: Script) -> None:
     wander(script, script.randint(0, 8))
 
 
+def crowd(script: Script, near: Dataset) -> None:
+    """More new datasets than a small metadata cache holds."""
+    for _ in range(script.randint(60, 200)):
+        dataset = objects.new_dataset(script, near.file, ([4], [4]), "i32")
+        transfers.write_all(script, dataset)
+        objects.close_dataset(script, dataset)
+        script.datasets.remove(dataset)
+
+
+BETWEEN_FLUSHES: dict[Step, float] = {
+    transfers.attribute: 1,
+    transfers.write_all: 1,
+    transfers.resize: 1,
+    transfers.flush: 1,
+    transfers.ask: 1,
+    objects.create: 1,
+    objects.second_handle: 1,
+    objects.close: 2,
+    objects.replace: 1,
+    crowd: 0.2,
+}
+
+
 def killed(script: Script) -> None:
-    """Flushes its one file, writes more, and dies."""
+    """Writes to one file in rounds, each after a flush or a fresh open, and dies at any moment after the first."""
     file = objects.new_file(script, driver=None)
     for _ in range(script.randint(1, 8)):
-        type_ = script.choice(["i32", "f64", "u8", "i16be", "record"])
+        type_ = script.choice(["i32", "f64", "u8", "i16be", "record", None])
         transfers.write(script, objects.new_dataset(script, file, type_=type_, series=script.chance(0.7)))
+    if script.chance(0.15):
+        populate(script, 1, shape=arguments.large_chunks_shape(script, 64), type_="f64")
+    if script.chance(0.1):
+        crowd(script, script.datasets[0])
     steps = {transfers.write: 3, transfers.append: 8, transfers.loop: 2, transfers.read: 1}
     wander(script, script.randint(3, 20), steps)
-    if script.chance(0.3):
-        objects.reopen_everything(script, writable=True)
-    script.emit("flush", file.handles[0])
-    if script.chance(0.3):
-        long_appends(script, script.datasets[:3])
-    others = {transfers.attribute: 1, objects.create: 1, objects.second_handle: 1, transfers.write_all: 1}
-    wander(script, script.randint(1, 25), steps | (others if script.chance(0.4) else {}))
+    steps |= {step: weight for step, weight in BETWEEN_FLUSHES.items() if script.chance(0.3)}
+    starts = []
+    for _ in range(script.randint(1, 3)):
+        if script.chance(0.35):
+            objects.reopen_everything(script, writable=True)
+        else:
+            script.emit("flush", file.handles[0])
+        starts.append(len(script.lines))
+        if script.chance(0.2):
+            long_appends(script, script.datasets[:3])
+        wander(script, script.randint(1, 20), steps)
+    option, longest = script.weighted({("write", 100): 6, ("microseconds", 3000): 3, ("operation", 300): 1})
+    wait = operation("kill", **{option: round(longest ** script.random())})
     script.emit("kill")
+    script.lines.insert(script.randrange(script.choice(starts), len(script.lines)), wait)
 
 
 KINDS: dict[Callable[[Script], None], float] = {
@@ -211,7 +246,7 @@ KINDS: dict[Callable[[Script], None], float] = {
     appender: 8,
     lifetimes: 10,
     threaded: 7,
-    killed: 6,
+    killed: 3,
 }
 
 
@@ -222,14 +257,14 @@ def settings(script: Script) -> dict[str, str]:
         "reads": script.maybe(0.1, "direct"),
         "writes": script.maybe(0.15, "direct"),
         "dataspaces": script.maybe(0.1, "keep"),
-        "log": script.maybe(0.3, "log.jsonl"),
+        "log": script.maybe(0.3, LOG),
     }
     return {name: value for name, value in chosen.items() if value}
 
 
-def generate(seed: int) -> Program:
+def generate(seed: int, kills: bool = False) -> Program:
     script = Script(seed)
-    kind = script.weighted(KINDS)
+    kind = killed if kills else script.weighted(KINDS)
     kind(script)
     if kind is not killed:
         for dataset in script.datasets:

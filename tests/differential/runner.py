@@ -2,11 +2,16 @@
 
 import hashlib
 import importlib.util
+import json
 import os
 import signal
+import struct
 import subprocess
+import threading
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from program import Program
 
@@ -17,19 +22,58 @@ WORK = ROOT / "target/differential"
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
 BUILDS = ["debian", *CONDA_VERSIONS, "wheel"]
 # A program takes well under a second, so this much is a deadlock even on a busy machine.
-PATIENCE = 60
+PATIENCE = 120
 MALFORMED = 64
 END_OF_FOLDER = "end of folder\n"
+# Otherwise glibc shrinks and regrows its heap around each chunk that stock compresses, which is half of all its time.
+ROOMY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+LOG = "log.jsonl"
+COUNTERS = ["cache_hits", "cache_evictions", "gathered_writes", "queued_chunks"]
+
+
+class Progress(NamedTuple):
+    """How far a run got: see interpreter.h."""
+
+    line: int
+    iteration: int
+    operation: int
+    is_inside: int
+    writes: int
+    pooled_spaces: int
+
+    @classmethod
+    def of(cls, folder: Path) -> "Progress":
+        return cls(*struct.unpack(f"{len(cls._fields)}q", (folder / "progress").read_bytes()))
+
+
+def usage(folder: Path) -> Counter[str]:
+    """What a preloaded run shows of h5tame's work. Only some programs have a log, and a kill loses it."""
+    used = Counter(pooled_spaces=Progress.of(folder).pooled_spaces)
+    if (folder / LOG).exists():
+        # What follows the last newline is nothing, or a line that a kill has cut.
+        for record in map(json.loads, (folder / LOG).read_text().split("\n")[:-1]):
+            if record["type"] == "totals":
+                used.update({name: record[name] for name in COUNTERS})
+                used["logs"] = 1
+    return used
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: int | None  # None for a hang
+    status: int | None  # None for a deadlock
     stdout: str
     stderr: str
 
+    @classmethod
+    def of(cls, status: int | None, folder: Path) -> "Outcome":
+        return cls(status, *((folder / name).read_text(errors="replace") for name in ("stdout", "stderr")))
+
+    @property
+    def hangs(self) -> bool:
+        return self.status in (None, -signal.SIGALRM, -signal.SIGXCPU)
+
     def lines(self) -> list[str]:
-        ending = "hangs" if self.status is None else f"ends with status {self.status}"
+        ending = "hangs" if self.hangs else f"ends with status {self.status}"
         return [*self.stdout.splitlines(), *(f"stderr: {line}" for line in self.stderr.splitlines()), ending]
 
 
@@ -58,40 +102,59 @@ def compiled(name: str) -> Path:
     return path
 
 
-def execute(command: list[object], folder: Path, variables: dict[str, str]) -> Outcome:
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
-    with subprocess.Popen(command, cwd=folder, env=variables, start_new_session=True, **pipes) as process:
-        try:
-            printed = process.communicate(timeout=PATIENCE)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            return Outcome(None, *process.communicate())
-    return Outcome(process.returncode, *printed)
+def save(program: Program, folder: Path) -> str:
+    folder.mkdir()
+    (folder / "program.txt").write_text(str(program))
+    return "program.txt"
 
 
 class Runner:
+    """Stock runs in the children of a server, one for each thread. h5tame reads its settings only when loaded."""
+
     def __init__(self, build: str, library: Path) -> None:
         self.build, self.library = build, library
         self.interpreter = compiled(build)
-        self.plain = environment(preload=False)
+        self.environment = environment(preload=False)
+        self.servers: dict[int, subprocess.Popen[str]] = {}
 
-    def stock(self, program: Program, folder: Path, garbage: int = 0) -> Outcome:
+    def close(self) -> None:
+        for server in self.servers.values():
+            server.communicate()
+
+    def stock(self, program: Program, folder: Path, garbage: int = 0, cached: bool = True) -> Outcome:
         """`garbage` is the byte that glibc fills new and freed memory with."""
-        return self._run("run-in-turn", program, folder, self.plain | {"MALLOC_PERTURB_": str(garbage)})
-
-    def preloaded(self, program: Program, folder: Path) -> Outcome:
-        variables = environment(preload=False, **program.settings) | {"LD_PRELOAD": str(self.library)}
-        return self._run("run", program, folder, variables)
-
-    def contents(self, *folders: Path, mode: str = "dump") -> list[str | None]:
-        """What stock finds in each folder, or None from the one on that made it crash."""
-        dumps = execute([self.interpreter, mode, *folders], folders[0], self.plain).stdout.split(END_OF_FOLDER)[:-1]
-        return [*dumps, *[None] * (len(folders) - len(dumps))]
-
-    def _run(self, mode: str, program: Program, folder: Path, variables: dict[str, str]) -> Outcome:
-        folder.mkdir()
-        (folder / "program.txt").write_text(str(program))
-        outcome = execute([self.interpreter, mode, "program.txt"], folder, variables)
+        options = ["in-turn", f"garbage={garbage}", *([] if cached else ["uncached"])]
+        outcome = self._served(folder, "run", save(program, folder), *options)
         if outcome.status == MALFORMED:
             raise ValueError(f"{outcome.stderr}{program}")
         return outcome
+
+    def preloaded(self, program: Program, folder: Path) -> Outcome:
+        command = [self.interpreter, "run", save(program, folder)]
+        variables = self.environment | program.variables | {"LD_PRELOAD": str(self.library)}
+        with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
+            options = {"cwd": folder, "env": variables, "stdout": stdout, "stderr": stderr}
+            process = subprocess.Popen(command, start_new_session=True, **options)
+        # Popen's own timeout polls.
+        watchdog = threading.Timer(PATIENCE, os.killpg, (process.pid, signal.SIGKILL))
+        watchdog.daemon = True
+        watchdog.start()
+        status = process.wait()
+        timed_out = watchdog.finished.is_set()
+        watchdog.cancel()
+        return Outcome.of(None if timed_out else status, folder)
+
+    def contents(self, *folders: Path, mode: str = "dump") -> list[str | None]:
+        """What stock finds in each folder, or None from the one on that made it crash."""
+        dumps = self._served(folders[0], mode, *folders).stdout.split(END_OF_FOLDER)[:-1]
+        return [*dumps, *[None] * (len(folders) - len(dumps))]
+
+    def _served(self, folder: Path, *arguments: object) -> Outcome:
+        if (thread := threading.get_ident()) not in self.servers:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.servers[thread] = subprocess.Popen(
+                [self.interpreter, "serve"], env=self.environment | ROOMY_HEAP, **pipes
+            )
+        server = self.servers[thread]
+        print(folder, *arguments, file=server.stdin, flush=True)
+        return Outcome.of(os.waitstatus_to_exitcode(int(server.stdout.readline())), folder)

@@ -42,6 +42,7 @@ class Dataset:
     unfilled: bool = False
     raw_edges: bool = False
     masked: bool = False
+    shrunk: bool = False
 
     @property
     def size(self) -> int:

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hdf5.h>
+#include <unistd.h>
 
 #define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
@@ -36,5 +37,44 @@ herr_t H5Fflush(hid_t object, H5F_scope_t scope)
 {
     (void)object, (void)scope;
     return 0;
+}
+
+#elif defined(TEAR)
+/* Wipes the file's signature during each write, which only a kill within that call shows. */
+herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, const void *buffer)
+{
+    int *descriptor;
+    hid_t owner = H5Iget_file_id(dataset);
+    H5Fget_vfd_handle(owner, H5P_DEFAULT, (void **)&descriptor);
+    H5Fclose(owner);
+    if (pwrite(*descriptor, "?", 1, 1) != 1 || pwrite(*descriptor, "H", 1, 1) != 1)
+        return -1;
+    return REAL(H5Dwrite)(dataset, type, memory, file, list, buffer);
+}
+
+#elif defined(COUNT)
+/* Counts one chunk too few, which no state of HDF5's cache explains. */
+herr_t H5Dget_num_chunks(hid_t dataset, hid_t space, hsize_t *count)
+{
+    herr_t result = REAL(H5Dget_num_chunks)(dataset, space, count);
+    --*count;
+    return result;
+}
+
+#elif defined(UNCACHED)
+/* Turns the chunk cache off, under which a lossy filter changes what is read back. */
+hid_t H5Fcreate(const char *name, unsigned flags, hid_t creation, hid_t access)
+{
+    H5Pset_cache(access, 0, 101, 0, 0.75);
+    return REAL(H5Fcreate)(name, flags, creation, access);
+}
+
+#elif defined(REFUSAL)
+/* Changes the buffer of a read that HDF5 refuses. */
+herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)
+{
+    herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
+    *(char *)buffer ^= result < 0;
+    return result;
 }
 #endif

@@ -143,6 +143,7 @@ def set_extent(script: Script, dataset: Dataset, dims: list[int]) -> None:
     script.emit("extent", handle(script, dataset), listed(dims))
     within_limits = all(length <= limit for length, limit in zip(dims, dataset.max, strict=True))
     if dataset.file.writable and dataset.chunk and within_limits:
+        dataset.shrunk |= any(new < old for new, old in zip(dims, dataset.dims, strict=True))
         dataset.dims, dataset.unused_rows = dims, 0
 
 
@@ -222,6 +223,9 @@ def direct(script: Script, dataset: Dataset) -> None:
     slot, at = handle(script, dataset), arguments.chunk_offset(script, dataset)
     verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * (dataset.writable and not dataset.masked)])
     if verb == "copy":
+        # Whether a shrink stores a chunk of fill values depends on HDF5's cache, and no data may depend on that.
+        if dataset.shrunk:
+            script.emit("write", slot, file=arguments.slab(at, [1] * len(at)))
         script.emit("getchunk", slot, at=at, to=arguments.chunk_offset(script, dataset))
     else:
         script.emit(verb, slot, at=at, **arguments.data(script) if verb == "putchunk" else {})

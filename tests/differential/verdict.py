@@ -1,20 +1,36 @@
-"""Runs one program stock and preloaded, and says whether the two agree."""
+"""Runs one program stock and preloaded, and says whether the two agree.
 
+Stock is the oracle, with two provisos. A program is discarded if stock crashes, or if what stock says up to the first
+difference depends on the garbage in its memory. And which chunks count as stored depends on what is in stock's chunk
+cache, which h5tame keeps empty. So such an answer, and no other, may also be what stock gives with that cache off.
+"""
+
+import functools
 import itertools
 import re
 import signal
 import tempfile
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import kills
 from program import Program
-from runner import Outcome, Runner
+from runner import Outcome, Runner, usage
 
+# In memory, which halves the time that the kernel takes.
+SCRATCH = "/dev/shm"
 GARBAGE = [0, 85, 170]
 # Stock leaves an entry on the error stack after a few successful calls, such as a read of nothing. An empty stack is
 # right there too.
 LEFTOVER = re.compile(r" leftover=\d+")
+STORAGE = re.compile(r" (storage|allocated|stored|visited)=\S+")
+
+
+@dataclass(frozen=True)
+class Same:
+    how: str = "exactly"
 
 
 @dataclass(frozen=True)
@@ -30,53 +46,104 @@ class Discarded:
     reason: str
 
 
-Verdict = Difference | Discarded | None
+Verdict = Same | Difference | Discarded
 
 
-def first_difference(where: str, stock: list[str], preloaded: list[str]) -> Difference | None:
-    for number, (expected, found) in enumerate(itertools.zip_longest(stock, preloaded, fillvalue="nothing"), 1):
-        if expected != found and LEFTOVER.sub("", expected) != found:
-            detail = f"line {number} of the {where}\n  stock:     {expected}\n  preloaded: {found}"
-            return Difference(
-                where, detail + (f"\n  preloaded, at last: {preloaded[-1]}" if preloaded[-1:] != stock[-1:] else "")
-            )
-    return None
+@dataclass
+class Run:
+    runner: Runner
+    folder: Path
+    outcome: Outcome
+    dumps: list[str | None] = field(default_factory=list)
+
+    def lines(self, where: str) -> list[str]:
+        if where == "output":
+            return self.outcome.lines()
+        # Only once, since a dump changes files that were left unclosed.
+        self.dumps = self.dumps or self.runner.contents(self.folder)
+        return ["stock crashes on them"] if self.dumps[0] is None else self.dumps[0].splitlines()
 
 
-def crashed(outcome: Outcome, program: Program) -> bool:
-    child_crashed = any(line != "fork: status=0" for line in outcome.lines() if line.startswith("fork:"))
-    return child_crashed or outcome.status != (-signal.SIGKILL if "kill" in program.lines else 0)
+def only_storage_differs(expected: str, found: str) -> bool:
+    is_missing = all(line.startswith("getchunk") for line in (expected, found)) and " missing" in expected + found
+    return is_missing or STORAGE.sub("", LEFTOVER.sub("", expected)) == STORAGE.sub("", found)
 
 
-def is_deterministic(runner: Runner, program: Program, folder: Path, outcome: Outcome) -> bool:
-    """Whether stock does the same with other garbage in its memory."""
-    others = [folder / f"garbage-{byte}" for byte in GARBAGE]
-    if any(runner.stock(program, other, byte) != outcome for other, byte in zip(others, GARBAGE, strict=True)):
-        return False
-    # Not the first run's files, which the dump has changed if they were left unclosed.
-    return len(set(runner.contents(*others))) == 1
+def agrees(expected: str, found: str) -> bool:
+    return found == expected or found == LEFTOVER.sub("", expected)
 
 
-def compare_files(runner: Runner, program: Program, folder: Path) -> Verdict:
-    if "kill" in program.lines:
-        lost = kills.lost_data(runner, program, folder)
-        return Difference("kill", lost) if lost else None
-    stock, preloaded = runner.contents(folder / "stock", folder / "preloaded")
-    if stock is None:
-        return Discarded("stock cannot dump its own files")
-    return first_difference(
-        "files", stock.splitlines(), ["stock crashes on them"] if preloaded is None else preloaded.splitlines()
-    )
-
-
-def judge(runner: Runner, program: Program) -> Verdict:
-    with tempfile.TemporaryDirectory(prefix="h5tame-differential-") as name:
-        folder = Path(name)
-        stock = runner.stock(program, folder / "stock")
-        if crashed(stock, program):
-            return Discarded("stock crashes")
-        preloaded = runner.preloaded(program, folder / "preloaded")
-        verdict = first_difference("output", stock.lines(), preloaded.lines()) or compare_files(runner, program, folder)
-        if isinstance(verdict, Difference) and not is_deterministic(runner, program, folder, stock):
+def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -> Verdict:
+    verdict, ours, theirs = Same(), preloaded.lines(where), stock.lines(where)
+    pairs = itertools.zip_longest(theirs, ours, fillvalue="nothing") if ours != theirs else ()
+    for index, (expected, found) in enumerate(pairs):
+        if agrees(expected, found):
+            continue
+        detail = f"line {index + 1} of the {where}\n  stock:     {expected}\n  preloaded: {found}"
+        if only_storage_differs(expected, found):
+            [uncached] = rerun(cached=False).lines(where)[index : index + 1] or ["nothing"]
+            if agrees(uncached, found):
+                verdict = Same("but for which chunks are stored, as in stock without its chunk cache")
+                continue
+            detail += f"\n  uncached:  {uncached}"
+        if any(rerun(garbage=byte).lines(where)[: index + 1] != theirs[: index + 1] for byte in GARBAGE):
             return Discarded("stock is not deterministic")
-        return verdict
+        return Difference(where, detail + (f"\n  preloaded, at last: {ours[-1]}" if ours[-1:] != theirs[-1:] else ""))
+    return verdict
+
+
+def failure(outcome: Outcome, program: Program) -> str | None:
+    if outcome.hangs:
+        return "stock hangs"
+    child_crashed = set(re.findall(r"fork: status=(\S+)", outcome.stdout)) - {"0"}
+    return "stock crashes" if child_crashed or outcome.status != -signal.SIGKILL * program.is_killed else None
+
+
+def hold_the_same_bytes(one: Path, other: Path) -> bool:
+    first, second = ({path.name: path.read_bytes() for path in folder.glob("*.h5")} for folder in (one, other))
+    return first == second
+
+
+def judge_files(stock: Run, preloaded: Run, rerun: Callable[..., Run]) -> Verdict:
+    if hold_the_same_bytes(stock.folder, preloaded.folder):
+        return Same()
+    stock.dumps, preloaded.dumps = ([dump] for dump in stock.runner.contents(stock.folder, preloaded.folder))
+    if stock.dumps == [None]:
+        return Discarded("stock cannot dump its own files")
+    return compare("files", stock, preloaded, rerun)
+
+
+def judge_kill(program: Program, preloaded: Run) -> Verdict:
+    loss = kills.Inquest(preloaded.runner, program, preloaded.folder).loss()
+    return Difference("kill", loss.detail) if loss.is_fault else Same(loss.detail)
+
+
+def judge_in(folder: Path, runner: Runner, program: Program, used: Counter[str]) -> Verdict:
+    @functools.cache
+    def rerun(**options: int) -> Run:
+        place = Path(tempfile.mkdtemp(dir=folder)) / "stock"
+        return Run(runner, place, runner.stock(kills.without_early_death(program), place, **options))
+
+    stock = rerun()
+    if reason := failure(stock.outcome, program):
+        return Discarded(reason)
+    preloaded = Run(runner, folder / "preloaded", runner.preloaded(program, folder / "preloaded"))
+    if (preloaded.folder / "progress").exists():
+        used.update(usage(preloaded.folder))
+    if program.is_killed and preloaded.outcome.status == -signal.SIGKILL:
+        stock.outcome, preloaded.outcome = kills.while_both_lived(stock.outcome, preloaded.outcome)
+    output = compare("output", stock, preloaded, rerun)
+    if not isinstance(output, Same):
+        return output
+    if program.is_killed:
+        used.update(kills.circumstances(program, preloaded.folder))
+        return judge_kill(program, preloaded)
+    files = judge_files(stock, preloaded, rerun)
+    return output if files == Same() else files
+
+
+def judge(runner: Runner, program: Program) -> tuple[Verdict, Counter[str]]:
+    """Also gives counts of what the preloaded run did."""
+    used = Counter()
+    with tempfile.TemporaryDirectory(prefix="h5tame-differential-", dir=SCRATCH) as name:
+        return judge_in(Path(name), runner, program, used), used

@@ -69,10 +69,11 @@ static size_t encode(const Dataset *dataset, unsigned mask, unsigned char *bytes
 void do_putchunk(const Operation *op)
 {
     Slot *target = slot(word(op, 1));
-    const Dataset *dataset = target->dataset;
+    Dataset *dataset = target->dataset;
     const char *damage = option(op, "damage", NULL);
     if (holds_pointers(dataset->element) || has_filter(dataset, OTHER_FILTER))
         return;
+    dataset->damaged |= damage != NULL;
     unsigned mask = number(op, "mask", 0), seed = number(op, "seed", 0);
     unsigned char *bytes = calloc(1, room_for(dataset));
     size_t count = volume(&dataset->chunk) * (is(damage, "long") ? 2 : 1);
@@ -124,7 +125,7 @@ void do_putchunk(const Operation *op) { (void)op; }
 void do_getchunk(const Operation *op) { (void)op; }
 #endif
 
-/* chunkinfo DATASET at=OFFSET */
+/* chunkinfo DATASET at=OFFSET: its mask and size, if it is stored. */
 void do_chunkinfo(const Operation *op)
 {
 #if H5_VERSION_GE(1, 10, 5)
@@ -135,7 +136,7 @@ void do_chunkinfo(const Operation *op)
     hsize_t size = 0;
     CALL(H5Dget_chunk_info_by_coord, source->id, offset.dims, &mask, &address, &size);
     if (address != HADDR_UNDEF)
-        say(" mask=%u size=%llu", mask, (unsigned long long)(has_filter(source->dataset, DEFLATE) ? size > 0 : size));
+        say(" stored=%u,%llu", mask, (unsigned long long)(has_filter(source->dataset, DEFLATE) ? size > 0 : size));
 #endif
     (void)op;
 }

@@ -1,9 +1,11 @@
 /* The verbs that create, open, resize and ask about datasets. */
 #include "interpreter.h"
 
+bool without_chunk_cache;
+
 static hid_t access_list(const Operation *op)
 {
-    if (!option(op, "cache", NULL))
+    if (!option(op, "cache", NULL) || without_chunk_cache)
         return DEFAULT;
     hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
     H5Pset_chunk_cache(access, 31, number(op, "cache", 0), 1);
@@ -180,7 +182,7 @@ static void ask_chunks(hid_t dataset)
     hsize_t count = 0;
     hid_t space = CALL(H5Dget_space, dataset);
     CALL(H5Dget_num_chunks, dataset, space, &count);
-    say_list("chunks", 1, &count);
+    say_list("stored", 1, &count);
     close_space(space, false);
 #endif
 #if H5_VERSION_GE(1, 14, 0)
@@ -210,19 +212,19 @@ void do_ask(const Operation *op)
     bool compressed = has_filter(dataset->dataset, DEFLATE);
     if (is(what, "extent")) {
         hsize_t dims[MAX_RANK], max[MAX_RANK];
-        hid_t space = CALL(H5Dget_space, dataset->id);
+        hid_t space = get_space(dataset->id);
         int rank = CALL(H5Sget_simple_extent_dims, space, dims, max);
         say_list("dims", rank, dims);
         say_list("max", rank, max);
         close_space(space, false);
     } else if (is(what, "storage")) {
         hsize_t size = CALL(H5Dget_storage_size, dataset->id);
-        say(" %llu", (unsigned long long)(compressed ? size > 0 : size));
+        say(" storage=%llu", (unsigned long long)(compressed ? size > 0 : size));
     } else if (is(what, "status")) {
         /* Old versions tell "allocated" from "partly" by the size. */
         H5D_space_status_t status = H5D_SPACE_STATUS_ERROR;
         CALL(H5Dget_space_status, dataset->id, &status);
-        say(" %d", compressed ? status > H5D_SPACE_STATUS_NOT_ALLOCATED : status);
+        say(" allocated=%d", compressed ? status > H5D_SPACE_STATUS_NOT_ALLOCATED : status);
     } else if (is(what, "chunks")) {
         ask_chunks(dataset->id);
     } else if (is(what, "settings")) {

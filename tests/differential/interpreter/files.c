@@ -14,8 +14,8 @@ void do_file(const Operation *op)
         H5Pset_libver_bounds(access, is(format, "latest") ? H5F_LIBVER_LATEST : H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST);
     if (degree)
         H5Pset_fclose_degree(access, is(degree, "strong") ? H5F_CLOSE_STRONG : H5F_CLOSE_SEMI);
-    if (option(op, "cache", NULL))
-        H5Pset_cache(access, 0, 101, number(op, "cache", 0), 0.75);
+    if (option(op, "cache", NULL) || without_chunk_cache)
+        H5Pset_cache(access, 0, 101, without_chunk_cache ? 0 : number(op, "cache", 0), 0.75);
     if (is(driver, "core"))
         H5Pset_fapl_core(access, 1 << 16, true);
     else if (driver)

@@ -76,6 +76,7 @@ typedef struct {
     Element element;
     int filter_count;
     Filter filters[MAX_FILTERS];
+    bool damaged;
 } Dataset;
 
 typedef struct {
@@ -95,6 +96,7 @@ void fill_slot(Slot *slot, hid_t id);
 void empty_slots(void);
 void prepare_to_end(void);
 void close_space(hid_t space, bool by_reference);
+hid_t get_space(hid_t dataset);
 void name_dataset(const char *name, Dataset *dataset, const char *target);
 Dataset *dataset_named(const char *name);
 
@@ -102,6 +104,7 @@ Dataset *dataset_named(const char *name);
 Shape select_in(hid_t space, const Shape *extent, const char *selection, const Shape *step);
 
 /* datasets.c */
+extern bool without_chunk_cache;
 bool has_filter(const Dataset *dataset, Filter filter);
 
 /* filter.c */
@@ -116,6 +119,17 @@ int run_threads(char **lines, int count);
 /* dump.c */
 void dump_folder(bool by_element);
 
+/* deaths.c. runner.py reads these fields. With threads, only the last means anything. */
+typedef struct {
+    _Atomic int64_t line, iteration, operation; /* the last that began, counted from 0 */
+    _Atomic int64_t is_inside, writes;          /* of that operation */
+    _Atomic int64_t pooled_spaces;
+} Progress;
+
+extern Progress *progress;
+void record_progress(void);
+void begin_operation(int index);
+
 /* main.c */
 extern _Thread_local long iteration;
 void run_line(const char *line);
@@ -128,4 +142,5 @@ Verb do_file, do_reopen, do_flush, do_snapshot, do_swmr, do_link, do_delete, do_
 Verb do_create, do_virtual, do_open, do_extent, do_refresh, do_ask;                                /* datasets.c */
 Verb do_list, do_read, do_write, do_append;                                                        /* transfers.c */
 Verb do_putchunk, do_getchunk, do_chunkinfo;                                                       /* chunks.c */
+Verb do_kill, do_live;                                                                             /* deaths.c */
 Verb do_retire;                                                                                    /* threads.c */

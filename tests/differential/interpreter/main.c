@@ -1,7 +1,13 @@
 /* Runs a text program of HDF5 calls, and prints a line of results for each operation.
  *
- *   interpreter run|run-in-turn PROGRAM      in the current folder; the second never runs two threads at once
- *   interpreter dump|elements FOLDER...      prints what the files in each folder hold
+ *   interpreter run PROGRAM [in-turn] [uncached] [garbage=BYTE]
+ *       in the current folder. `in-turn` never runs two threads at once, `uncached` turns HDF5's chunk cache off, and
+ *       glibc fills new and freed memory with `garbage`
+ *   interpreter dump|elements FOLDER...
+ *       prints what the files in each folder hold
+ *   interpreter serve
+ *       takes lines of a folder and the arguments above, runs each in a child with `stdout` and `stderr` in that
+ *       folder, and prints its wait status. Loading and starting HDF5 takes longer than most programs
  *
  * A line is a verb, its arguments, and options as name=value. Each verb is described at its do_ function. Ids live in
  * slots: f0 a file, d0 a dataset, s0 a dataspace, t0 a type, p0 a transfer list. A call on an empty or closed slot
@@ -12,11 +18,13 @@
  *   fork A ; B ...         runs them in a child, which leaves by _exit
  *   @N LINE                runs the line on thread N: see threads.c */
 #include "interpreter.h"
-#include <signal.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 enum { MAX_OPERATIONS = 16, MAX_DESCRIPTORS = 32, CHILD_SECONDS = 30 };
+/* The longest programs take a second or two, so this much is an endless loop, or a deadlock even on a busy machine. */
+enum { CPU_SECONDS = 15, WALL_SECONDS = 120 };
 
 _Thread_local long iteration;
 
@@ -36,15 +44,6 @@ static void do_restart(const Operation *op)
     start_hdf5();
 }
 
-/* kill: dies by SIGKILL. */
-static void do_kill(const Operation *op)
-{
-    (void)op;
-    say("\n");
-    fflush(output);
-    raise(SIGKILL);
-}
-
 /* invert: later writes have every bit flipped, which shows the judge which elements they touch. */
 static void do_invert(const Operation *op)
 {
@@ -62,7 +61,7 @@ static const struct {
     VERB(combine),  VERB(copyspace), VERB(describe), VERB(region),    VERB(file),    VERB(reopen),   VERB(flush),
     VERB(snapshot), VERB(swmr),      VERB(link),     VERB(delete),    VERB(copy),    VERB(create),   VERB(attribute),
     VERB(virtual),  VERB(open),      VERB(extent),   VERB(refresh),   VERB(ask),     VERB(putchunk), VERB(getchunk),
-    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(invert),
+    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(invert),    VERB(live),
 };
 
 static void run_operation(const Operation *op)
@@ -85,8 +84,11 @@ static void run_sequence(char *text, long times)
     while (text && count < MAX_OPERATIONS)
         ops[count++] = split_words(strsep(&text, ";"));
     for (iteration = 0; iteration < times; iteration++)
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count; i++) {
+            begin_operation(i);
             run_operation(&ops[i]);
+            progress->is_inside = false;
+        }
     iteration = 0;
 }
 
@@ -141,36 +143,77 @@ static void run_program(const char *path)
     }
     free(line);
     fclose(source);
+    record_progress();
     empty_slots();
     start_hdf5();
-    for (int next = 0; next < count; fflush(output))
+    for (int next = 0; next < count; fflush(output)) {
+        progress->iteration = progress->operation = progress->writes = 0;
+        progress->line = next;
         if (lines[next][0] == '@')
             next += run_threads(lines + next, count - next);
         else
             run_line(lines[next++]);
+    }
     prepare_to_end();
+}
+
+static void dump_folders(const Operation *command)
+{
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    register_scramble();
+    for (int i = 1; i < command->count; i++) {
+        if (chdir(word(command, i)))
+            malformed(word(command, i));
+        dump_folder(is(word(command, 0), "elements"));
+        say("end of folder\n");
+        fflush(output);
+    }
+    _exit(0); /* shutting HDF5 down takes longer than most dumps */
+}
+
+static _Noreturn void obey(const Operation *command)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS, CPU_SECONDS + 1});
+    output = stdout;
+    if (!is(word(command, 0), "run"))
+        dump_folders(command);
+    for (int i = 2; i < command->count; i++) {
+        threads_in_turn |= is(word(command, i), "in-turn");
+        without_chunk_cache |= is(word(command, i), "uncached");
+    }
+    if (number(command, "garbage", 0))
+        mallopt(M_PERTURB, number(command, "garbage", 0));
+    run_program(word(command, 1));
+    exit(0);
+}
+
+static void serve(void)
+{
+    H5open();
+    for (char line[1024]; fgets(line, sizeof line, stdin);) {
+        if (fork() == 0) {
+            char *rest = strtok(line, "\n"), *folder = strsep(&rest, " ");
+            if (chdir(folder) || !freopen("stdout", "w", stdout) || !freopen("stderr", "w", stderr))
+                malformed(folder);
+            setbuf(stderr, NULL);
+            alarm(WALL_SECONDS);
+            Operation command = split_words(rest);
+            obey(&command);
+        }
+        int status;
+        if (wait(&status) < 0)
+            malformed("cannot fork");
+        dprintf(STDOUT_FILENO, "%d\n", status);
+    }
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 3)
-        malformed("usage: interpreter run|run-in-turn PROGRAM, or dump|elements FOLDER...");
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    output = stdout;
-    if (after(argv[1], "run")) {
-        threads_in_turn = is(argv[1], "run-in-turn");
-        run_program(argv[2]);
-        return 0;
-    }
-    for (int i = 2; i < argc; i++) {
-        if (chdir(argv[i]))
-            malformed(argv[i]);
-        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-        register_scramble();
-        dump_folder(is(argv[1], "elements"));
-        H5close();
-        say("end of folder\n");
-        fflush(output);
-    }
-    return 0;
+    Operation command = {0};
+    while (command.count < argc - 1 && command.count < MAX_WORDS)
+        command.word[command.count++] = *++argv;
+    if (!is(word(&command, 0), "serve"))
+        obey(&command);
+    serve();
 }

@@ -10,6 +10,9 @@ enum { SOON_AFTER_CLOSE = 200, MAX_LINK_DEPTH = 4 };
 static const char kinds[] = "fdstp";
 static Slot slots[sizeof kinds - 1][SLOTS];
 static _Thread_local long spaces_closed;
+static _Thread_local hid_t newest_space;
+static _Thread_local int newest_start;
+static int starts;
 static Dataset unknown = {.extent = {1, {0}}, .type = "i32", .element = {INTEGER, 4, false}};
 
 typedef struct Name {
@@ -44,6 +47,7 @@ void fill_slot(Slot *slot, hid_t id)
 
 void empty_slots(void)
 {
+    starts++;
     for (size_t kind = 0; kind < LENGTH(slots); kind++)
         for (int i = 0; i < SLOTS; i++)
             fill_slot(&slots[kind][i], -1);
@@ -68,6 +72,17 @@ void close_space(hid_t space, bool by_reference)
         say(" references=%d", (int)CALL(H5Idec_ref, space));
     else
         CALL(H5Sclose, space);
+}
+
+/* HDF5's ids only rise until it is closed. So any other comes from h5tame's pool, by a shortcut. */
+hid_t get_space(hid_t dataset)
+{
+    hid_t space = CALL(H5Dget_space, dataset);
+    if (space > newest_space || newest_start != starts)
+        newest_space = space, newest_start = starts;
+    else if (space >= 0)
+        progress->pooled_spaces++;
+    return space;
 }
 
 /* A name stands for a dataset or, like a soft link, for another name. Programs use each name in one file only. */

@@ -11,7 +11,7 @@ typedef struct {
     size_t count, size;
     unsigned char *block, *values;
     uint64_t written;
-    bool failed;
+    bool damaged, failed;
 } Transfer;
 
 static void adjust_list(hid_t list, const char *kind)
@@ -80,6 +80,7 @@ static bool prepare_memory(Transfer *t, const Operation *op, const Slot *dataset
 {
     const char *form = option(op, "memory", t->file == H5S_ALL ? "all" : "same");
     t->dataset = dataset->id;
+    t->damaged = dataset->dataset->damaged;
     if (is(form, "all")) {
         t->memory = H5S_ALL;
         t->count = volume(&extent);
@@ -126,7 +127,7 @@ static bool prepare(Transfer *t, const Operation *op, bool writes)
         extent = slot(selection)->extent;
         box = (Shape){0};
     } else if (selection) {
-        t->file = CALL(H5Dget_space, dataset->id);
+        t->file = get_space(dataset->id);
         t->owns_file = true;
         if (!is(selection, "whole"))
             box = select_in(t->file, &extent, selection, &step);
@@ -140,8 +141,8 @@ static void finish(Transfer *t, const Operation *op, bool writes)
         if (hash(0, t->block, t->size) != t->written)
             say(" the buffer has changed");
         explicit_bzero(t->block, t->size); /* it is ours again, so a write that is held back must not need it */
-    } else if (t->block && t->failed && !holds_pointers(t->element)) {
-        /* How far a read got before it failed is not defined. */
+    } else if (t->block && t->failed && t->damaged) {
+        /* Stock stops at the damaged chunk, in an order that it does not define. h5tame may have got further. */
         say_hash("margins", hash(hash(0, t->block, MARGIN), t->block + t->size - MARGIN, MARGIN));
     } else if (t->block) {
         say_hash("buffer", holds_pointers(t->element) ? hash_and_free_values(t->values, t->count, t->element)
@@ -243,7 +244,7 @@ void do_append(const Operation *op)
     }
     dataset->unused_rows = grown.dims[axis] - start.dims[axis] - rows;
     const char *reuse = option(op, "reuse", NULL), *keep = option(op, "keep", NULL);
-    Transfer t = {.file = reuse ? slot(reuse)->id : CALL(H5Dget_space, target->id), .owns_file = !reuse && !keep};
+    Transfer t = {.file = reuse ? slot(reuse)->id : get_space(target->id), .owns_file = !reuse && !keep};
     if (reuse) {
         if (slot(reuse)->extent.rank != grown.rank ||
             CALL(H5Sset_extent_simple, t.file, grown.rank, grown.dims, NULL) < 0)
