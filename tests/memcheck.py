@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from builds import H5TAME
+from builds import COMMAND, H5TAME
 
 MEMCHECK = [
     "valgrind",
@@ -28,7 +28,8 @@ MEMCHECK = [
 
 def is_host(program, preload):
     """Whether this is a program that a test has compiled, and h5tame will be in it. Others are given by name."""
-    return isinstance(program, Path) and (preload or H5TAME.name.encode() in program.read_bytes())
+    is_compiled = isinstance(program, Path) and program != COMMAND
+    return is_compiled and (preload or H5TAME.name.encode() in program.read_bytes())
 
 
 def complaints(command, **options):
