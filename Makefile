@@ -4,6 +4,7 @@
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
+# make fuzz     fuzzes the parsers; ARGS go to tests/parsers/fuzz
 # make manual   rewrites docs/h5tame.1
 # make header   rewrites include/h5tame.h
 
@@ -13,7 +14,7 @@ CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-
 HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
 export PYTHONPATH := $(abspath tools)
 
-.PHONY: library demo test lint bench differential manual header debian-packages
+.PHONY: library demo test lint bench differential fuzz aarch64 manual header debian-packages
 
 library:
 	cargo build --release --locked
@@ -21,12 +22,12 @@ library:
 demo: library $(ENV)/demo/ready
 	$(ENV)/demo/bin/python bench/demo.py
 
-test: library debian-packages $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS))
+test: library debian-packages $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS) aarch64)
 	cargo test --locked
 	cargo build --locked -p h5tame --features inject-panics
 ifdef CONDA
 	HDF5_DIR=$(HDF5_2) RUSTFLAGS="-C link-arg=-Wl,-rpath,$(HDF5_2)/lib" \
-		cargo test --locked -p h5tame --features check-hdf5-2 --target-dir target/hdf5-2 abi
+		cargo test --locked -p h5tame --lib --features check-hdf5-2 --target-dir target/hdf5-2 abi
 endif
 	$(PYTHON) -m pytest $(if $(CONDA),--conda) $(ARGS)
 
@@ -43,6 +44,14 @@ bench: library debian-packages $(ENV)/dev/ready $(ENV)/hdf5-2.2.0/ready
 differential: library debian-packages $(ENV)/dev/ready
 	$(PYTHON) tests/differential/judge.py $(ARGS)
 
+fuzz: debian-packages
+	tests/parsers/fuzz $(ARGS)
+
+# For tests/test_aarch64.py. Optimising would take longer than the tests.
+aarch64: debian-packages $(addprefix $(ENV)/,$(addsuffix -aarch64/ready,rust hdf5 h5py))
+	RUSTC=$(abspath $(ENV))/rust-aarch64/bin/rustc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+		CARGO_PROFILE_DEV_DEBUG=false cargo build --locked -p h5tame --target aarch64-unknown-linux-gnu --target-dir target/aarch64
+
 manual:
 	UPDATE_EXPECT=1 cargo test --locked -p h5tame-cli the_man_page
 
@@ -57,8 +66,24 @@ $(ENV)/%/ready: tools/requirements-%.txt
 	$(@D)/bin/pip install --quiet -r $<
 	touch $@
 
-$(ENV)/hdf5-%/ready:
+# $(call conda,PACKAGES) makes the target's folder an environment.
+define conda
 	@command -v micromamba >/dev/null || { echo "conda-forge's builds need micromamba on the PATH" >&2; exit 1; }
 	rm -rf $(@D)
-	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge 'hdf5=$*$(if $(filter 1.8.% 1.10.1,$*),,=nompi*)'
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge $(1)
+	touch $@
+endef
+
+$(ENV)/hdf5-%/ready:
+	$(call conda,'hdf5=$*$(if $(filter 1.8.% 1.10.1,$*),,=nompi*)')
+
+$(ENV)/hdf5-aarch64/ready:
+	$(call conda,--platform linux-aarch64 'hdf5=1.14.6=nompi*')
+
+$(ENV)/rust-aarch64/ready:
+	$(call conda,--no-deps rust=1.94.0 $(foreach cpu,x86_64 aarch64,rust-std-$(cpu)-unknown-linux-gnu=1.94.0))
+
+$(ENV)/h5py-aarch64/ready: $(ENV)/dev/ready
+	$(PYTHON) -m pip install --quiet --upgrade --no-deps --target $(@D) --platform manylinux_2_28_aarch64 \
+		--only-binary :all: -r tools/requirements-demo.txt
 	touch $@

@@ -5,6 +5,12 @@
 use std::{env, path::PathBuf};
 
 fn main() {
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    if !(["x86_64-", "aarch64-"].iter().any(|cpu| target.starts_with(cpu)) && target.ends_with("-linux-gnu")) {
+        return println!(
+            "cargo::error=h5tame needs Linux with glibc on x86-64 or AArch64, and cannot be built for {target}"
+        );
+    }
     let sources = ["src/capi.rs", "src/ledger/counters.rs"];
     let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
     let builder = sources.iter().fold(cbindgen::Builder::new().with_config(config), |b, source| b.with_src(source));

@@ -2,9 +2,6 @@
 //!
 //! docs/architecture.md follows a call through these modules.
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
-compile_error!("h5tame supports only x86-64 Linux with glibc");
-
 mod attach;
 mod capi;
 #[forbid(unsafe_code)]

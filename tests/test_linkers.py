@@ -12,6 +12,7 @@ TOO_HIGH = "0x7ffffff00000000"
 LAYOUTS = [
     "-fuse-ld=gold",
     "-fuse-ld=lld",
+    "-fuse-ld=mold",
     "-Wl,--hash-style=sysv",
     "-Wl,-z,pack-relative-relocs",
     "-Wl,-z,noseparate-code,-z,norelro",
@@ -73,5 +74,4 @@ def test_libhdf5_is_attached_to_however_it_was_linked(run, host, layout):
     command = "gcc", "-shared", "-o", "libhdf5.so", "-Wl,-soname,libhdf5.so", *layout.split(), *archive, "-lz", "-lm"
     subprocess.run(command, check=True)
     assert is_attached(run, host, "lazy", "./libhdf5.so")
-    # In another namespace, only objects that were linked for address 0 are seen.
-    assert "image-base" in layout or is_attached(run, host, "dlmopen", "./libhdf5.so")
+    assert is_attached(run, host, "dlmopen", "./libhdf5.so")

@@ -17,6 +17,8 @@ class Build:
     name: str
     include: Path
     lib: Path
+    # What the names of its compilers begin with.
+    cross: str = ""
 
     @property
     def library(self) -> Path:
@@ -24,7 +26,7 @@ class Build:
 
     def compile(self, source: Path, output: Path, *flags: str, link: bool = True) -> Path:
         """Warnings are errors. `flags` come before libhdf5, so they may name libraries that need it."""
-        command = [COMPILERS[source.suffix], "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", output]
+        command = [self.cross + COMPILERS[source.suffix], "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", output]
         command += [f"-I{ROOT}/include", "-I" if source.suffix == ".f90" else "-isystem", self.include]
         command += [f'-DHDF5_LIBRARY="{self.library}"', f"-L{self.lib}", f"-Wl,-rpath,{self.lib}", *flags]
         subprocess.run([*command, *(["-lhdf5"] if link else []), "-lm", "-pthread"], check=True)

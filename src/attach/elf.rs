@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use libc::{Elf64_Phdr, Elf64_Sym};
 
-use super::x86_64::ADDRESS_RELOCATIONS;
+use super::assembly::ADDRESS_RELOCATIONS;
+use crate::system::processor::page_size;
 
 const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
@@ -21,7 +22,6 @@ const DT_JMPREL: usize = 23;
 const DT_RUNPATH: usize = 29;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const STT_FUNC: u8 = 2;
-const PAGE: usize = 4096;
 
 #[repr(C)]
 struct Relocation {
@@ -37,6 +37,9 @@ pub struct Binding {
     pub word: *mut usize,
     /// Whether the object has a definition of its own.
     pub is_defined: bool,
+    /// Its place in its table of relocations.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+    pub index: usize,
 }
 
 /// A function that the object exports.
@@ -184,14 +187,15 @@ impl Object {
         })
     }
 
-    /// The relocations that put a symbol's plain address in a word.
-    fn relocations(&self) -> impl Iterator<Item = &'static Relocation> {
+    /// The relocations that put a symbol's plain address in a word, each with its place in its table.
+    fn relocations(&self) -> impl Iterator<Item = (usize, &'static Relocation)> {
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(|(start, size)| {
             let (start, count) = (self.address(start)?, self.values(size).next()? / size_of::<Relocation>());
             // SAFETY: the dynamic table gives the place and the size.
             Some(unsafe { std::slice::from_raw_parts(start as *const Relocation, count) })
         });
-        tables.flatten().filter(|relocation| ADDRESS_RELOCATIONS.contains(&relocation.kind) && relocation.addend == 0)
+        let all = tables.flat_map(|table| table.iter().enumerate());
+        all.filter(|(_, relocation)| ADDRESS_RELOCATIONS.contains(&relocation.kind) && relocation.addend == 0)
     }
 
     fn word_of(&self, relocation: &Relocation) -> *mut usize {
@@ -200,16 +204,16 @@ impl Object {
 
     /// Only those whose words are aligned.
     pub fn bindings(&self) -> impl Iterator<Item = Binding> {
-        self.relocations().filter(|relocation| self.word_of(relocation).is_aligned()).map(|relocation| {
+        self.relocations().filter(|(_, relocation)| self.word_of(relocation).is_aligned()).map(|(index, relocation)| {
             let symbol = self.symbol(relocation.symbol as usize);
             let (name, word) = (self.string(symbol.st_name as usize), self.word_of(relocation));
-            Binding { name, word, is_defined: symbol.st_shndx != 0 }
+            Binding { name, word, is_defined: symbol.st_shndx != 0, index }
         })
     }
 
     /// The words that hold an address in this range. Those in code or in packed structures need not be aligned.
     pub fn words_bound_into(&self, range: Range<usize>) -> impl Iterator<Item = (*mut usize, usize)> {
-        let words = self.relocations().map(|relocation| self.word_of(relocation));
+        let words = self.relocations().map(|(_, relocation)| self.word_of(relocation));
         // SAFETY: each is a word of this object.
         words.map(|word| (word, unsafe { word.read_unaligned() })).filter(move |(_, value)| range.contains(value))
     }
@@ -217,7 +221,7 @@ impl Object {
     fn protection(&self, address: usize) -> i32 {
         let is_relro = |segment| {
             let Range { start, end } = self.extent_of(segment);
-            (start / PAGE..end / PAGE).contains(&(address / PAGE))
+            (start / page_size()..end / page_size()).contains(&(address / page_size()))
         };
         if self.segments(libc::PT_GNU_RELRO).any(is_relro) {
             return libc::PROT_READ;
@@ -234,7 +238,8 @@ impl Object {
             return write();
         }
         // SAFETY: the page is the object's, and loses no right meanwhile.
-        let protect = |rights| unsafe { libc::mprotect((address / PAGE * PAGE) as _, PAGE, rights) == 0 };
+        let protect =
+            |rights| unsafe { libc::mprotect((address / page_size() * page_size()) as _, page_size(), rights) == 0 };
         protect(protection | libc::PROT_WRITE) && write() & protect(protection)
     }
 
@@ -244,7 +249,7 @@ impl Object {
     /// The object must work with any of the new values in place of the old.
     pub unsafe fn patch(&self, mut patches: Vec<(*mut usize, usize)>) -> bool {
         patches.sort_unstable();
-        patches.chunk_by(|a, b| a.0 as usize / PAGE == b.0 as usize / PAGE).all(|patches| {
+        patches.chunk_by(|a, b| a.0 as usize / page_size() == b.0 as usize / page_size()).all(|patches| {
             let write = || {
                 // SAFETY: the pages are writable. Another thread sees an aligned word either before or after.
                 patches.iter().for_each(|&(word, value)| unsafe {
@@ -253,7 +258,9 @@ impl Object {
                 true
             };
             let (first, last) = (patches[0].0 as usize, patches[patches.len() - 1].0 as usize + size_of::<usize>() - 1);
-            self.unsealed(first, || if last / PAGE == first / PAGE { write() } else { self.unsealed(last, write) })
+            self.unsealed(first, || {
+                if last / page_size() == first / page_size() { write() } else { self.unsealed(last, write) }
+            })
         })
     }
 }

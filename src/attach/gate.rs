@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
-use super::x86_64::gate_stub;
+use super::stubs::gate_stub;
 use crate::intercept::{Arguments, Direction, Library, Passage, Quick, Recall, WORDS};
 use crate::system::process::{contain, thread_id};
 
@@ -75,9 +75,10 @@ fn shortcut_for(quick: Quick) -> Shortcut {
     macro_rules! shortcut {
         ($quick:expr) => {{
             unsafe extern "C" fn shortcut(words: &mut [u64; 6], stub: usize, caller: usize) -> i64 {
-                // SAFETY: the stub is being called, and these are its arguments.
-                let ((attached, route), mut arguments) =
-                    unsafe { (route_of(stub), Arguments::new(words, 0, 0, caller)) };
+                // SAFETY: the stub is being called.
+                let (attached, route) = unsafe { route_of(stub) };
+                // SAFETY: these are its arguments.
+                let mut arguments = unsafe { Arguments::new(words, 0, 0, caller) };
                 let answer = || {
                     let quick = $quick.or(route.call.quick).filter(|_| !attached.code.contains(&caller))?;
                     attached.library.answer_quickly(quick, &mut arguments)

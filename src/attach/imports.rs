@@ -8,8 +8,9 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::assembly::{call_unbound, lazy_clue};
 use super::elf::Object;
-use super::x86_64::import_stub;
+use super::stubs::import_stub;
 use super::{lifetime, slots};
 use crate::hdf5::DISCARD;
 use crate::intercept::Library;
@@ -80,8 +81,8 @@ impl Hook {
 pub struct Import {
     /// What it is bound to, or 0 if it is absent.
     real: AtomicUsize,
-    /// If that still leads to the dynamic linker: the word in which the first call will put the function.
-    unbound: Option<&'static AtomicUsize>,
+    /// If that still leads to the dynamic linker: the word in which the first call will put the function, and its clue.
+    unbound: Option<(&'static AtomicUsize, usize)>,
 }
 
 impl Import {
@@ -93,7 +94,7 @@ impl Import {
     /// After a call: if the dynamic linker has just bound it, the hook goes back in front.
     #[inline]
     fn stay_hooked(&self, slot: u32, hook: Hook) {
-        if let Some(word) = self.unbound {
+        if let Some((word, _)) = self.unbound {
             let stub = import_stub(slot as usize, hook as usize);
             if word.load(Relaxed) != stub {
                 self.real.store(word.swap(stub, Relaxed), Relaxed);
@@ -111,30 +112,32 @@ impl Import {
 /// The library must be relocated.
 pub unsafe fn resolve(library: &Object) -> ([Import; HOOKS], Vec<(*mut usize, Hook)>) {
     let bindings = library.bindings().filter(|binding| !binding.is_defined);
-    let mut words: Vec<_> =
-        bindings.filter_map(|binding| Some((binding.word, Hook::for_symbol(binding.name)?))).collect();
-    words.sort_by_key(|&(_, hook)| hook as usize);
+    let mut words: Vec<_> = bindings.filter_map(|binding| Some((Hook::for_symbol(binding.name)?, binding))).collect();
+    words.sort_by_key(|&(hook, _)| hook as usize);
     let mut imports: [Import; HOOKS] = Default::default();
-    for &(word, hook) in &words {
+    for &(hook, ref binding) in &words {
+        let (word, clue) = (binding.word, lazy_clue(binding));
         // SAFETY: the word is one of the library's relocations, and writable if it is bound lazily; the arguments suit
         // the function, which ignores extra ones; and `free` comes first in the order.
         unsafe {
             let (is_lazy, mut block) = (|| library.span().contains(&word.read_volatile()), null_mut());
             if let Some([a, b, c]) = hook.idle_arguments(&mut block).filter(|_| is_lazy()) {
-                let result = cast::<unsafe extern "C" fn(usize, usize, usize, usize) -> Block>(*word)(a, b, c, zeros());
+                let call: unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Block =
+                    cast(call_unbound as *const () as usize);
+                let result = call(clue, *word, a, b, c, zeros());
                 if matches!(hook, Hook::malloc | Hook::calloc | Hook::realloc | Hook::strdup | Hook::strndup) {
                     block = result;
                 }
                 let free: Option<unsafe extern "C" fn(Block)> = cast(imports[Hook::free as usize].address());
                 free.inspect(|free| free(block));
             }
-            let unbound = is_lazy().then(|| AtomicUsize::from_ptr(word));
+            let unbound = is_lazy().then(|| (AtomicUsize::from_ptr(word), clue));
             imports[hook as usize] = Import { real: word.read_volatile().into(), unbound };
         }
     }
     // A weak import that is absent stays absent.
-    words.retain(|&(_, hook)| imports[hook as usize].address() != 0);
-    (imports, words)
+    words.retain(|&(hook, _)| imports[hook as usize].address() != 0);
+    (imports, words.into_iter().map(|(hook, binding)| (binding.word, hook)).collect())
 }
 
 /// Defines hooks. In the body, the first name is the `Library`, and the second the real function.
@@ -147,8 +150,14 @@ macro_rules! hooks {
                 let attached = slots::get(slot as usize);
                 let import = &attached.imports[Hook::$hook as usize];
                 let $real = |$($argument: $type),*| {
-                    let result = cast::<unsafe extern "C" fn($($type),*) -> $result>(import.address())($($argument),*);
-                    Hook::$hook.idle_arguments(null_mut()).is_none().then(|| import.stay_hooked(slot, Hook::$hook));
+                    let may_be_unbound = Hook::$hook.idle_arguments(null_mut()).is_none();
+                    let Some((_, clue)) = import.unbound.filter(|_| may_be_unbound) else {
+                        return cast::<unsafe extern "C" fn($($type),*) -> $result>(import.address())($($argument),*);
+                    };
+                    let call: unsafe extern "C" fn(usize, usize, $($type),*) -> $result =
+                        cast(call_unbound as *const () as usize);
+                    let result = call(clue, import.address(), $($argument),*);
+                    import.stay_hooked(slot, Hook::$hook);
                     result
                 };
                 let $library = &attached.library;

@@ -97,30 +97,42 @@ pub extern "C" fn __gmon_start__() {
     }
 }
 
+/// glibc tells an object's segments from 2.36 on. Before, they are found only in one that was linked for address 0.
+///
+/// # Safety
+/// The object must stay loaded while the result is in use.
+unsafe fn segments_of(map: &LinkMap) -> Option<&'static [libc::Elf64_Phdr]> {
+    const RTLD_DI_PHDR: c_int = 11;
+    let (mut segments, mut in_memory) = (std::ptr::null::<libc::Elf64_Phdr>(), 0);
+    // SAFETY: a map serves as a handle, and that request takes no lock. The header is read only if its page is mapped.
+    unsafe {
+        (!map.dynamic.is_null()).then_some(())?;
+        if let count @ 1.. = libc::dlinfo(std::ptr::from_ref(map) as _, RTLD_DI_PHDR, (&raw mut segments).cast()) {
+            return Some(std::slice::from_raw_parts(segments, count as usize));
+        }
+        // The program must not find our error.
+        libc::dlerror();
+        (map.base != 0 && libc::mincore(map.base as _, 1, &mut in_memory) == 0).then_some(())?;
+        let header = &*(map.base as *const libc::Elf64_Ehdr);
+        let (start, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
+        (header.e_ident.starts_with(b"\x7fELF") && start + count * size_of::<libc::Elf64_Phdr>() <= 4096)
+            .then(|| std::slice::from_raw_parts((map.base + start) as _, count))
+    }
+}
+
 /// The objects of another namespace, to which `dl_iterate_phdr` gives no access.
 ///
 /// # Safety
 /// `map` must be in that namespace, which must not change meanwhile.
 unsafe fn namespace_of(mut map: *const LinkMap) -> Vec<Object> {
     let mut objects = Vec::new();
-    // SAFETY: the caller's promise. A shared object's first page, at its base, holds its ELF header.
+    // SAFETY: the caller's promise.
     unsafe {
         while !(*map).previous.is_null() {
             map = (*map).previous;
         }
         while let Some(entry) = map.as_ref() {
-            let mut in_memory = 0;
-            if !entry.dynamic.is_null() && entry.base != 0 && libc::mincore(entry.base as _, 1, &mut in_memory) == 0 {
-                let header = &*(entry.base as *const libc::Elf64_Ehdr);
-                let (start, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
-                if header.e_ident.starts_with(b"\x7fELF") && start + count * size_of::<libc::Elf64_Phdr>() <= 4096 {
-                    objects.extend(Object::new(
-                        entry.base,
-                        entry.path,
-                        std::slice::from_raw_parts((entry.base + start) as _, count),
-                    ));
-                }
-            }
+            objects.extend(segments_of(entry).and_then(|segments| Object::new(entry.base, entry.path, segments)));
             map = entry.next;
         }
     }

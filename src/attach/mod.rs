@@ -3,6 +3,9 @@
 //! We export no H5 symbol. Wheels load a renamed libhdf5 locally, and one process may hold several, so the names that
 //! the program binds are changed where they are: in each library's own symbol table.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod assembly;
 mod code;
 mod elf;
 mod gate;
@@ -11,7 +14,7 @@ mod lifetime;
 mod loader;
 mod signals;
 mod slots;
-mod x86_64;
+mod stubs;
 
 use std::ffi::CStr;
 use std::ops::Range;
@@ -39,7 +42,7 @@ static CLAIMED: Lock<Vec<Range<usize>>> = Lock::new(Vec::new());
 
 /// Whether an object holds an HDF5 that has not been dealt with. If so, the caller must.
 fn claim(object: &Object) -> bool {
-    let is_unattached = || object.find("H5open").is_some_and(|address| !x86_64::is_gate_stub(address));
+    let is_unattached = || object.find("H5open").is_some_and(|address| !stubs::is_gate_stub(address));
     if !is_unattached() || object.find("H5check_version").is_none() {
         return false;
     }
@@ -131,9 +134,9 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     .ok_or("64 copies of HDF5 are attached already")?;
 
     gate::take_back_passes(slot);
-    let stubs = (0..).map(|function| x86_64::gate_stub(slot, function));
-    let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(stubs).collect();
-    let hooks = import_words.into_iter().map(|(word, hook)| (word, x86_64::import_stub(slot, hook as usize)));
+    let each_stub = (0..).map(|function| stubs::gate_stub(slot, function));
+    let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(each_stub).collect();
+    let hooks = import_words.into_iter().map(|(word, hook)| (word, stubs::import_stub(slot, hook as usize)));
     let symbols = exports.iter().map(|export| (export.word, stub_for[&export.address].wrapping_sub(object.base)));
     // SAFETY: each stub does what the function that it replaces does.
     unsafe {

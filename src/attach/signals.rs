@@ -5,7 +5,7 @@
 //! ours in front of the program's, and the functions that set handlers hide that.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -157,8 +157,8 @@ pub unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, o
     unsafe {
         let new = new.as_ref().map(|new| guarded_action(signal, new));
         let result = real_sigaction(signal, new.as_ref().map_or(null(), std::ptr::from_ref), old);
-        if result == 0 && old != null_mut() {
-            (*old).sa_sigaction = unguarded((*old).sa_sigaction);
+        if let Some(old) = old.as_mut().filter(|_| result == 0) {
+            old.sa_sigaction = unguarded(old.sa_sigaction);
         }
         result
     }

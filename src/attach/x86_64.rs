@@ -1,11 +1,9 @@
-//! All that is particular to x86-64: the stubs, the gate's assembly, and the relocation types.
-//!
-//! The stubs are assembled in advance, since hardened systems forbid making code at run time. They take a MiB of
-//! the file, and memory only for the pages in use.
+//! The stubs and the gate's assembly for x86-64, and its relocation types.
 
 use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;
 
+use super::elf::Binding;
 use super::gate::{self, Frame, Pass};
 use super::imports;
 use super::slots::{FUNCTIONS, SLOTS};
@@ -13,8 +11,6 @@ use super::slots::{FUNCTIONS, SLOTS};
 /// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`: each puts a symbol's address in a word.
 pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
-const GATE_STUB: usize = 16;
-const IMPORT_STUB: usize = 32;
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 64;
 
@@ -196,23 +192,6 @@ macro_rules! import_stubs {
 }
 imports::with_hooks!(import_stubs);
 
-unsafe extern "C" {
-    static h5tame_gate_stubs: u8;
-    static h5tame_import_stubs: u8;
-}
-
-pub fn gate_stub(slot: usize, function: usize) -> usize {
-    &raw const h5tame_gate_stubs as usize + GATE_STUB * (slot * FUNCTIONS + function)
-}
-
-pub fn is_gate_stub(address: usize) -> bool {
-    (gate_stub(0, 0)..gate_stub(SLOTS, 0)).contains(&address)
-}
-
-pub fn import_stub(slot: usize, hook: usize) -> usize {
-    &raw const h5tame_import_stubs as usize + IMPORT_STUB * (slot * imports::HOOKS + hook)
-}
-
 /// Asks `choose_dlmopen` for a function, and jumps there with the caller's address as a fourth argument. To the
 /// dynamic linker, the call still comes from the program.
 ///
@@ -234,5 +213,26 @@ pub unsafe extern "C" fn dlmopen() {
         "mov rcx, [rsp]",
         "jmp rax",
         choose = sym super::loader::choose_dlmopen,
+    )
+}
+
+/// What the dynamic linker must be told, to know which of a library's words a call is to bind.
+pub fn lazy_clue(binding: &Binding) -> usize {
+    binding.index
+}
+
+/// `(clue, target, arguments...)`: calls what a lazily bound word holds, with up to four arguments. In a library that
+/// mold has linked, all such words hold one address, and r11 must give the index of the word's relocation.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_unbound() {
+    naked_asm!(
+        "endbr64",
+        "mov r11, rdi",
+        "mov r10, rsi",
+        "mov rdi, rdx",
+        "mov rsi, rcx",
+        "mov rdx, r8",
+        "mov rcx, r9",
+        "jmp r10",
     )
 }

@@ -67,6 +67,16 @@ impl Session<'_> {
         answer
     }
 
+    /// Whether the failure just before came through this function of HDF5's.
+    pub fn has_failed_in(&self, function: &CStr) -> bool {
+        let mut has = false;
+        self.walk(&mut |_, [_, name, _]| {
+            has = name == function;
+            !has
+        });
+        has
+    }
+
     /// Runs a call, and copies the stack if it fails.
     pub(super) fn noting_errors<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Errors> {
         call().ok_or_else(|| {
@@ -89,10 +99,10 @@ impl Session<'_> {
     }
 
     /// Runs our calls at a moment when the program has made none, and may yet ask for its errors.
-    pub fn keeping_errors<T>(&self, calls: impl FnOnce() -> T) -> T {
+    pub fn keeping_errors<T>(&self, calls: impl FnOnce(&Session) -> T) -> T {
         // SAFETY: no pointers. Setting the stack closes its id.
         let saved = (!self.has_no_errors()).then(|| unsafe { plainly!(self, H5Eget_current_stack()) }).flatten();
-        let result = calls();
+        let result = calls(&Session::new(self.api));
         // SAFETY: as above.
         saved.map(|stack| unsafe { plainly!(self, H5Eset_current_stack(stack)) });
         result

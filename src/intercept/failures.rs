@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::table::Handler;
 use super::{Call, Library, Work};
-use crate::chunks::Served;
-use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey};
+use crate::chunks::{Selection, Served};
+use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey, Picked, Region, Slab, Space};
 use crate::ledger::text;
 use crate::system::process::warn;
 
@@ -61,6 +61,28 @@ impl Work<'_> {
         self.open.serving.dataset_failures.extend(keys.map(|&key| (key, errors.clone())));
         self.open.serving.file_failures.insert(number, errors);
         Some(())
+    }
+
+    /// For a write of a whole chunk that it does not hold, HDF5 caches a blank one, and leaves that there if the write
+    /// fails. Stock might have held the chunk.
+    #[cold]
+    pub fn evict_blank_chunks(&mut self, selection: Id) -> Option<()> {
+        let (id, key) = (self.subject, self.key_of(self.subject)?);
+        let format = &self.record(key)?.served.clone().format;
+        self.hdf5.has_failed_in(c"H5D__chunk_write").then_some(())?;
+        self.hdf5.keeping_errors(|hdf5| {
+            let mut space = Space { extent: hdf5.extent(id)?.into(), ..Space::default() };
+            if selection.is(IdKind::Dataspace) {
+                let Region { first, last, .. } = hdf5.region(selection)?;
+                let slab =
+                    |axis: usize| Slab { start: first[axis], stride: 1, count: 1, block: last[axis] - first[axis] + 1 };
+                space.picked = Picked::Slabs((0..space.extent.len()).map(slab).collect());
+            }
+            let selection = Selection::of(&space).filter(|_| format.grid.has_keys_for(&space.extent))?;
+            let corners = format.grid.pieces(&selection).map(|piece| format.grid.corner(piece.key));
+            corners.for_each(|corner| _ = hdf5.locate(id, &corner, format.descriptor));
+            Some(())
+        })
     }
 
     /// A chunk is lost, as it is when HDF5 cannot evict one. Trying again is no remedy if it needs a new place: HDF5 would take the place that

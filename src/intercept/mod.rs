@@ -230,8 +230,11 @@ impl Work<'_> {
     #[cold]
     fn after_failure(&mut self, call: &Call, arguments: &Arguments) {
         match call.handler {
-            // It may have reached any part of the dataset.
-            Handler::Transfer(Direction::Write) => _ = self.stop_following(arguments.id(0)),
+            Handler::Transfer(Direction::Write) => {
+                // It may have reached any part of the dataset.
+                self.stop_following(self.subject);
+                self.evict_blank_chunks(arguments.id(requests::IN_FILE));
+            }
             // HDF5 drops a dataset's id even if closing it fails.
             Handler::Close if self.subject.is(IdKind::Dataset) && call.may_close(self.subject) => {
                 self.forget(self.subject);

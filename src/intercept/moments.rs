@@ -22,7 +22,8 @@ impl Library {
     /// Runs a handler, and leaves the program's error stack as it is.
     fn between_calls<T>(&self, standing: Standing, handler: impl Fn(&mut Work) -> T) -> Option<T> {
         (!standing.is_guest()).then_some(())?;
-        let run = || self.work_and_recover(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
+        let run =
+            |_: &Session| self.work_and_recover(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
         Session::new(&self.api).keeping_errors(run)
     }
 

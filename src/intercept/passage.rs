@@ -21,8 +21,6 @@ use crate::system::process::contain;
 /// gets this many passes at a time, and the call after them stands for all in the count of time. With that call they
 /// are a prime, to fall in with no loop.
 const PASSES: u8 = 30;
-/// A call that took longer than this, about a microsecond, earns no passes while time is counted.
-const QUICK_TICKS: u64 = 3000;
 
 /// What the way in leaves for the way out.
 #[derive(Clone, Copy)]
@@ -200,9 +198,11 @@ impl Library {
             result = self.after_handled(call, arguments, passage, activities, result);
         } else if let Some(began) = passage.began {
             let ticks = self.ticks_since(began);
-            is_quick = ticks < QUICK_TICKS;
+            // A call that took longer than a microsecond earns no passes while time is counted.
+            let quick_ticks = clock::ticks_per_microsecond();
+            is_quick = ticks < quick_ticks;
             // The calls before a slow one were most likely still quick.
-            let ticks = ticks + ticks.min(QUICK_TICKS) * u64::from(stopwatch.0.load(Relaxed));
+            let ticks = ticks + ticks.min(quick_ticks) * u64::from(stopwatch.0.load(Relaxed));
             self.book.end_call(AccountId::LIBRARY, ticks, false);
         }
         let creator = call.creator.filter(|_| passage.began.is_some());

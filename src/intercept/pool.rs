@@ -59,6 +59,7 @@ pub struct Pool {
 }
 
 /// What HDF5 has to be told of an id that leaves the pool.
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned, and a box would take a lock")]
 pub enum Revealed {
     Open(Shadow),
     Closed,

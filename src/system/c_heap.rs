@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
-const PAGE: usize = 4096;
+use super::processor::page_size;
 
 /// The entry points of one glibc allocator.
 #[derive(Clone, Copy)]
@@ -73,18 +73,19 @@ pub unsafe fn cast<F: Copy>(address: usize) -> F {
 /// # Safety
 /// The block must be live heap memory that no other thread writes meanwhile.
 pub unsafe fn release_zero_pages(block: usize, size: usize) {
-    let first = block.next_multiple_of(PAGE);
-    let count = (block + size).saturating_sub(first) / PAGE;
+    let first = block.next_multiple_of(page_size());
+    let count = (block + size).saturating_sub(first) / page_size();
     // SAFETY: the pages lie within the block.
-    let pages = unsafe { std::slice::from_raw_parts(first as *const [u64; PAGE / 8], count) };
-    let zero: Vec<bool> = pages.iter().map(|page| page.iter().fold(0, |any, word| any | word) == 0).collect();
+    let pages = unsafe { std::slice::from_raw_parts(first as *const u64, count * page_size() / 8) }
+        .chunks_exact(page_size() / 8);
+    let zero: Vec<bool> = pages.map(|page| page.iter().fold(0, |any, word| any | word) == 0).collect();
     let mut start = first;
     for run in zero.chunk_by(|a, b| a == b) {
         if run[0] {
             // SAFETY: heap memory is private and anonymous, so the kernel refills these pages with the same zeros.
-            unsafe { libc::madvise(start as *mut c_void, run.len() * PAGE, libc::MADV_DONTNEED) };
+            unsafe { libc::madvise(start as *mut c_void, run.len() * page_size(), libc::MADV_DONTNEED) };
         }
-        start += run.len() * PAGE;
+        start += run.len() * page_size();
     }
 }
 
@@ -94,8 +95,8 @@ mod tests {
 
     #[test]
     fn releasing_zero_pages_changes_no_byte() {
-        let mut block = vec![0u8; 10 * PAGE + 100];
-        for at in [0, 3 * PAGE + 7, 4 * PAGE - 1, block.len() - 1] {
+        let mut block = vec![0u8; 10 * page_size() + 100];
+        for at in [0, 3 * page_size() + 7, 4 * page_size() - 1, block.len() - 1] {
             block[at] = 9;
         }
         let before = block.clone();

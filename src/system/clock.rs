@@ -4,13 +4,9 @@ use std::time::Instant;
 
 use once_cell::race::OnceBox;
 
-static ORIGIN: OnceBox<(Instant, u64)> = OnceBox::new();
+pub use super::processor::{ticks, ticks_per_microsecond};
 
-#[inline]
-pub fn ticks() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
+static ORIGIN: OnceBox<(Instant, u64)> = OnceBox::new();
 
 /// Starts measuring the counter's rate. Call it before the first interval that [`tick_ns`] is to convert.
 pub fn start() -> (Instant, u64) {

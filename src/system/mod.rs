@@ -9,6 +9,7 @@ pub mod lock;
 pub mod own_heap;
 pub mod postponed;
 pub mod process;
+pub mod processor;
 pub mod symbols;
 pub mod sync;
 pub mod waiting;

@@ -14,10 +14,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use dlmalloc::Dlmalloc;
 
 use super::lock::{Lock, RawLock};
+use super::processor::page_size;
 
 /// From this size on, a block is a mapping of its own, so that a table that has been outgrown returns to the system.
 const MAPPED: usize = 64 << 10;
-const PAGE: usize = 4096;
 
 struct OwnHeap(Lock<Dlmalloc<Pages>>);
 
@@ -40,7 +40,7 @@ fn map_anew(size: usize) -> Option<usize> {
 }
 
 fn map(size: usize) -> *mut u8 {
-    let (size, mut reserve) = (size.next_multiple_of(PAGE), RESERVE.lock());
+    let (size, mut reserve) = (size.next_multiple_of(page_size()), RESERVE.lock());
     let Some(block) = map_anew(size) else {
         super::faults::note();
         let Some(left) = reserve.1.checked_sub(size) else { return null_mut() };
@@ -63,7 +63,7 @@ fn map(size: usize) -> *mut u8 {
 /// Unmaps half of the reserve, so that the C heap can have the room.
 pub fn share_reserve() {
     let mut reserve = RESERVE.lock();
-    let half = reserve.1 / 2 / PAGE * PAGE;
+    let half = reserve.1 / 2 / page_size() * page_size();
     reserve.1 -= half;
     // SAFETY: nothing of it has been given out.
     unsafe { libc::munmap((reserve.0 + reserve.1) as _, half) };
@@ -78,7 +78,7 @@ pub fn room_for_mappings() -> u64 {
         unsafe { libc::getrlimit(resource, &mut limit) };
         let used = || std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(field)?.parse::<u64>().ok();
         let pages = (limit.rlim_cur != libc::RLIM_INFINITY).then(used).flatten().unwrap_or(0);
-        limit.rlim_cur.saturating_sub(pages * PAGE as u64)
+        limit.rlim_cur.saturating_sub(pages * page_size() as u64)
     });
     room[0].min(room[1])
 }
@@ -111,7 +111,7 @@ unsafe impl dlmalloc::Allocator for Pages {
     }
 
     fn page_size(&self) -> usize {
-        PAGE
+        page_size()
     }
 }
 
@@ -122,10 +122,14 @@ pub fn trim() {
     // SAFETY: each block is ours until it is freed with its size. Its first words link it to the one before, and the
     // pages that are emptied lie after them.
     unsafe {
-        for size in [256, 64, 16, 4].map(|pages| pages * PAGE) {
+        for size in [256, 64, 16, 4].map(|pages| pages * page_size()) {
             while let Some(block) = NonNull::new(heap.malloc(size, 16)).map(NonNull::as_ptr) {
-                let first = (block as usize + 16).next_multiple_of(PAGE);
-                libc::madvise(first as _, (block as usize + size - first) / PAGE * PAGE, libc::MADV_DONTNEED);
+                let first = (block as usize + 16).next_multiple_of(page_size());
+                libc::madvise(
+                    first as _,
+                    (block as usize + size - first) / page_size() * page_size(),
+                    libc::MADV_DONTNEED,
+                );
                 block.cast::<(*mut u8, usize)>().write((taken.cast(), size));
                 taken = block.cast();
             }
@@ -147,7 +151,7 @@ pub fn locks() -> [&'static RawLock; 2] {
 }
 
 fn is_mapped(layout: Layout) -> bool {
-    layout.size() >= MAPPED && layout.align() <= PAGE
+    layout.size() >= MAPPED && layout.align() <= page_size()
 }
 
 // SAFETY: both sources return fresh blocks of the size and alignment asked for, and a block's layout names its source.

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
+pub use super::processor::thread_id;
+
 static NEVER: AtomicU8 = AtomicU8::new(0);
 /// glibc's own flag, since 2.32.
 static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new(&raw const NEVER as *mut _);
@@ -26,15 +28,6 @@ pub fn is_single_threaded() -> bool {
 /// The address must be that variable's.
 pub unsafe fn learn_of_threads_from(flag: Option<*mut AtomicU8>) {
     SINGLE_THREADED.store(flag.unwrap_or(&raw const NEVER as *mut _), Relaxed);
-}
-
-/// Unique among live threads, never zero, and kept by the forking thread in the child.
-#[inline]
-pub fn thread_id() -> usize {
-    let id: usize;
-    // SAFETY: by the x86-64 ABI, the first word of a thread's control block points to that block.
-    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) id, options(nostack, pure, readonly, preserves_flags)) };
-    id
 }
 
 #[inline]

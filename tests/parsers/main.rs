@@ -33,7 +33,7 @@ use proptest::collection::vec;
 use proptest::num::u8::ANY;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use self::stand_ins::{faults, hdf5, own_heap, system, x86_64};
+use self::stand_ins::{assembly, faults, hdf5, own_heap, system};
 
 /// It fails by a panic. An error says only that the bytes made no case.
 type Check = fn(&mut Unstructured) -> arbitrary::Result<()>;

@@ -17,12 +17,18 @@ pub mod own_heap {
     pub fn share_reserve() {}
 }
 
-pub mod x86_64 {
+pub mod assembly {
     pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 }
 
 pub mod system {
     pub use crate::bytes;
+
+    pub mod processor {
+        pub fn page_size() -> usize {
+            4096
+        }
+    }
 
     pub mod lock {
         use std::sync::{Mutex, MutexGuard, PoisonError};
