@@ -65,7 +65,7 @@ def test_a_group_near_the_cliff_is_converted_and_holds_the_same_links(run, host,
 )
 def test_other_groups_keep_their_style(run, host, how, count, settings):
     result = run(host("big_group.c"), how, "0", str(count), **settings)
-    assert result.stdout == f"old {count}\n" and not result.log.of("finding")
+    assert result.stdout == f"old {count}\n" and not result.log.of("finding", code="group_converted")
 
 
 def test_a_huge_group_that_existed_is_converted_and_survives_a_kill_straight_after(run, host, build):

@@ -100,6 +100,12 @@ impl Selection {
         (!extent.contains(&0)).then(|| extent.iter().map(|&side| Comb::solid(0, side, 0)).collect())
     }
 
+    /// From the first and the last position along each axis.
+    #[inline]
+    pub fn of_box(spans: impl Iterator<Item = (u64, u64)>) -> Self {
+        spans.map(|(first, last)| Comb::solid(first, last - first + 1, 0)).collect()
+    }
+
     /// `None` if it is empty, leaves its extent, or is no product.
     #[inline]
     pub fn of(space: &Space) -> Option<Self> {
@@ -162,6 +168,23 @@ impl Selection {
     pub fn lies_within(&self, extent: &[u64]) -> bool {
         self.rank() == extent.len()
             && self.ends.iter().zip(extent).all(|(&n, &side)| self.combs[n as usize - 1].end() <= side)
+    }
+
+    /// The first and the last position along an axis.
+    #[inline]
+    pub fn span(&self, axis: usize) -> (u64, u64) {
+        let combs = self.axis(axis);
+        (combs[0].at, combs[combs.len() - 1].end() - 1)
+    }
+
+    /// How many chunks of this side it touches along an axis.
+    #[inline]
+    pub fn chunks_along(&self, axis: usize, side: u64) -> u64 {
+        if let [comb @ Comb { count: 1, .. }] = self.axis(axis) {
+            return (comb.end() - 1) / side - comb.at / side + 1;
+        }
+        let next = |&position: &u64| self.first_from(axis, position - position % side + side);
+        std::iter::successors(self.first_from(axis, 0), next).count() as u64
     }
 
     /// An axis as single positions at equal steps, if it is that.

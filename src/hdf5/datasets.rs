@@ -52,14 +52,24 @@ pub struct Region {
 }
 
 impl Session<'_> {
-    /// The size of the buffer that a read or write has just used, in bytes selected.
-    pub fn transfer_bytes(&self, dataset: Id, element: Id, file_space: Id) -> Option<u64> {
+    /// How many elements a read or write has just moved, and their size in memory.
+    pub fn transfer_size(&self, dataset: Id, element: Id, file_space: Id) -> Option<[u64; 2]> {
         let whole = if file_space.is(IdKind::Dataspace) { None } else { Some(self.space_of(dataset)?) };
         // SAFETY: no pointers. HDF5 has just accepted both ids.
         unsafe {
             let elements = plainly!(self, H5Sget_select_npoints(whole.as_ref().map_or(file_space, |space| space.id)))?;
-            Some(elements as u64 * plainly!(self, H5Tget_size(element))? as u64)
+            Some([elements as u64, plainly!(self, H5Tget_size(element))? as u64])
         }
+    }
+
+    /// The first and the last position along each axis, of a selection that HDF5 has just moved elements of. It goes
+    /// on past the last axis.
+    #[inline]
+    pub fn bounds(&self, space: Id) -> Option<impl Iterator<Item = (u64, u64)>> {
+        let (mut first, mut last) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
+        // SAFETY: the arrays have room for any rank.
+        unsafe { plainly!(self, H5Sget_select_bounds(space, first.as_mut_ptr(), last.as_mut_ptr()))? };
+        Some((0..H5S_MAX_RANK).map(move |axis| (first[axis], last[axis])))
     }
 
     /// For a dataspace that HDF5 has just accepted. `None` if it selects nothing.
@@ -85,8 +95,12 @@ impl Session<'_> {
         self.own(unsafe { quietly!(self, H5Dget_space(dataset)) })
     }
 
+    pub fn dataset_space(&self, dataset: Id) -> Option<Space> {
+        self.space_extent(self.space_of(dataset)?.id)
+    }
+
     pub fn extent(&self, dataset: Id) -> Option<Vec<u64>> {
-        Some(self.space_extent(self.space_of(dataset)?.id)?.extent.to_vec())
+        Some(self.dataset_space(dataset)?.extent.to_vec())
     }
 
     /// A dataspace in an old file may lack maximum sizes, and then equals none that can be made now.
@@ -122,7 +136,8 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Dget_chunk_index_type(dataset, &mut kind)) }.map(|_| kind)
     }
 
-    fn has_address(&self, dataset: Id) -> bool {
+    /// True only of a contiguous dataset that has been written to.
+    pub fn has_address(&self, dataset: Id) -> bool {
         // SAFETY: no pointers.
         unsafe { quietly!(self, H5Dget_offset(dataset)) }.is_some()
     }
@@ -198,14 +213,21 @@ impl Session<'_> {
         Some(time)
     }
 
+    /// `None` unless this creation list is of a virtual dataset.
+    pub fn mappings(&self, creation: Id) -> Option<usize> {
+        let mut count = 0;
+        self.makes_virtual(creation).then_some(())?;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { quietly!(self, H5Pget_virtual_count(creation, &mut count)) }.map(|_| count)
+    }
+
     /// For a virtual dataset: how many mappings it has, and the file and dataset names of its first, middle and last.
     pub fn virtual_sources(&self, dataset: Id) -> Option<(usize, Vec<[Vec<u8>; 2]>)> {
-        let mut count = 0;
-        // SAFETY: the pointers are to locals of the declared types, and each buffer has the size given.
+        // SAFETY: each buffer has the size given.
         unsafe {
             self.is_virtual(dataset)?.then_some(())?;
             let creation = self.creation_of(dataset)?;
-            quietly!(self, H5Pget_virtual_count(creation.id, &mut count))?;
+            let count = self.mappings(creation.id)?;
             let mut samples = vec![0, count / 2, count.checked_sub(1)?];
             samples.dedup();
             let names = samples.into_iter().filter_map(|n| {

@@ -10,6 +10,7 @@ use super::Work;
 use super::arguments::Arguments;
 use super::open::{Dataset, File, Imposed, Naming};
 use crate::hdf5::{ChunkCache, Chunking, FileNumber, Id, ObjectKey};
+use crate::ledger;
 use crate::limits::chunk_cache;
 use crate::settings::Limit;
 
@@ -87,6 +88,9 @@ impl Work<'_> {
     /// that would call the program back a second time.
     pub fn after_open_dataset(&mut self, id: Id, naming: Naming, arguments: &Arguments, access: Id) -> Id {
         let Some(key) = self.register(id, naming) else { return id };
+        if ledger::watches() && naming == Naming::Known {
+            self.name_large_group(id, key);
+        }
         let began = Instant::now();
         let Some(imposed) = self.cache_for_opened(id, key, access) else { return id };
         if self.hdf5.has_link_callback(access) {

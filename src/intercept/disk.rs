@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::Library;
 use crate::KIB;
-use crate::ledger::{self, AccountId, Counters};
-use crate::limits::blocks;
+use crate::ledger::{self, AccountId};
+use crate::limits::blocks::{self, Metadata};
+use crate::limits::groups::SMALLEST;
 use crate::limits::reloads::{History, Reloads};
 use crate::system::lock::{Guard, Lock, RawLock};
 
@@ -37,12 +38,22 @@ pub struct Descriptor {
     pub is_claimed: bool,
 }
 
+/// A large heap of names that has just been loaded.
+pub struct LargeHeap {
+    pub bytes: u64,
+    pub file: AccountId,
+    /// The account of the call that loaded it, and the heaps that were loaded after it on the way down a path.
+    pub call: AccountId,
+    pub later_heaps: usize,
+}
+
 #[derive(Default)]
 pub struct Descriptors {
     pub open: FxHashMap<RawFd, Box<Descriptor>>,
     pub history: History,
     /// Whether a global heap has been read from any file.
     pub any_global_heap: bool,
+    pub large_heap: Option<LargeHeap>,
     opened: u64,
     /// For the next call to attend to: claimed descriptors that have closed, and those whose loads deserve a look.
     closed: Vec<RawFd>,
@@ -108,6 +119,7 @@ impl Library {
         descriptors.opened += 1;
         let descriptor = Descriptor { name: name.into(), serial: descriptors.opened, ..Descriptor::default() };
         descriptors.open.insert(fd, Box::new(descriptor));
+        ledger::watches().then(|| self.watch_open());
     }
 
     pub fn on_close(&self, fd: RawFd) {
@@ -124,8 +136,8 @@ impl Library {
 
     #[inline]
     pub fn on_read(&self, fd: RawFd, block: &[u8], began: Option<Instant>, offset: impl FnOnce() -> i64) {
-        let mut is_overdue = false;
-        if let Some(metadata) = blocks::classify(block, self.activity().moves_data) {
+        let (mut is_overdue, metadata) = (false, blocks::classify(block, self.activity().moves_data));
+        if let Some(metadata) = metadata {
             let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
             let Descriptors { open, history, busy, any_global_heap, .. } = &mut *self.disk.descriptors();
             if let Some(seen) = open.get_mut(&fd) {
@@ -143,7 +155,9 @@ impl Library {
                 }
             }
         }
-        self.count_traffic(fd, |total| total.disk_bytes_read += block.len() as u64);
+        if ledger::counts_calls() {
+            self.count_traffic(fd, block, Some(metadata));
+        }
         if is_overdue {
             self.interject(|work| work.grow_within_call(fd));
         }
@@ -155,18 +169,42 @@ impl Library {
             seen.has_global_heap |= blocks::is_global_heap(block);
             seen.may_have_moved_chunk |= !self.activity().frees_nothing;
         }
-        self.count_traffic(fd, |total| total.disk_bytes_written += block.len() as u64);
+        if ledger::counts_calls() {
+            self.count_traffic(fd, block, None);
+        }
     }
 
-    #[inline]
-    fn count_traffic(&self, fd: RawFd, change: impl Fn(&mut Counters)) {
-        if ledger::counts_calls() {
-            let mut descriptors = self.disk.descriptors();
-            let mut accounts = self.book.accounts();
-            let file = descriptors.open.get_mut(&fd).map_or(AccountId::LIBRARY, |descriptor| {
-                *descriptor.account.get_or_insert_with(|| accounts.open_file(&descriptor.name))
-            });
-            accounts.add_disk_traffic(self.activity().owner, file, change);
+    /// `read` is `None` for a write, and holds `None` for a read of raw data.
+    #[inline(never)]
+    fn count_traffic(&self, fd: RawFd, block: &[u8], read: Option<Option<Metadata>>) -> Option<()> {
+        let (Descriptors { open, large_heap, .. }, bytes) = (&mut *self.disk.descriptors(), block.len() as u64);
+        let (mut accounts, activity) = (self.book.accounts(), self.activity());
+        let file = open.get_mut(&fd).map_or(AccountId::LIBRARY, |descriptor| {
+            *descriptor.account.get_or_insert_with(|| accounts.open_file(&descriptor.name))
+        });
+        accounts.add_disk_traffic(activity.owner, file, |total| match read {
+            Some(_) => total.disk_bytes_read += bytes,
+            None => total.disk_bytes_written += bytes,
+        });
+        ledger::watches().then_some(())?;
+        if activity.moves_data {
+            match read? {
+                None => accounts.watch(activity.owner)?.raw_reads += 1,
+                Some(node) if blocks::is_chunk_node(block) => {
+                    accounts.watch(activity.owner)?.index_bytes += node.memory
+                }
+                Some(_) => {}
+            }
+            return Some(());
         }
+        if let Some(heap) = blocks::name_heap(block) {
+            if heap.bytes >= SMALLEST {
+                accounts.file_watch(file)?.add_heap(heap.address, heap.bytes);
+                *large_heap = read.map(|_| LargeHeap { bytes: heap.bytes, file, call: activity.owner, later_heaps: 0 });
+            } else if let Some(large) = large_heap.as_mut().filter(|_| read.is_some()) {
+                large.later_heaps += 1;
+            }
+        }
+        (read.is_some() && bytes >= SMALLEST).then(|| accounts.file_watch(file).map(|watch| watch.loaded(bytes)))?
     }
 }

@@ -90,7 +90,7 @@ impl Library {
         Self {
             api,
             book,
-            turn: Turn::new(is_thread_safe),
+            turn: Turn::new(is_thread_safe, book),
             memory: Memory::new(heap),
             disk: Disk::default(),
             activity: 0.into(),

@@ -1,10 +1,10 @@
-//! The handler for new links: it converts an old-style group that is nearing the cliff.
+//! The handler for new links: it finds an old-style group that is nearing the cliff, and converts it.
 
 use super::Work;
 use super::arguments::Arguments;
 use crate::MIB;
 use crate::hdf5::{FileNumber, Id};
-use crate::ledger::findings::evidence;
+use crate::ledger::findings::{FileWatch, Group, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, evidence};
 use crate::ledger::{self, Cured, Finding, text};
 use crate::limits::groups::{Advice, heap_bytes};
 use crate::system::process;
@@ -17,7 +17,7 @@ const DISK_MARGIN: u64 = 256 * MIB;
 impl Work<'_> {
     #[inline]
     pub fn after_link(&mut self, arguments: &Arguments, (location, name): (u8, u8)) -> Option<()> {
-        self.open.policy.filter(|policy| policy.convert_groups)?;
+        self.open.policy.filter(|policy| policy.convert_groups || ledger::watches())?;
         let path = arguments.text(name)?.to_bytes();
         let path = &path[..path.iter().rposition(|&byte| byte != b'/')? + 1];
         let (parent, leaf) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
@@ -30,6 +30,7 @@ impl Work<'_> {
     #[cold]
     fn sampled(&mut self, location: Id, parent: &[u8], name_length: usize, bytes: u64) -> Option<()> {
         let hdf5 = self.hdf5;
+        let converts = self.open.policy?.convert_groups;
         self.is_calm.then_some(())?;
         let group = hdf5.open_group(location, parent)?;
         let key = hdf5.identify(group.id)?;
@@ -44,16 +45,31 @@ impl Work<'_> {
         // HDF5 may be walking through this very group.
         self.is_outermost.then_some(())?;
         self.flush_if_nearly_full(key.file, group.id);
-        let groups = &mut self.open.files.get_mut(&key.file)?.groups;
+        let file = self.open.files.get_mut(&key.file)?;
+        let (may_walk, groups) = (converts || !file.is_durable(), &mut file.groups);
         if groups.advice(largest_heap) == Advice::Measure {
+            // A walk would evict what stock keeps until the next flush. That flush shows us the heap's size anyway.
+            if !may_walk {
+                groups.settle();
+                return self.watch_group(key.file, group.id, |watch, path| watch.suspect(0, &path));
+            }
             groups.measured(hdf5.old_style_links(group.id).map(|links| links * heap_bytes(name_length)), largest_heap);
         }
         let Advice::Convert { names } = groups.advice(largest_heap) else { return None };
         groups.settle();
-        let has_room = process::room_to_grow(fd) >= names * DISK_PER_NAME_BYTE + DISK_MARGIN;
+        let has_room = converts && process::room_to_grow(fd) >= names * DISK_PER_NAME_BYTE + DISK_MARGIN;
         let converted = if has_room { self.convert(key.file, group.id, names) } else { None };
-        self.report(group.id, names, converted);
-        Some(())
+        converts.then(|| self.report(group.id, names, converted));
+        let is_converted = converted == Some(true);
+        self.watch_group(key.file, group.id, |watch, path| {
+            watch.add_group(Group { path, names_bytes: names, is_converted })
+        })
+    }
+
+    fn watch_group(&self, number: FileNumber, group: Id, tell: impl FnOnce(&mut FileWatch, Vec<u8>)) -> Option<()> {
+        let account = self.open.files.get(&number)?.account.filter(|_| ledger::watches())?;
+        let path = self.hdf5.path(group).unwrap_or_default();
+        self.library.book.accounts().file_watch(account).map(|watch| tell(watch, path))
     }
 
     pub fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
@@ -115,8 +131,8 @@ impl Work<'_> {
             code,
             message,
             advice: advice.into(),
-            advice_c: "H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST);".into(),
-            advice_h5py: "h5py.File(name, \"w\", libver=\"v108\")".into(),
+            advice_c: NEW_STYLE_IN_C.into(),
+            advice_h5py: NEW_STYLE_IN_H5PY.into(),
             cured: if converted == Some(true) { Cured::Yes } else { Cured::No },
             evidence: evidence!(names_bytes: names),
             count: None,

@@ -32,6 +32,7 @@ mod storing;
 mod table;
 mod transfers;
 mod turn;
+mod watching;
 
 pub use arguments::{Arguments, WORDS};
 pub use library::{Library, Recall};

@@ -138,7 +138,8 @@ impl Library {
                 let (served, meter) = datasets.get(&id)?;
                 let bytes = self.transfer(served, pool, arguments, direction)?;
                 [IN_MEMORY, IN_FILE].iter().for_each(|_| pool.was_used());
-                meter.as_ref().inspect(|meter| meter.add_call(|total| direction.count(total, bytes)));
+                let in_file = || pool.get(arguments.id(IN_FILE)).map(|shadow| &shadow.space);
+                meter.as_ref().inspect(|meter| direction.count_shortcut(meter, bytes, in_file()));
                 0
             }
         })

@@ -12,6 +12,7 @@ use super::settling::Occasion;
 use super::table::Direction;
 use crate::chunks::{self, ChunkKey, Conversion, Place, Selection, Served, Source, State, Transfer};
 use crate::hdf5::{Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
+use crate::ledger::findings::Route;
 
 /// The positions of a transfer's arguments.
 pub const ELEMENT: u8 = 1;
@@ -133,7 +134,7 @@ impl Work<'_> {
     fn serve(&mut self, served: &Arc<Served>, arguments: &Arguments, direction: Direction) -> Result<(), Reason> {
         const SELECTION: Reason = "a selection is empty, invalid, of points, or not a product of its axes";
         const TYPE: Reason = "its elements need a conversion that only HDF5 can make";
-        let (hdf5, id, element, format) = (self.hdf5, self.subject, arguments.id(ELEMENT), &served.format);
+        let (hdf5, element, format) = (self.hdf5, arguments.id(ELEMENT), &served.format);
         let refusal = Self::refuses_writes(served);
         refusal.filter(|_| direction == Direction::Write).map_or(Ok(()), Err)?;
         let spaces = self.spaces(arguments).ok_or(SELECTION)?;
@@ -177,7 +178,7 @@ impl Work<'_> {
             Direction::Write => self.write(served, state, &transfer, conversion)?,
         }
 
-        self.count(id, direction, |_| Some(transfer.selection.elements() * element_bytes as u64));
+        self.count_planned(direction, Route::Served, &transfer.selection, element_bytes);
         self.library.lanes.clear_errors(hdf5);
         if keeps_type && self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
             state.allows_quick_reads = self.serves(Direction::Read);

@@ -7,6 +7,7 @@ use super::requests::{ELEMENT, IN_FILE, LIST, plan};
 use super::table::Direction;
 use crate::chunks::{Grid, Selection};
 use crate::hdf5::{Dims, Id, ObjectKey, Slab};
+use crate::ledger::findings::Route;
 
 /// A transfer over more chunks than the first is cut into parts of the second.
 const MANY_CHUNKS: u64 = 2048;
@@ -103,7 +104,7 @@ impl Work<'_> {
                 return Some(-1);
             }
         }
-        self.count(id, direction, |_| Some(selection.elements() * element_bytes as u64));
+        self.count_planned(direction, Route::Hdf5, selection, element_bytes);
         Some(0)
     }
 }

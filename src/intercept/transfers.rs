@@ -43,7 +43,9 @@ impl Work<'_> {
 
     #[inline]
     pub fn count_transfer(&mut self, Transfer { dataset, element, selection }: Transfer, direction: Direction) {
-        self.count(dataset, direction, |work| work.hdf5.transfer_bytes(dataset, element, selection));
+        if ledger::counts_calls() {
+            self.count_passed(dataset, element, selection, direction);
+        }
     }
 
     #[inline]

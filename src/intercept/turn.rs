@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use crate::ledger::Book;
 use crate::queue::workers;
 use crate::system::lock::{NAP, RawLock};
 use crate::system::process::{keeping_errno, thread_id};
@@ -45,6 +46,8 @@ pub struct Turn {
     /// Guests wait for one another.
     guests: RawLock,
     is_thread_safe: bool,
+    /// Where waits are counted.
+    book: Option<&'static Book>,
     has_stopped_waiting: AtomicBool,
     /// Where on its stack the holder entered.
     entry: AtomicUsize,
@@ -60,8 +63,8 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn new(is_thread_safe: bool) -> Self {
-        Self { is_thread_safe, ..Self::default() }
+    pub fn new(is_thread_safe: bool, book: &'static Book) -> Self {
+        Self { is_thread_safe, book: Some(book), ..Self::default() }
     }
 
     /// `frame` is an address in the stack frame of this call's gate.
@@ -72,7 +75,7 @@ impl Turn {
             if frame < self.entry.load(Relaxed) {
                 return Standing::Nested;
             }
-        } else if !(self.urgent.load(Relaxed) == 0 && self.lock.try_take() || self.wait()) {
+        } else if !(self.urgent.load(Relaxed) == 0 && self.lock.try_take() || self.wait_timed()) {
             return self.enter_as_guest();
         }
         self.took(frame)
@@ -109,6 +112,10 @@ impl Turn {
     }
 
     #[cold]
+    fn wait_timed(&self) -> bool {
+        self.book.map_or_else(|| self.wait(), |book| keeping_errno(|| book.time_wait(|| self.wait())))
+    }
+
     fn wait(&self) -> bool {
         keeping_errno(|| {
             while self.urgent.load(Relaxed) > 0 {

@@ -1,6 +1,10 @@
 //! A dataset's account, for what happens to its chunks outside the program's calls on it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::findings::Transfer;
 use super::{AccountId, Book, Counters};
+use crate::hdf5::Space;
 use crate::system::c_heap::footprint;
 
 /// It keeps the account open.
@@ -19,10 +23,16 @@ impl Meter {
         self.book.accounts().add(self.account, change);
     }
 
-    /// For a call that never reached HDF5.
+    /// For a transfer that never reached HDF5.
     #[inline]
-    pub fn add_call(&self, change: impl Fn(&mut Counters)) {
-        self.add(change);
+    pub fn add_shortcut(&self, change: impl Fn(&mut Counters), transfer: Transfer, in_file: Option<&Space>) {
+        let mut accounts = self.book.accounts();
+        accounts.add(self.account, change);
+        if super::watches() {
+            accounts.transferred(self.account, transfer, || self.book.ticks.load(Relaxed));
+            accounts.selected_in(self.account, transfer, in_file);
+        }
+        drop(accounts);
         super::timer::keep_going();
     }
 
@@ -46,6 +56,6 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.book.accounts().close(self.account);
+        self.book.accounts().leave(self.account);
     }
 }

@@ -4,11 +4,9 @@
 
 mod accounts;
 mod counters;
-#[allow(dead_code)]
 pub mod findings;
 mod log;
 mod meter;
-#[allow(dead_code)]
 mod records;
 mod samples;
 mod summary;
@@ -23,16 +21,16 @@ pub use accounts::{AccountId, Accounts};
 pub use counters::Counters;
 pub use findings::{Cured, Finding};
 pub use meter::Meter;
-#[allow(unused_imports)]
 pub use records::{FileNotes, Leak, LeakMoment};
 pub use words::text;
 
+use self::findings::{Circumstances, Growth, Level};
 use self::log::Log;
 use self::records::{LibraryRecord, Record, Sample};
 use self::samples::{Schedule, Worth};
 use crate::KIB;
 use crate::chunks::budget;
-use crate::settings::{self, LogTarget};
+use crate::settings::{self, LogTarget, Mode};
 use crate::system::lock::{Guard, Lock, RawLock};
 use crate::system::{clock, process};
 
@@ -44,6 +42,7 @@ const LIVE_STEP: u64 = 64 * KIB;
 const LARGEST_FILES: usize = 8;
 
 static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
+static WATCHES: AtomicBool = AtomicBool::new(false);
 static TRACKS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
 static LAST_LIBRARY: AtomicU32 = AtomicU32::new(0);
 static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
@@ -59,6 +58,9 @@ struct Ledger {
     /// Changes with the settings, which retires a timer that sleeps on the old interval.
     timer: u64,
     run: Run,
+    /// The budget of `tame` mode if one is set, and what else findings need to know.
+    budget: Option<u64>,
+    circumstances: Circumstances,
 }
 
 /// What a forked child begins anew.
@@ -66,6 +68,7 @@ struct Ledger {
 struct Run {
     began: Option<Instant>,
     schedule: Schedule,
+    growth: Growth,
     /// Samples that wait for the log.
     samples: Vec<Record>,
     has_ended: bool,
@@ -84,6 +87,12 @@ pub struct Book {
 #[inline]
 pub fn counts_calls() -> bool {
     COUNTS_CALLS.load(Relaxed)
+}
+
+/// Whether there is a log for findings.
+#[inline]
+pub fn watches() -> bool {
+    WATCHES.load(Relaxed)
 }
 
 #[inline]
@@ -105,7 +114,15 @@ impl Ledger {
         clock::start();
         COUNTS_CALLS.store(settings.counts_calls(), Relaxed);
         TRACKS_ALLOCATIONS.store(settings.tracks_allocations(), Relaxed);
-        timer::IS_NEEDED.store(settings.counts_calls() && settings.log != LogTarget::None, Relaxed);
+        WATCHES.store(settings.counts_calls() && settings.log != LogTarget::None, Relaxed);
+        timer::IS_NEEDED.store(watches(), Relaxed);
+        if watches() {
+            let mut tamed = settings.clone();
+            self.budget = tamed.set("mode", b"tame").ok().and_then(|()| tamed.policy().budget);
+            self.circumstances.observes = settings.policy().mode == Mode::Observe;
+            self.circumstances.memory = process::memory_limit();
+            self.books.iter().for_each(|book| book.accounts().set_circumstances(self.circumstances(false)));
+        }
         self.run.began.get_or_insert_with(Instant::now);
         self.timer += 1;
         self.log.configure(settings);
@@ -113,6 +130,11 @@ impl Ledger {
 
     fn age(&self) -> Duration {
         self.run.began.map_or(Duration::ZERO, |began| began.elapsed())
+    }
+
+    fn circumstances(&self, is_last: bool) -> Circumstances {
+        let budget = self.budget.unwrap_or_else(budget::limit);
+        Circumstances { age: self.age(), is_last, budget, ..self.circumstances }
     }
 
     fn sample(&self, status: &process::Status, last: bool) -> Sample {
@@ -129,6 +151,17 @@ impl Ledger {
     }
 
     fn measure(&mut self, status: &process::Status) -> Worth {
+        if tracks_allocations() {
+            let &process::Status { anonymous, data, code, .. } = status;
+            let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
+            for mut accounts in self.books.iter().map(|book| book.settled()) {
+                let total = *accounts.total(AccountId::LIBRARY);
+                level.known += total.peak_bytes + accounts.unseen_bytes();
+                level.activity += total.hdf5_ns + total.reads + total.writes;
+                level.bytes_read += total.bytes_read;
+            }
+            self.run.growth.measured(level);
+        }
         let worth = self.run.schedule.measured(self.age(), status.resident);
         if worth != Worth::Nothing {
             self.run.samples.push(Record::Memory(self.sample(status, false)));
@@ -137,12 +170,18 @@ impl Ledger {
     }
 
     /// Writes samples and findings.
-    fn write_news(&mut self) {
-        self.log.write(std::mem::take(&mut self.run.samples));
+    fn write_news(&mut self, is_last: bool) {
+        let mut records = std::mem::take(&mut self.run.samples);
+        if watches() {
+            let circumstances = self.circumstances(is_last);
+            let findings = self.books.iter().flat_map(|book| book.accounts().findings(circumstances));
+            records.extend(findings.chain(self.run.growth.news(is_last)).map(Record::Finding));
+        }
+        self.log.write(records);
     }
 
-    /// Says whether any account had changed.
-    fn catch_up(&mut self) -> bool {
+    /// Says whether any account had changed. `is_last` if the findings should be exact, since no more may follow.
+    fn catch_up(&mut self, is_last: bool) -> bool {
         let (mut any, tick_ns) = (false, clock::tick_ns());
         for book in self.books.iter().filter(|_| counts_calls()) {
             let count = book.settled().begin_round();
@@ -152,7 +191,7 @@ impl Ledger {
                 self.log.write(records);
             }
         }
-        self.write_news();
+        self.write_news(is_last);
         any
     }
 }
@@ -169,6 +208,18 @@ impl Book {
 
     pub fn lock(&self) -> &RawLock {
         self.accounts.raw()
+    }
+
+    /// Runs a thread's wait for the library's turn.
+    pub fn time_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let began = watches().then(Instant::now);
+        let result = wait();
+        // A signal handler may have interrupted this thread in the accounts.
+        if let Some(began) = began.filter(|_| !self.lock().is_mine()) {
+            let waits = &mut self.accounts().watching.waits;
+            (waits.count, waits.ns) = (waits.count + 1, waits.ns + began.elapsed().as_nanos() as u64);
+        }
+        result
     }
 
     fn settled(&self) -> Guard<'_, Accounts> {
@@ -236,6 +287,7 @@ pub fn attached(path: &[u8], version: &str) -> &'static Book {
         let library = announce(ledger, path, version, None);
         let accounts = Lock::new(Accounts::new(library));
         let book = &*Box::leak(Box::new(Book { library, accounts, ticks: 0.into(), published: 0.into() }));
+        book.accounts().set_circumstances(ledger.circumstances(false));
         ledger.books.push(book);
         book
     })
@@ -248,7 +300,7 @@ pub fn not_attached(path: &[u8], version: &str, reason: &'static str) {
 /// Writes a library's last records and empties its book.
 pub fn unloaded(book: &Book) {
     with_ledger(|ledger| {
-        ledger.catch_up();
+        ledger.catch_up(true);
         ledger.unloaded.absorb(&Counters { live_bytes: 0, held_bytes: 0, ..book.counters(AccountId::LIBRARY) });
         ledger.books.retain(|other| other.library != book.library);
         ledger.log.unloaded(book.library);
@@ -266,7 +318,6 @@ pub fn report(finding: Finding) {
     with_ledger(|ledger| ledger.log.write(vec![Record::Finding(finding)]));
 }
 
-#[allow(dead_code)]
 pub fn report_leaks(leaks: Vec<Leak>) {
     with_ledger(|ledger| ledger.log.write(leaks.into_iter().map(Record::Leak).collect()));
 }
@@ -278,7 +329,7 @@ pub fn configure() {
 
 pub fn catch_up() {
     if let Some(ledger) = &mut *LEDGER.lock() {
-        ledger.catch_up();
+        ledger.catch_up(true);
     }
 }
 
@@ -289,7 +340,7 @@ pub fn freeze_allocations() {
 
 pub fn finish() {
     if let Some(ledger) = &mut *LEDGER.lock() {
-        ledger.catch_up();
+        ledger.catch_up(true);
         ledger.timer += 1;
         // A forked child that has had nothing to say stays silent.
         if counts_calls()

@@ -58,16 +58,16 @@ impl Timer {
         let mut ends = status.is_some_and(|status| is_orphaned && status.running_threads <= 1);
         if self.caught_up.elapsed() >= interval {
             // Threads that the C library does not count would not keep the process alive, so we cannot wait for all.
-            ends |= !ledger.catch_up() && is_orphaned;
+            ends |= !ledger.catch_up(false) && is_orphaned;
             (self.caught_up, self.reported) = (Instant::now(), age);
         } else if worth == Some(Worth::Urgent) || age > self.reported + self.reported / WAITS {
-            ledger.write_news();
+            ledger.write_news(false);
             self.reported = age;
         }
         if ends {
             // The next call starts another. One may have ended since the last catch-up.
             IS_NEEDED.store(true, Relaxed);
-            ledger.catch_up();
+            ledger.catch_up(false);
             return None;
         }
         let nap = if is_orphaned { WATCHFUL_NAP } else { samples::nap(age) };

@@ -32,6 +32,24 @@ pub fn is_global_heap(block: &[u8]) -> bool {
     block.starts_with(b"GCOL")
 }
 
+/// A node of the old chunk index, which h5py and HDF5 1.x write by default.
+pub fn is_chunk_node(block: &[u8]) -> bool {
+    block.starts_with(b"TREE\x01")
+}
+
+/// Where an old-style group's names are, and the room that they have.
+pub struct NameHeap {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+/// From the head of such a heap, in a file with the usual 8 bytes for sizes. Raw data has no such version and padding.
+pub fn name_heap(block: &[u8]) -> Option<NameHeap> {
+    let word = |at| Some(u64::from_le_bytes(*block.get(at..)?.first_chunk()?));
+    block.starts_with(b"HEAP\0\0\0\0").then_some(())?;
+    Some(NameHeap { bytes: word(8).filter(|&bytes| bytes < 1 << 40)?, address: word(24)? })
+}
+
 /// Outside calls that move a dataset's data, everything read is taken for metadata.
 #[inline]
 pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {

@@ -9,9 +9,9 @@ use crate::{KIB, MIB};
 const SAMPLE_BYTES: u64 = 8 * KIB;
 /// The names in a file's busy groups at which they are converted. The heaps that hold them are up to twice as large
 /// and in memory twice, and HDF5's cache holds at most three more doublings.
-const NEAR_THE_CLIFF: u64 = 4 * MIB;
+pub const NEAR_THE_CLIFF: u64 = 4 * MIB;
 /// A smaller group is cheap to reload, and keeps its style and order.
-const SMALLEST: u64 = 128 * KIB;
+pub const SMALLEST: u64 = 128 * KIB;
 /// A group is busy if one of this many latest samples fell on it.
 const BUSY_SAMPLES: u64 = 128;
 /// Converting takes time in proportion to the group, which a few new links do not repay.

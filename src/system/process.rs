@@ -83,6 +83,10 @@ pub struct Status {
     /// Bytes of memory, now and at the highest.
     pub resident: u64,
     pub peak_resident: u64,
+    /// The resident part that is no file's pages, and the addresses taken for data and for libraries' code.
+    pub anonymous: u64,
+    pub data: u64,
+    pub code: u64,
     /// As by `pthread_exit`.
     pub main_thread_has_ended: bool,
     pub running_threads: u64,
@@ -100,6 +104,9 @@ pub fn status() -> Option<Status> {
         Some(Status {
             resident,
             peak_resident: bytes("VmHWM:").unwrap_or(resident),
+            anonymous: bytes("RssAnon:").unwrap_or(resident),
+            data: bytes("VmData:").unwrap_or(resident),
+            code: bytes("VmLib:").unwrap_or(0),
             main_thread_has_ended,
             running_threads: field("Threads:")? - u64::from(main_thread_has_ended),
         })

@@ -2,10 +2,42 @@
 //!
 //! The handlers say what they see; the judging is done here, without HDF5.
 
+mod advice;
+mod chunked;
+mod datasets;
+mod docket;
+mod files;
+mod growth;
 mod leaked;
+mod piles;
+mod stock_cache;
+mod threads;
+mod watch;
+
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+pub(super) use docket::{Docket, Hearing};
+pub use files::{FileWatch, Group, Member, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY};
+pub(super) use growth::{Growth, Level};
+pub(super) use piles::Piles;
+pub(super) use threads::{Threads, Waits};
+pub(super) use watch::Watch;
+pub use watch::{Description, Need, Route, Sources, Storage, Transfer};
+
+/// What findings need to know of the run.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances {
+    pub age: Duration,
+    /// Whether no later finding can follow, so that any change is news.
+    pub is_last: bool,
+    pub observes: bool,
+    /// The budget that `tame` mode has or would have, and the memory that the process may use.
+    pub budget: u64,
+    pub memory: u64,
+}
 
 /// What h5tame did about a finding in this run.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, Serialize)]

@@ -4,12 +4,17 @@
 //! ancestors are charged too. An account lives while it is open, recently closed, or owns a block or a child; then
 //! it leaves a last record. So the tree is bounded by what HDF5 itself still holds, not by what was ever opened.
 
+#[cfg(test)]
+mod tests;
+mod watching;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
+use self::watching::{Watched, Watching};
 use super::Counters;
 use super::records::{FileMemory, FileNotes, Record};
 use super::words::text;
@@ -54,7 +59,10 @@ struct Account {
     /// Blocks, children, opens and a place among the recent: what keeps the account alive.
     holds: u32,
     opens: u32,
+    /// Those of a dataset's opens that are the program's ids.
+    handles: u32,
     is_recent: bool,
+    watched: Watched,
     total: Counters,
     /// The part of a file's or library's live bytes that is our chunks.
     chunk_blocks: u64,
@@ -71,15 +79,16 @@ pub struct Accounts {
     files: FxHashSet<AccountId>,
     recent: VecDeque<AccountId>,
     datasets_seen: u64,
+    pub watching: Watching,
     /// The last records of accounts that are gone, until the log takes them.
     pub closed: Vec<Record>,
 }
 
 impl Accounts {
     pub fn new(library: u32) -> Self {
-        let (named, blocks, files, recent, closed) = Default::default();
+        let (named, blocks, files, recent, watching, closed) = Default::default();
         let mut accounts =
-            Self { library, accounts: Slab::new(), named, blocks, files, recent, datasets_seen: 0, closed };
+            Self { library, accounts: Slab::new(), named, blocks, files, recent, datasets_seen: 0, watching, closed };
         accounts.insert(Kind::Library, AccountId::LIBRARY);
         accounts
     }
@@ -112,7 +121,9 @@ impl Accounts {
             parent,
             holds: 0,
             opens: 0,
+            handles: 0,
             is_recent: false,
+            watched: Watched::Not,
             total,
             chunk_blocks: 0,
             logged: None,
@@ -148,7 +159,10 @@ impl Accounts {
     }
 
     pub fn open_dataset(&mut self, file: AccountId, path: &[u8]) -> AccountId {
-        self.open(file, path, Kind::Dataset { may_roll_up: self.datasets_seen >= NAMED_DATASETS, passed_through: None })
+        let may_roll_up = self.datasets_seen >= NAMED_DATASETS;
+        let id = self.open(file, path, Kind::Dataset { may_roll_up, passed_through: None });
+        self.at(id).handles += 1;
+        id
     }
 
     /// An account for a call that is about to open something, and whose owner [`assign`](Self::assign) names later.
@@ -182,6 +196,12 @@ impl Accounts {
     }
 
     pub fn close(&mut self, id: AccountId) {
+        self.handle_closed(id);
+        self.leave(id);
+    }
+
+    /// Ends an open that was no handle of a dataset.
+    pub fn leave(&mut self, id: AccountId) {
         let account = self.at(id);
         if account.opens == 0 {
             return;
@@ -221,6 +241,7 @@ impl Accounts {
     }
 
     fn forget_name(&mut self, id: AccountId) {
+        self.end_watch(id);
         let account = self.at(id);
         if let Some(name) = account.name.take() {
             let key = (account.parent, name);
@@ -390,7 +411,9 @@ impl Accounts {
     /// In a forked child: the parent reports the past, so only what is live carries over.
     pub fn restart(&mut self) {
         self.closed.clear();
+        self.watching = Watching::default();
         for (_, account) in &mut self.accounts {
+            account.watched = Watched::Not;
             let Counters { live_bytes, held_bytes, .. } = account.total;
             account.total = Counters {
                 live_bytes,
@@ -404,72 +427,5 @@ impl Accounts {
                 *joined = 0;
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn all_records(accounts: &mut Accounts) -> Vec<Record> {
-        let count = accounts.begin_round();
-        accounts.records(0..count, 1.0)
-    }
-
-    #[test]
-    fn a_block_keeps_its_owner_until_it_is_freed() {
-        let mut accounts = Accounts::new(1);
-        let call = accounts.open_unassigned();
-        accounts.allocated(call, 0x1000, 64);
-        let file = accounts.open_file(b"f.h5");
-        let dataset = accounts.open_dataset(file, b"/d");
-        accounts.assign(call, dataset);
-        accounts.close(call);
-        accounts.allocated(file, 0x2000, 32);
-        let live =
-            |accounts: &mut Accounts| [dataset, file, AccountId::LIBRARY].map(|id| accounts.total(id).live_bytes);
-        assert_eq!(live(&mut accounts), [64, 96, 96]);
-        accounts.freed(0x1000);
-        accounts.freed(0x3000);
-        assert_eq!(live(&mut accounts), [0, 32, 32]);
-        assert_eq!(accounts.total(dataset).peak_bytes, 64);
-    }
-
-    #[test]
-    fn an_address_that_comes_again_was_freed_unseen() {
-        let mut accounts = Accounts::new(1);
-        accounts.allocated(AccountId::LIBRARY, 0x1000, 64);
-        accounts.allocated(AccountId::LIBRARY, 0x1000, 32);
-        let total = accounts.total(AccountId::LIBRARY);
-        assert_eq!((total.allocs, total.frees, total.live_bytes), (2, 1, 32));
-    }
-
-    #[test]
-    fn closed_datasets_take_bounded_room_and_their_records_add_up() {
-        let mut accounts = Accounts::new(1);
-        let file = accounts.open_file(b"f.h5");
-        let mut records = Vec::new();
-        for n in 0..150_000 {
-            let dataset = accounts.open_dataset(file, format!("/g{}/{n}", n % 2).as_bytes());
-            accounts.add(dataset, |total| total.writes += 1);
-            accounts.allocated(dataset, n + 100, 32);
-            accounts.freed(n);
-            accounts.close(dataset);
-            assert!(accounts.accounts.len() < RECENT + 110);
-            if n % 40_000 == 0 {
-                records.extend(all_records(&mut accounts));
-            }
-        }
-        records.extend(all_records(&mut accounts));
-        let (mut writes, mut rolled_up, mut named) = (0, 0, std::collections::BTreeSet::new());
-        for record in records {
-            if let Record::Dataset { path, datasets, counters, .. } = record {
-                writes += counters.writes;
-                rolled_up += datasets.unwrap_or(0);
-                named.insert(path);
-            }
-        }
-        assert_eq!((writes, rolled_up, named.len()), (150_000, 50_000, 100_002));
-        assert!(named.contains("/g0/*") && named.contains("/g1/*"));
     }
 }
