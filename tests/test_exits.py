@@ -50,6 +50,11 @@ def test_exit_stores_what_other_threads_have_written_while_they_go_on(run, host,
     assert [trial for trial in found if trial.lost or trial.status == -signal.SIGALRM] == []
 
 
+@pytest.mark.parametrize("settings", [{"preload": False}, {}, {"log": ""}], ids=str)
+def test_a_thread_is_not_cancelled_in_the_middle_of_a_call(run, host, settings):
+    assert flawed(run(host("cancelled_threads.c"), "4", **settings)) == []
+
+
 @pytest.mark.parametrize("child", ["exec", "system", "own_file"])
 def test_threads_may_fork_while_others_append(run, host, child):
     assert flawed(run(host("fork_children.c"), child, "1", threads=2)) == []
