@@ -2,6 +2,9 @@
 //!
 //! Ids that a program registers for its lifetime are absent: error classes, drivers, connectors and classes of lists.
 
+use once_cell::race::OnceBox;
+use rustc_hash::FxHashMap;
+
 use crate::hdf5::{Id, IdKind};
 
 /// By the kind of id, as the log names it. An `_async` function counts as its plain form.
@@ -60,10 +63,10 @@ impl Creator {
     pub const DATASETS_SPACE: Self = Self(0, 2);
 
     pub fn named(function: &str) -> Option<Self> {
-        (0..)
-            .zip(KINDS)
-            .filter(|(_, (_, names))| names.contains(function))
-            .find_map(|(kind, (_, names))| Some(Self(kind, names.split(' ').position(|name| name == function)? as u8)))
+        static BY_NAME: OnceBox<FxHashMap<&str, Creator>> = OnceBox::new();
+        let of_kind =
+            |(kind, (_, names)): (u8, (_, &'static str))| names.split(' ').zip((0..).map(move |n| Self(kind, n)));
+        BY_NAME.get_or_init(|| Box::new((0..).zip(KINDS).flat_map(of_kind).collect())).get(function).copied()
     }
 
     pub fn name(self) -> &'static str {

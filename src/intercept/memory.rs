@@ -12,7 +12,7 @@ use crate::limits::heap::{self, Swing};
 use crate::queue::workers;
 use crate::settings::{self, Mode};
 use crate::system::c_heap::{self, CHeap, footprint};
-use crate::system::process::contain;
+use crate::system::process::contain_without_io;
 
 /// A smaller table has too few whole pages to be worth a system call.
 const LARGE_TABLE: usize = 16 << 10;
@@ -108,12 +108,12 @@ impl Library {
 
     #[inline(never)]
     fn track_allocation(&self, block: usize, size: usize) {
-        contain(|| self.book.allocated(self.activity().owner, block, footprint(size)));
+        contain_without_io(|| self.book.allocated(self.activity().owner, block, footprint(size)));
     }
 
     #[inline(never)]
     fn track_free(&self, block: usize) {
-        contain(|| self.book.freed(block));
+        contain_without_io(|| self.book.freed(block));
     }
 
     /// Before the block is freed, since another thread may get its address straight after.

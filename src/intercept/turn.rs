@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crate::ledger::Book;
 use crate::queue::workers;
 use crate::system::lock::{NAP, RawLock};
-use crate::system::process::{keeping_errno, thread_id};
+use crate::system::process::{thread_id, undisturbed};
 use crate::system::waiting::{ThreadClock, without_python_lock};
 
 /// A wait is brief for this many naps.
@@ -113,25 +113,23 @@ impl Turn {
 
     #[cold]
     fn wait_timed(&self) -> bool {
-        self.book.map_or_else(|| self.wait(), |book| keeping_errno(|| book.time_wait(|| self.wait())))
+        undisturbed(|| self.book.map_or_else(|| self.wait(), |book| book.time_wait(|| self.wait())))
     }
 
     fn wait(&self) -> bool {
-        keeping_errno(|| {
-            while self.urgent.load(Relaxed) > 0 {
-                std::thread::sleep(NAP);
-            }
-            let has_stopped = || self.has_stopped_waiting.load(Relaxed);
-            if self.is_thread_safe {
-                return self.lock.take_unless(has_stopped);
-            }
-            let (began, mut has_stalled) = (Instant::now(), self.watch_holder());
-            if self.guests.is_mine() || self.stalled_at.load(Relaxed) != 0 && !self.lock.is_free() && has_stalled() {
-                return false;
-            }
-            self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS)
-                || without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
-        })
+        while self.urgent.load(Relaxed) > 0 {
+            std::thread::sleep(NAP);
+        }
+        let has_stopped = || self.has_stopped_waiting.load(Relaxed);
+        if self.is_thread_safe {
+            return self.lock.take_unless(has_stopped);
+        }
+        let (began, mut has_stalled) = (Instant::now(), self.watch_holder());
+        if self.guests.is_mine() || self.stalled_at.load(Relaxed) != 0 && !self.lock.is_free() && has_stalled() {
+            return false;
+        }
+        self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS)
+            || without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
     }
 
     /// Gives a function that says whether the thread that was last inside HDF5 has stalled.
@@ -208,7 +206,7 @@ impl Turn {
     /// Waits until no call is under way without the turn. The first nap lets the first thread's stores be seen.
     #[cold]
     pub fn settle(&self, is_on_pass: impl Fn() -> bool) {
-        keeping_errno(|| {
+        undisturbed(|| {
             std::thread::sleep(NAP);
             let began = Instant::now();
             let waits =

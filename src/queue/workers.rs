@@ -169,7 +169,7 @@ pub fn share<T: Send>(items: &mut [T], work: &(dyn Fn(&mut T, &mut Codec) + Sync
         rouse(helpers);
     });
     // No panic may end this function while a worker has an item.
-    contain(|| with_codec(|codec| shared.run(codec))).unwrap_or_else(|| shared.run(&mut Codec::default()));
+    contain(|| with_codec(|codec| shared.run(codec))).unwrap_or_else(|| shared.run(&mut Default::default()));
     drop(shared.done.lock().map(|done| shared.all_done.wait_while(done, |done| *done < len)));
 }
 

@@ -45,7 +45,29 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 /// Runs our code on behalf of C: `errno` is kept, and a panic gives `None` instead of unwinding into the caller.
 #[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    undisturbed(|| catch_unwind(AssertUnwindSafe(work)).ok())
+}
+
+/// The same for code in which a thread cannot be cancelled anyway.
+#[inline]
+pub fn contain_without_io<T>(work: impl FnOnce() -> T) -> Option<T> {
     keeping_errno(|| catch_unwind(AssertUnwindSafe(work)).ok())
+}
+
+/// Keeps `errno`, and puts off `pthread_cancel`, which would unwind through our frames from any sleep or I/O.
+#[inline]
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, earlier: *mut i32) -> i32;
+    }
+    const PTHREAD_CANCEL_DISABLE: i32 = 1;
+    let mut earlier = PTHREAD_CANCEL_DISABLE;
+    // SAFETY: the pointer is to a local.
+    (!is_single_threaded()).then(|| unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut earlier) });
+    let result = keeping_errno(work);
+    // SAFETY: as above.
+    (earlier != PTHREAD_CANCEL_DISABLE).then(|| unsafe { pthread_setcancelstate(earlier, &mut earlier) });
+    result
 }
 
 /// Writes to stderr in one call and without a lock, which a forked child might find taken.
