@@ -60,7 +60,7 @@ def number(before, printed):
 
 def agree(judge, name):
     seed, programs = RUNS[name]
-    printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--jobs", 2, status=0)
+    printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) >= 0.9 * programs, printed
     # The oldest build has no direct chunk calls, so nothing is served.
     for evidence in () if name == "1.10.1" else ("cache_hits", "queued_chunks", "dataspaces that a shortcut"):
@@ -82,7 +82,7 @@ def test_programs_that_once_differed_agree(judge, build):
 
 
 def test_kills_at_random_moments_cost_no_flushed_data_that_stock_keeps(judge):
-    printed = judge("--seed", 18, "--kills", 16, "--jobs", 2, status=0)
+    printed = judge("--seed", 18, "--kills", 16, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) == 16
     assert number("killed in another call", printed) and number("killed in a file that existed", printed)
 

@@ -160,8 +160,12 @@ def data(script: Script) -> dict[str, object]:
 
 
 def list_changes(dataset: Dataset, type_: str | None) -> list[str]:
-    """Stock can crash in a transform of anything but numbers."""
-    return ["unchecked", *["transform"] * (dataset.type in NUMBERS and type_ in (None, *NUMBERS))]
+    """Stock can crash in a transform of anything but numbers.
+
+    One that fails leaves a blank chunk in stock's cache, which shows in elements that are never filled.
+    """
+    numbers = dataset.type in NUMBERS and type_ in (None, *NUMBERS)
+    return ["unchecked", *["transform"] * (numbers and not dataset.unfilled)]
 
 
 def transfer(script: Script, dataset: Dataset) -> dict[str, object]:

@@ -262,7 +262,7 @@ def settings(script: Script) -> dict[str, str]:
     return {name: value for name, value in chosen.items() if value}
 
 
-def generate(seed: int, kills: bool = False) -> Program:
+def generate(seed: int, kills: bool = False, repeatable: bool = False) -> Program:
     script = Script(seed)
     kind = killed if kills else script.weighted(KINDS)
     kind(script)
@@ -273,4 +273,8 @@ def generate(seed: int, kills: bool = False) -> Program:
         if script.chance(0.7):
             objects.close_everything(script)
         objects.close_second_opens(script)
-    return Program(tuple(script.lines), settings(script), f"seed {seed}, {kind.__name__}")
+    lines, chosen = script.lines, settings(script)
+    if kind is killed and repeatable:
+        lines = [line.replace("kill microseconds=", "kill operation=") for line in lines]
+        chosen["threads"] = "0"
+    return Program(tuple(lines), chosen, f"seed {seed}, {kind.__name__}")

@@ -41,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     how_many = parser.add_mutually_exclusive_group().add_argument
     how_many("--programs", type=int, help=f"how many in all (default: {DEFAULT_PROGRAMS}, unless --seconds is given)")
     how_many("--kills", type=int, help="run so many programs that are killed at a random moment, and no others")
+    add("--repeatable", action="store_true", help="kill no program by a timer, or while it has workers")
     add("--seconds", type=float, help="start no program after this long")
     add("--builds", default="debian", help=f"some of {','.join(BUILDS)}, or all (default: debian)")
     add("--jobs", type=int, default=1, help="programs to run at once (default: 1)")
@@ -72,7 +73,7 @@ def trials(runners: list[Runner], arguments: argparse.Namespace) -> Iterator[tup
     for number, runner in enumerate(itertools.islice(itertools.cycle(runners), arguments.programs)):
         if time.monotonic() > deadline:
             return
-        yield runner, generate(arguments.seed + number, bool(arguments.kills))
+        yield runner, generate(arguments.seed + number, bool(arguments.kills), arguments.repeatable)
 
 
 def verdicts(
@@ -126,7 +127,7 @@ def judge_all(runners: list[Runner], summary: Summary, arguments: argparse.Names
 def main() -> int:
     arguments = parse_arguments()
     if arguments.show:
-        print(generate(arguments.seed, bool(arguments.kills)), end="")
+        print(generate(arguments.seed, bool(arguments.kills), arguments.repeatable), end="")
         return 0
     summary = Summary(arguments.builds)
     with tempfile.TemporaryDirectory(prefix="h5tame-differential-") as folder, ExitStack() as stack:

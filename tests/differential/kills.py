@@ -7,9 +7,10 @@ value in both was not written since, and must still have it. Any other that is s
 Stock makes other system calls than h5tame, so the comparable moment is the operation in which the kill came. An element
 may be lost if stock loses it at the start of that operation, at its end, or before any of its writes.
 
-Beyond that there are the two risks of docs/limits.md, in which the file's layout decides what is lost. Each is counted
-apart, and accepted only if it costs stock flushed data in the same operation: a kill within a flush or a close, and the
-loss of filtered chunks that have been written to since the flush.
+Beyond that there are the risks of docs/limits.md, in which the file's layout decides what is lost. Each is counted
+apart, and accepted only if it costs stock flushed data in the same operation: a kill within a flush or a close; the
+loss of filtered chunks that have been written to since the flush; and the flush of a dataset alone, which does not
+record the file's new end. What that should have kept is shown by a run of stock that ends normally right after it.
 """
 
 import functools
@@ -175,7 +176,11 @@ class Inquest:
         head, tail = self.before[:start], self.before[start:]
         if self.verb != "kill":
             tail = (*tail, re.sub(r"^repeat \d+", f"repeat {self.death.iteration + 1}", self.last))
-        witnesses = self.run(*head, "kill"), self.run(*head, *tail), self.run(*head, "invert", *tail)
+        witnesses = (
+            self.run(*head, *([] if pattern else ["kill"])),
+            self.run(*head, *tail),
+            self.run(*head, "invert", *tail),
+        )
         return Promise(pattern, *self.runner.contents(*witnesses, mode="elements"))
 
     def loss_since(self, start: int, pattern: str) -> Loss:
@@ -195,6 +200,8 @@ class Inquest:
             return Loss(f"at risk from rewritten, filtered chunks: lost other elements than stock, and {amount}")
         if self.verb in STORES_EVERYTHING and self.death.is_inside and any(theirs):
             return Loss(f"at risk from a torn flush or close: lost other elements than stock, and {amount}")
+        if pattern and any(theirs):
+            return Loss(f"at risk from the flush of a dataset alone: lost other elements than stock, and {amount}")
         name = next(iter(left.keys() - promise.rewritten or left))
         return Loss(
             f"{name}: {left[name].sum()} flushed elements that stock kept are "
@@ -206,4 +213,4 @@ class Inquest:
 
     def loss(self) -> Loss:
         losses = [self.loss_since(*flush) for flush in self.flushes()] or [Loss("before any flush")]
-        return max(losses, key=lambda loss: (loss.is_fault, loss.detail))
+        return max(losses, key=lambda loss: (loss.is_fault, "at risk" in loss.detail, loss.detail))

@@ -94,24 +94,25 @@ static void run_sequence(char *text, long times)
 
 static void run_in_child(char *text)
 {
-    /* Old versions seek and remember where they are, and the child would move the shared position. */
+    /* Old versions seek and remember where they are, and the child would move the shared position. It is noted
+     * in the child, since h5tame may write at the fork itself. */
     off_t positions[MAX_DESCRIPTORS];
-    for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
-        positions[descriptor] = lseek(descriptor, 0, SEEK_CUR);
     fflush(output);
     pid_t child = fork();
     if (child == 0) {
         alarm(CHILD_SECONDS);
+        for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
+            positions[descriptor] = lseek(descriptor, 0, SEEK_CUR);
         run_sequence(text, 1);
+        for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
+            if (positions[descriptor] >= 0)
+                lseek(descriptor, positions[descriptor], SEEK_SET);
         fflush(output);
         _exit(0);
     }
     int status = -1;
     waitpid(child, &status, 0);
     say("fork: status=%d\n", status);
-    for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
-        if (positions[descriptor] >= 0)
-            lseek(descriptor, positions[descriptor], SEEK_SET);
 }
 
 void run_line(const char *line)
