@@ -134,7 +134,7 @@ impl Ledger {
 
     fn circumstances(&self, is_last: bool) -> Circumstances {
         let budget = self.budget.unwrap_or_else(budget::limit);
-        Circumstances { age: self.age(), is_last, budget, ..self.circumstances }
+        Circumstances { age: self.age(), is_last, budget, most_held: budget::peak(), ..self.circumstances }
     }
 
     fn sample(&self, status: &process::Status, last: bool) -> Sample {

@@ -118,9 +118,11 @@ pub struct Status {
 pub fn status() -> Option<Status> {
     let read = |path, main_thread_has_ended| {
         let text = std::fs::read(path).ok()?;
-        let text = String::from_utf8_lossy(&text);
+        let is_wanted = |line: &&[u8]| matches!(line, [b'V', b'm', ..] | [b'R', ..] | [b'T', b'h', ..]);
+        let lines = text.split(|&byte| byte == b'\n').filter(is_wanted).filter_map(|line| str::from_utf8(line).ok());
+        let lines = Vec::from_iter(lines);
         let field =
-            |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+            |name| lines.iter().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
         let bytes = |name| field(name).map(|kib: u64| kib << 10);
         let resident = bytes("VmRSS:")?;
         Some(Status {

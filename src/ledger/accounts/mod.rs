@@ -176,6 +176,7 @@ impl Accounts {
         if id == owner || id == AccountId::LIBRARY {
             return;
         }
+        self.pass_watch(id, owner);
         self.forget_name(id);
         let account = self.at(id);
         let (former, total) = (std::mem::replace(&mut account.parent, owner), account.total);

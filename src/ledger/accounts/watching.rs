@@ -158,6 +158,14 @@ impl Accounts {
         }
     }
 
+    /// An anonymous dataset that gets a name is still the same.
+    pub(super) fn pass_watch(&mut self, from: AccountId, to: AccountId) {
+        if matches!(self.at(from).watched, Watched::Dataset(_)) && matches!(self.at(to).kind, Kind::Dataset { .. }) {
+            self.end_watch(to);
+            self.at(to).watched = std::mem::take(&mut self.at(from).watched);
+        }
+    }
+
     /// Before an account loses its name.
     pub(super) fn end_watch(&mut self, id: AccountId) {
         self.hear(id.0 as usize, true);

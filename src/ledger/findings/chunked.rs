@@ -144,7 +144,8 @@ impl Chunked {
         (self.model, self.bounds) = (None, SmallVec::new());
     }
 
-    /// Whether a hyperslab lies in the same chunk as the last transfer, and so costs nothing.
+    /// Whether a hyperslab lies in the same chunk as the last transfer, and so costs nothing. This spares a shortcut
+    /// the making of a selection.
     #[inline]
     pub fn stays(&self, slabs: &[Slab]) -> bool {
         let is_within = |((slab, &corner), &side): ((&Slab, &u64), &u64)| {
@@ -163,6 +164,13 @@ impl Chunked {
         total: &Counters,
     ) -> [u64; 2] {
         if selection.rank() != self.storage.shape.len() {
+            return [0, 0];
+        }
+        let is_within = |(axis, (&corner, &side)): (usize, (&u64, &u64))| {
+            let (first, last) = selection.span(axis);
+            first >= corner && last - corner < side
+        };
+        if !self.corner.is_empty() && self.corner.iter().zip(&self.storage.shape).enumerate().all(is_within) {
             return [0, 0];
         }
         let (mut spans, mut chunks) = (SmallVec::<[(u64, u64); 3]>::new(), 1u64);

@@ -223,9 +223,11 @@ impl Watch {
         if self.opens < MANY_OPENS || self.transfers > TRANSFERS_PER_OPEN * self.opens {
             return;
         }
-        let is_small = (total.bytes_read + total.bytes_written) / self.opens <= SMALL_TRANSFER;
-        let opening = if is_small { self.opens as f64 * OPEN } else { 0.0 };
-        let loading = self.chunked().map_or(0.0, |chunked| chunked.loads.reopened * chunked.load_cost());
+        let moved = total.bytes_read + total.bytes_written;
+        let opening = if moved / self.opens <= SMALL_TRANSFER { self.opens as f64 * OPEN } else { 0.0 };
+        // Loading no more than is asked for is no waste, even if a cache could have spared it.
+        let wastes = |chunked: &&Chunked| chunked.loads.reopened * chunked.storage.chunk_bytes as f64 > moved as f64;
+        let loading = self.chunked().filter(wastes).map_or(0.0, |chunked| chunked.loads.reopened * chunked.load_cost());
         if opening + loading == 0.0 {
             return;
         }

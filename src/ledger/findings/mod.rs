@@ -37,6 +37,8 @@ pub struct Circumstances {
     /// The budget that `tame` mode has or would have, and the memory that the process may use.
     pub budget: u64,
     pub memory: u64,
+    /// The most of the budget that has been taken.
+    pub most_held: u64,
 }
 
 /// What h5tame did about a finding in this run.

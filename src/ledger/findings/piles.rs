@@ -4,6 +4,7 @@ use super::advice::{self, Cache};
 use super::chunked::{Chunked, NODE_CHUNKS};
 use super::datasets::DECODING;
 use super::docket::{Hearing, NOTABLE, Written};
+use super::threads::SMALL_TRANSFER;
 use super::watch::{Layout, Sources, Watch};
 use super::{Circumstances, Cured, Finding, evidence};
 use crate::chunks::budget::OVERHEAD;
@@ -20,11 +21,13 @@ const OPEN_FILE: u64 = 640 * KIB;
 /// A node of the usual chunk index takes this much memory, and eight times what the metadata cache charges for it.
 const NODE: u64 = 20 * KIB;
 const UNDERCHARGE: u64 = 8;
-/// Stock's metadata cache begins at 2 MiB, and grows by about this much with each lookup while they miss.
+/// Stock's metadata cache begins at 2 MiB, and while lookups miss reaches about this much for each.
 const FIRST_LIMIT: u64 = 2 * MIB;
-const GROWTH_PER_JUMP: u64 = 320;
+const GROWTH_PER_JUMP: u64 = 200;
 /// What HDF5's manual gives as the most that the metadata cache takes.
 const STATED_LIMIT: u64 = 32 * MIB;
+/// A budget takes no change to the program, so it is worth a word for this much less than other findings.
+const EASY: f64 = 10.0;
 
 fn is_pile(caches: u64, bytes: u64) -> bool {
     PILES.iter().any(|&(least_caches, least_bytes)| caches >= least_caches && bytes >= least_bytes)
@@ -47,6 +50,8 @@ pub struct Survey {
     pub unseen_bytes: u64,
     /// Decoding that holding those would have spared, and in how many datasets.
     lost_bytes: f64,
+    /// Writes of parts of chunks, by the program or by us, that could have been gathered.
+    lost_writes: u64,
     losers: u64,
 }
 
@@ -94,9 +99,16 @@ impl Survey {
             true => chunked.is_decoded_again(total),
             false => is_ours && storage.is_filtered && loaded > 1.5 * expected,
         };
-        if is_lost {
-            (self.lost_bytes, self.losers) = (self.lost_bytes + loaded - expected, self.losers + 1);
-        }
+        let lacks_room = circumstances.observes || circumstances.most_held >= circumstances.budget / 8 * 7;
+        let gathers = lacks_room && total.reads == 0 && watch.transfers > 2 * chunked.used();
+        let lost_writes = if gathers {
+            watch.transfers - watch.served + total.queued_chunks.saturating_sub(chunked.used())
+        } else {
+            0
+        };
+        self.lost_bytes += if is_lost { (loaded - expected).max(0.0) } else { 0.0 };
+        self.lost_writes += lost_writes;
+        self.losers += u64::from(is_lost || lost_writes > 0);
     }
 }
 
@@ -168,15 +180,17 @@ impl Piles {
     }
 
     fn budget(&mut self, circumstances: &Circumstances) -> Option<Finding> {
-        let (Survey { lost_bytes, losers, .. }, budget) = (self.latest, circumstances.budget);
+        let (Survey { lost_bytes, lost_writes, losers, .. }, budget) = (self.latest, circumstances.budget);
         // Chunks on trial take up to an eighth.
         let enough = advice::round((self.needed_bytes.min(1 << 50) / 7 * 8).max(1) + MIB);
         let would_do = enough > budget && enough <= circumstances.memory / 2;
-        (would_do && lost_bytes * DECODING >= NOTABLE).then_some(())?;
-        self.written[1].is_news(lost_bytes, enough, Cured::No, circumstances.is_last).then_some(())?;
-        let outcome = match circumstances.observes {
-            true => "In tame mode, chunks would still be decoded again".into(),
-            false => format!("So {} of chunks were decoded again", size(lost_bytes as u64)),
+        let cost = lost_bytes * DECODING + lost_writes as f64 * SMALL_TRANSFER;
+        (would_do && self.needed_bytes > budget / 8 * 7 && cost >= NOTABLE / EASY).then_some(())?;
+        self.written[1].is_news(cost, enough, Cured::No, circumstances.is_last).then_some(())?;
+        let outcome = match (circumstances.observes, lost_bytes * DECODING >= cost / 2.0) {
+            (true, _) => "So tame mode could not hold them all".into(),
+            (false, true) => format!("So {} of chunks were decoded again", size(lost_bytes as u64)),
+            (false, false) => format!("So {} could not be gathered", counted(lost_writes, "small write")),
         };
         let setting = format!("{}M", enough / MIB);
         Some(Finding {
@@ -196,6 +210,7 @@ impl Piles {
                 budget_bytes: budget,
                 working_set_bytes: self.needed_bytes,
                 needed_budget_bytes: enough,
+                writes_not_gathered: lost_writes,
                 decoded_again_bytes: lost_bytes as u64,
             ),
             count: Some(losers),
@@ -217,7 +232,7 @@ impl Watch {
     /// Stock's metadata cache grows only while lookups miss, which takes jumping about.
     fn judge_index(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
         let (storage, jumps) = (&chunked.storage, chunked.loads.jumps);
-        let limit = (FIRST_LIMIT + jumps * GROWTH_PER_JUMP).min(storage.metadata_limit.unwrap_or(u64::MAX));
+        let limit = FIRST_LIMIT.max(jumps * GROWTH_PER_JUMP).min(storage.metadata_limit.unwrap_or(u64::MAX));
         let most = self.index_bytes.min(limit * UNDERCHARGE).min((storage.chunks() / NODE_CHUNKS).saturating_mul(NODE));
         let chunks = if self.served > 0 {
             total.peak_held_bytes

@@ -11,7 +11,7 @@ use super::{Circumstances, Cured, Finding, evidence};
 use crate::ledger::words::{counted, number};
 
 /// What stock takes for a small transfer and the calls on dataspaces around it, in nanoseconds.
-const SMALL_TRANSFER: f64 = 4e3;
+pub const SMALL_TRANSFER: f64 = 4e3;
 /// A stretch is judged once threads have taken over this often, which threads that run one after another do not.
 const TAKEOVERS: u64 = 6;
 /// Nanoseconds. It should be long beside a call.
