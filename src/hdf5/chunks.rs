@@ -210,6 +210,40 @@ impl Session<'_> {
         }
     }
 
+    /// Whether HDF5 allocates a dataset's storage without writing to it.
+    pub fn is_left_unfilled(&self, dataset: Id) -> Option<bool> {
+        let (creation, mut time, mut status) = (self.creation_of(dataset)?, 0, 0);
+        // SAFETY: the pointers are to locals of the declared types.
+        unsafe {
+            quietly!(self, H5Pget_fill_time(creation.id, &mut time))?;
+            quietly!(self, H5Pfill_value_defined(creation.id, &mut status))?;
+        }
+        let fills = time != ffi::H5D_FILL_TIME_NEVER && status == ffi::H5D_FILL_VALUE_USER_DEFINED;
+        Some(!fills && self.is_plain(self.type_of(dataset)?.id, true)?)
+    }
+
+    /// Over at least so many bytes at the start of a contiguous dataset, some rows of one axis at a time.
+    pub fn write_zeros(&self, dataset: Id, bytes: u64) -> Result<(), Errors> {
+        const AT_ONCE: u64 = 1 << 20;
+        let (element, extent) = self.noting_errors(|| self.type_of(dataset).zip(self.extent(dataset)))?;
+        let element_bytes = self.noting_errors(|| self.type_bytes(element.id))? as u64;
+        let step = |axis: usize| extent[axis + 1..].iter().product::<u64>() * element_bytes;
+        let axis = (0..extent.len()).find(|&axis| step(axis) <= AT_ONCE).unwrap_or(extent.len() - 1);
+        let (mut zeros, mut done) = (vec![0u8; AT_ONCE.max(element_bytes) as usize], 0);
+        while done < bytes.min(step(0) * extent[0]) {
+            let corner: Dims = (0..extent.len()).map(|n| done / step(n) % extent[n]).collect();
+            let rows = (zeros.len() as u64 / step(axis)).min(extent[axis] - corner[axis]);
+            let rows = rows.min((bytes - done).div_ceil(step(axis)));
+            let shape: Dims =
+                std::iter::repeat_n(1, axis).chain([rows]).chain(extent[axis + 1..].iter().copied()).collect();
+            let size = rows * step(axis);
+            let place = ChunkBox { extent: &extent, corner, shape: &shape, clipped: shape.clone() };
+            self.transfer_chunk(dataset, place, &mut zeros[..size as usize], true)?;
+            done += size;
+        }
+        Ok(())
+    }
+
     pub fn set_extent(&self, dataset: Id, extent: &[u64]) -> Result<(), Errors> {
         // SAFETY: the extent has room for any rank.
         self.noting_errors(|| unsafe { quietly!(self, H5Dset_extent(dataset, padded(extent).as_ptr())).map(drop) })

@@ -136,10 +136,14 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Dget_chunk_index_type(dataset, &mut kind)) }.map(|_| kind)
     }
 
-    /// True only of a contiguous dataset that has been written to.
-    pub fn has_address(&self, dataset: Id) -> bool {
+    /// Only a contiguous dataset that has been written to has one.
+    pub fn address(&self, dataset: Id) -> Option<u64> {
         // SAFETY: no pointers.
-        unsafe { quietly!(self, H5Dget_offset(dataset)) }.is_some()
+        unsafe { quietly!(self, H5Dget_offset(dataset)) }
+    }
+
+    pub fn has_address(&self, dataset: Id) -> bool {
+        self.address(dataset).is_some()
     }
 
     /// For a creation list that HDF5 has just accepted.

@@ -13,6 +13,7 @@ mod gathering;
 mod handles;
 mod lanes;
 mod leaks;
+mod leftovers;
 mod library;
 mod links;
 mod memory;
@@ -155,6 +156,9 @@ impl Work<'_> {
             Handler::Resize { .. } => _ = self.after_served_resize(arguments),
             Handler::Name => _ = self.after_naming(self.subject),
             Handler::Transfer(direction) => {
+                if let Some(Err(errors)) = self.wipe_leftovers(arguments) {
+                    self.fail_with(errors);
+                }
                 let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
                 return self.after_transfers([transfer].into_iter(), direction);
             }
@@ -168,6 +172,7 @@ impl Work<'_> {
             Handler::TransferChunk { direction: Direction::Write, size } => {
                 self.count(self.subject, Direction::Write, |_| size.map(|at| arguments.word(at)));
                 self.stop_following(self.subject);
+                self.renew_last_lookup(arguments);
             }
             Handler::TransferChunk { direction, size } => self.count(self.subject, direction, |work| match size {
                 Some(at) => arguments.array(at, 1).first().copied().filter(|_| arguments.word(at - 1) != 0),
@@ -234,6 +239,7 @@ impl Work<'_> {
             Handler::Transfer(Direction::Write) => {
                 // It may have reached any part of the dataset.
                 self.stop_following(self.subject);
+                self.open.serving.end_of_file = None;
                 self.evict_blank_chunks(arguments.id(requests::IN_FILE));
             }
             // HDF5 drops a dataset's id even if closing it fails.

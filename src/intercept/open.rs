@@ -126,6 +126,8 @@ pub struct File {
     pub changes_at_flush: Option<u64>,
     pub frees_at_flush: u64,
     pub owes_flush: bool,
+    /// Whether we have stored a filtered chunk other than for a flush or a close.
+    pub has_early_chunks: bool,
     /// Whether its objects close with its last id, once that has mattered.
     pub closes_strongly: Option<bool>,
     /// Whether it was open in the parent when this process was forked.

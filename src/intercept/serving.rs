@@ -35,6 +35,8 @@ pub struct Serving {
     /// Whether the program has made a transfer list that we could not honour.
     pub transfers_may_differ: bool,
     pub last_list: Option<Id>,
+    /// During the first write to a dataset that may be contiguous: its file's size before.
+    pub end_of_file: Option<(ObjectKey, u64)>,
     /// Set while HDF5 shuts down.
     pub is_closing: bool,
     /// Failed stores that the program has not been told of, by dataset and by file.

@@ -67,6 +67,9 @@ impl Work<'_> {
 
         let is_exposed = job.route != Route::Now && self.is_exposed(served, chunk.origin);
         served.goes_through_hdf5.store(is_exposed && chunk.origin == Origin::New, Relaxed);
+        if let Some(file) = self.open.files.get_mut(&served.key.file) {
+            file.has_early_chunks |= job.route != Route::Now && !format.is_unfiltered();
+        }
         let corner = format.grid.corner(job.key);
         let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
         let outcome = stored.filter(|_| !is_exposed).map(|stored| self.hdf5.store_chunk(id, &corner, stored));

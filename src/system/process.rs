@@ -139,6 +139,14 @@ pub fn status() -> Option<Status> {
     read("/proc/self/status", false).or_else(|| read("/proc/thread-self/status", true))
 }
 
+pub fn file_size(fd: RawFd) -> Option<u64> {
+    // SAFETY: the struct is plain integers, for which zero is valid, and the call only fills it.
+    unsafe {
+        let mut file: libc::stat = std::mem::zeroed();
+        (libc::fstat(fd, &mut file) == 0).then_some(file.st_size as u64)
+    }
+}
+
 /// By how many bytes an open file can grow before the disk is full or the file size limit is reached.
 pub fn room_to_grow(fd: RawFd) -> u64 {
     // SAFETY: all three structs are plain integers, for which zero is valid, and the calls only fill them.
