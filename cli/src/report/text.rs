@@ -1,6 +1,9 @@
 //! Names and numbers as people read them.
 
+use std::path::Path;
+
 use bytesize::ByteSize;
+use indicatif::HumanCount;
 
 /// Enough for a long path, and about a line of a wide terminal.
 const NAME_WIDTH: usize = 100;
@@ -52,5 +55,44 @@ pub fn duration(seconds: f64) -> String {
         ..120.0 => format!("{seconds:.2} s"),
         ..7200.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+/// Such as `1,234,567`.
+pub(super) fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// Such as `1 file` or `2,000 processes`.
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    match count {
+        1 => format!("1 {noun}"),
+        _ => format!("{} {noun}{}", number(count), if noun.ends_with('s') { "es" } else { "s" }),
+    }
+}
+
+pub(super) fn path_name(path: &Path) -> String {
+    escaped(&path.to_string_lossy())
+}
+
+/// The last part of a path.
+pub(super) fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_keep_their_letters_and_lose_their_power_over_a_terminal() {
+        assert_eq!(printable("été/温度 'a' \"b\" \\xff"), "été/温度 'a' \"b\" \\xff");
+        assert_eq!(printable("\u{1b}[2J\r\n\u{9b}\u{202e}\u{2066}"), r"\u{1b}[2J\r\n\u{9b}\u{202e}\u{2066}");
+    }
+
+    #[test]
+    fn a_long_name_keeps_both_ends() {
+        assert_eq!(shortened("àbcdefghijklmnopqrstuvwxyž", 12), "àbcdef...xyž");
+        assert_eq!(shortened("twelve chars", 12), "twelve chars");
     }
 }

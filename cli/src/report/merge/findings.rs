@@ -1,0 +1,185 @@
+//! Findings: the latest word of each process on each, with repeats grouped across datasets and processes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::bounded::{BLOCK_OVERHEAD, Bounded, Footprint};
+use super::usage::Origin;
+use crate::report::counters::total;
+use crate::report::read::records;
+
+/// Each code's headline, in the order of the report: harm to data, then memory, then time.
+const TITLES: [(&str, &str); 16] = [
+    ("group_conversion_failed", "Converting a group failed, and it may have lost links"),
+    ("internal_fault", "h5tame met a fault of its own, and stepped aside"),
+    ("out_of_memory", "h5tame ran out of memory, and stepped aside"),
+    ("identifiers_leaked", "Identifiers are never closed"),
+    ("growth_outside_hdf5", "Memory grows outside HDF5"),
+    ("caches_piling_up", "HDF5's caches pile up"),
+    ("budget_too_small", "h5tame's budget is too small"),
+    ("chunks_decoded_again", "The same chunks are decoded many times over"),
+    ("chunk_shape_mismatch", "The chunk shape is at odds with the accesses"),
+    ("chunks_too_small", "Chunks are too small"),
+    ("dataset_reopened", "A dataset is reopened for each read"),
+    ("huge_old_style_group", "An old-style group is huge"),
+    ("many_tiny_datasets", "There are very many tiny datasets"),
+    ("lock_contention", "Threads wait for HDF5's lock"),
+    ("group_not_converted", "An old-style group could not be converted"),
+    ("group_converted", "An old-style group was converted"),
+];
+
+/// All cases of one code that were cured alike.
+#[derive(Serialize)]
+pub struct Finding {
+    pub code: String,
+    pub title: String,
+    /// `yes`, `partly` or `no`. None in a log that does not say.
+    pub cured: Option<String>,
+    /// The sum of its cases' counts.
+    pub count: u64,
+    pub processes: u64,
+    /// The costliest first. There is at least one.
+    pub cases: Vec<Case>,
+}
+
+/// One dataset, group, file or program, in the words of the process where it was worst.
+#[derive(Default, Serialize)]
+pub struct Case {
+    pub file: String,
+    pub path: String,
+    /// For how many datasets or groups it stands.
+    pub count: u64,
+    pub processes: u64,
+    pub message: String,
+    pub evidence: Map<String, Value>,
+    pub advice: String,
+    pub advice_c: String,
+    pub advice_h5py: String,
+}
+
+#[derive(Eq, Hash, Ord, PartialEq, PartialOrd)]
+struct Key {
+    code: String,
+    file: String,
+    path: String,
+    origin: Origin,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// Without its file and path, which are in the key.
+    case: Case,
+    cured: Option<String>,
+    /// Compares cases of one code: the sum of their evidence, in which sizes and times count most.
+    weight: u64,
+}
+
+impl Footprint for Key {
+    fn footprint(&self) -> usize {
+        self.code.footprint() + self.file.footprint() + self.path.footprint()
+    }
+}
+
+impl Footprint for Map<String, Value> {
+    fn footprint(&self) -> usize {
+        // A node of the tree has room for 11 entries, and is at least half full.
+        let nodes = self.len().div_ceil(6) * (11 * size_of::<(String, Value)>() + BLOCK_OVERHEAD);
+        nodes + self.iter().map(|(name, value)| name.footprint() + value.footprint()).sum::<usize>()
+    }
+}
+
+impl Footprint for Value {
+    fn footprint(&self) -> usize {
+        match self {
+            Self::String(text) => text.footprint(),
+            Self::Array(values) => values.footprint(),
+            Self::Object(values) => values.footprint(),
+            _ => 0,
+        }
+    }
+}
+
+impl Footprint for Entry {
+    fn footprint(&self) -> usize {
+        let Case { message, evidence, advice, advice_c, advice_h5py, .. } = &self.case;
+        let texts: usize = [message, advice, advice_c, advice_h5py].map(String::footprint).iter().sum();
+        texts + evidence.footprint() + self.cured.footprint()
+    }
+}
+
+pub struct Findings {
+    entries: Bounded<Key, Entry>,
+    pub rolled_up: u64,
+}
+
+impl Findings {
+    pub fn new(room: usize) -> Self {
+        Self { entries: Bounded::new(room), rolled_up: 0 }
+    }
+
+    pub fn add(&mut self, process: u64, record: records::Finding) {
+        let records::Finding { code, file, path, message, evidence, advice, advice_c, advice_h5py, .. } = record;
+        let (key, count) = (Key { code, file, path, origin: (process, record.library) }, record.count.unwrap_or(1));
+        if count == 0 {
+            self.entries.remove(&key);
+            return;
+        }
+        let weight = total(evidence.values().filter_map(Value::as_u64));
+        let case = Case { count, message, evidence, advice, advice_c, advice_h5py, ..Case::default() };
+        self.entries.update(key, |entry| *entry = Entry { case, cured: record.cured, weight });
+        // Each code's worst come first, so that a flood of one code does not push out another.
+        let lesser = self.entries.shed(|all| {
+            all.sort_unstable_by_key(|(_, entry)| Reverse(entry.weight));
+            let mut seen = FxHashMap::<_, u64>::default();
+            let place_in_code = |(key, entry): &(Key, Box<Entry>)| {
+                let place = *seen.entry((key.code.clone(), entry.cured.clone())).and_modify(|n| *n += 1).or_default();
+                (place, known(&key.code).is_none())
+            };
+            all.sort_by_cached_key(place_in_code);
+        });
+        self.rolled_up += lesser.len() as u64;
+    }
+
+    /// What still needs a change comes first. `hdf5_ns` gives the time that a file and path took.
+    pub fn finish(self, hdf5_ns: impl Fn(&str, &str) -> u64) -> Vec<Finding> {
+        let mut groups = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for (Key { code, file, path, origin }, mut entry) in self.entries.into_entries() {
+            let cases = groups.entry((code, entry.cured.take())).or_default();
+            cases.entry((file, path)).or_default().push((origin, entry));
+        }
+        let mut findings = Vec::new();
+        for ((code, cured), places) in groups {
+            let (mut cases, mut processes) = (Vec::new(), BTreeSet::new());
+            for ((file, path), reports) in places {
+                let sharers = BTreeSet::from_iter(reports.iter().map(|((process, _), _)| *process));
+                let worst = reports.into_iter().max_by_key(|(origin, entry)| (entry.weight, Reverse(*origin)));
+                let (_, worst) = worst.expect("a place has a report");
+                let cost = Reverse((hdf5_ns(&file, &path), worst.weight));
+                cases.push((cost, Case { file, path, processes: sharers.len() as u64, ..worst.case }));
+                processes.extend(sharers);
+            }
+            cases.sort_by_key(|(cost, _)| *cost);
+            findings.push(Finding {
+                title: known(&code).map_or_else(|| code.replace('_', " "), |n| TITLES[n].1.into()),
+                count: total(cases.iter().map(|(_, case)| case.count)),
+                processes: processes.len() as u64,
+                cases: cases.into_iter().map(|(_, case)| case).collect(),
+                code,
+                cured,
+            });
+        }
+        findings.sort_by_key(|finding| {
+            let progress = ["partly", "yes"].iter().position(|&word| finding.cured.as_deref() == Some(word));
+            (progress, known(&finding.code).unwrap_or(TITLES.len()))
+        });
+        findings
+    }
+}
+
+fn known(code: &str) -> Option<usize> {
+    TITLES.iter().position(|title| title.0 == code)
+}

@@ -1,0 +1,162 @@
+//! The first things that anyone asks, each answered in a sentence or two that are safe for a terminal.
+
+use serde::Serialize;
+
+use crate::report::Report;
+use crate::report::merge::findings::Finding;
+use crate::report::merge::leaks::Leak;
+use crate::report::merge::processes::Process;
+use crate::report::text::{base_name, counted, duration, number, printable, size};
+
+#[derive(Serialize)]
+pub struct Answers {
+    pub leaks: String,
+    pub memory: String,
+    pub time: String,
+}
+
+impl Answers {
+    pub fn new(report: &Report) -> Self {
+        if report.totals.processes == 0 {
+            return Self::unknown("no process has logged anything");
+        }
+        if !report.libraries.is_empty() && report.libraries.iter().all(|library| !library.attached) {
+            let reason = printable(report.libraries[0].reason.as_deref().unwrap_or("no reason given"));
+            return Self::unknown(&format!("h5tame was not attached to HDF5 ({reason})"));
+        }
+        Self { leaks: leaks(report), memory: memory(report), time: time(report) }
+    }
+
+    fn unknown(cause: &str) -> Self {
+        Self { leaks: format!("Not known: {cause}."), memory: "Not known.".into(), time: "Not known.".into() }
+    }
+
+    pub fn labelled(&self) -> [(&str, &str); 3] {
+        [("Leaks", &self.leaks), ("Memory", &self.memory), ("Time", &self.time)]
+    }
+}
+
+impl Leak {
+    /// Such as `main in reader`, or `reader+0x11f4`.
+    pub fn called_from(&self) -> String {
+        let caller = printable(base_name(&self.place.caller));
+        match &self.symbol {
+            Some(symbol) => format!("{} in {caller}", printable(symbol)),
+            None => format!("{caller}+{}", printable(&self.place.offset)),
+        }
+    }
+}
+
+impl Finding {
+    pub fn outcome(&self) -> Option<&'static str> {
+        match self.cured.as_deref()? {
+            "yes" => Some("cured by h5tame"),
+            "partly" => Some("partly cured"),
+            "no" => Some("not cured"),
+            _ => None,
+        }
+    }
+
+    /// Such as `Chunks are too small (12 cases in 3 processes, partly cured)`.
+    pub fn headline(&self) -> String {
+        let extent = match (self.count, self.processes) {
+            (1, 1) => None,
+            (1, processes) => Some(format!("in {}", counted(processes, "process"))),
+            (count, 1) => Some(counted(count, "case")),
+            (count, processes) => Some(format!("{} in {}", counted(count, "case"), counted(processes, "process"))),
+        };
+        let remarks = Vec::from_iter(extent.into_iter().chain(self.outcome().map(String::from)));
+        let remarks = if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join(", ")) };
+        printable(&self.title) + &remarks
+    }
+}
+
+fn leaks(report: &Report) -> String {
+    let totals = &report.totals;
+    let (left, growing) = (totals.leaked_identifiers, totals.growing_identifiers);
+    if let Some(worst) = report.leaks.first() {
+        let all = counted(left.saturating_add(growing), "HDF5 identifier");
+        let state = match (left, growing) {
+            (_, 0) => "left open".into(),
+            (0, _) => "open so far, and growing steadily".into(),
+            _ => format!("left open, {} of them in processes that had not ended", number(growing)),
+        };
+        let share = if worst.count == left.saturating_add(growing) { "" } else { ", above all" };
+        let things = counted(worst.count, &printable(&worst.place.kind.replace('_', " ")));
+        let (function, caller) = (printable(&worst.place.created_by), worst.called_from());
+        return format!("Yes: {all} {state}{share}: {things} from {function}, called by {caller}.");
+    }
+    let unseen = totals.processes.saturating_sub(totals.exited).saturating_sub(totals.unsampled);
+    let mut answer = match (totals.exited, unseen) {
+        (0, 0) => return "Not known: this log is from a version of h5tame that does not look for leaks.".into(),
+        (_, 0) => "No HDF5 identifiers were left open.".into(),
+        (0, _) => "None so far. The log is unfinished, so only identifiers that grow steadily would show.".to_owned(),
+        _ => format!(
+            "None so far. The log of {} is unfinished, so only identifiers that grow steadily would show there.",
+            counted(unseen, "process")
+        ),
+    };
+    if totals.unsampled > 0 {
+        answer += &format!(" An older h5tame ran {}, and did not look.", counted(totals.unsampled, "process"));
+    }
+    if report.findings.iter().any(|finding| finding.code == "growth_outside_hdf5") {
+        answer += " But memory grows outside HDF5.";
+    }
+    answer
+}
+
+fn memory(report: &Report) -> String {
+    let Some(largest) = report.processes.first() else { return "Not known.".into() };
+    let mut name = printable(&largest.name);
+    if report.totals.processes > 1 {
+        name += &format!(", the largest of {}", counted(report.totals.processes, "process"));
+    }
+    match (largest.peak_rss_bytes, largest.counters.peak_bytes) {
+        (Some(peak), _) => format!("Peak {} in {name}. {}", size(peak), whose(largest, peak)),
+        (None, 0) => "Not known: the log has no memory samples, and no allocations were counted.".into(),
+        (None, peak) => {
+            format!(
+                "HDF5's heap and h5tame's chunks peaked at {} in {name}. The log has no samples of the rest.",
+                size(peak)
+            )
+        }
+    }
+}
+
+fn whose(process: &Process, peak: u64) -> String {
+    let Some(sample) = &process.highest_sample else { return String::new() };
+    let (hdf5, held, rest) = (sample.hdf5_bytes, sample.held_bytes, sample.rest_bytes);
+    // The kernel sees a peak that falls between two samples.
+    let missed = sample.rss_bytes < peak - peak / 10;
+    let moment = if missed { format!("Of the highest sample, {},", size(sample.rss_bytes)) } else { "Of that,".into() };
+    if hdf5 == 0 && process.counters.allocs == 0 {
+        return format!("{moment} {} is h5tame's cache; HDF5's allocations were not counted.", size(held));
+    }
+    let file = sample.files.first().filter(|file| file.hdf5_bytes > hdf5 / 2 && hdf5 > sample.rss_bytes / 10);
+    let file = file.map_or(String::new(), |file| format!(" (mostly for {})", printable(&file.file)));
+    let mut parts = [
+        (hdf5, format!("{} is HDF5's{file}", size(hdf5))),
+        (held, format!("{} is h5tame's cache", size(held))),
+        (rest, format!("{} is outside HDF5", size(rest))),
+    ];
+    parts.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+    let parts = Vec::from_iter(parts.into_iter().filter(|(bytes, _)| *bytes > 0).map(|(_, words)| words));
+    if hdf5.saturating_add(held) > sample.rss_bytes {
+        return format!("More was allocated than was resident: {}.", parts.join(", "));
+    }
+    format!("{moment} {}.", parts.join(", "))
+}
+
+fn time(report: &Report) -> String {
+    let (totals, counters) = (&report.totals, &report.totals.counters);
+    let mut answer = format!("{} in HDF5", duration(counters.hdf5_ns as f64 / 1e9));
+    if totals.processes > 1 {
+        answer += &format!(" over {}", counted(totals.processes, "process"));
+    }
+    answer += &format!("; the log spans {}.", duration(totals.seconds));
+    let moves = [("Read", counters.bytes_read, counters.reads), ("Wrote", counters.bytes_written, counters.writes)];
+    for (verb, bytes, calls) in moves.into_iter().filter(|(_, _, calls)| *calls > 0) {
+        answer += &format!(" {verb} {} in {}.", size(bytes), counted(calls, "call"));
+    }
+    answer
+}
