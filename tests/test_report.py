@@ -213,6 +213,11 @@ def test_anything_else_gets_a_message_with_file_and_line(message):
     assert f"log.jsonl:{message}" in result.stderr and result.stdout == ""
 
 
+def test_records_and_fields_of_a_later_version_are_skipped():
+    merged = as_json(saved(CLEAN.replace(b',"pid"', b',"new":{"a":[1]},"pid"') + b'{"type":"new","reads":"all"}\n'))
+    assert merged == as_json(RELEASED) | {"notes": ['Skipped log.jsonl:12: this h5tame knows no record of type "new".']}
+
+
 def test_bad_lines_can_be_skipped():
     log = saved(b"".join([*LINES[:5], b"Killed\n", b"x" * (9 * MIB), b"\n", *LINES[5:]]))
     assert "--skip-bad-lines" in report(log, status=1).stderr

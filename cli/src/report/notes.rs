@@ -8,6 +8,7 @@ pub enum Topic {
     Empty,
     CutOff,
     BadLine,
+    UnknownType,
     Copy,
     SharedPid,
 }

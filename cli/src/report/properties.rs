@@ -138,9 +138,9 @@ proptest! {
         prop_assert_eq!(report.totals.growing_identifiers, sum(leaks, "count"));
         let mut standing = latest(&log, "finding", &["code", "path"]);
         standing.retain(|finding| finding["count"] != 0);
-        let expected = BTreeSet::from_iter(standing.iter().map(|f| [&f["code"], &f["path"]].map(|v| v.as_str().unwrap())));
+        let places = standing.iter().map(|finding| ["code", "path"].map(|field| finding[field].as_str().unwrap()));
         let cases = report.findings.iter().flat_map(|f| f.cases.iter().map(|case| [&*f.code, &*case.path]));
-        prop_assert_eq!(BTreeSet::from_iter(cases), expected);
+        prop_assert_eq!(BTreeSet::from_iter(cases), BTreeSet::from_iter(places));
     }
 
     #[test]

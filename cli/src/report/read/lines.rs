@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use anyhow::{Context, Result, bail};
 
-use super::records::{self, Content, OPENING, Record};
+use super::records::{self, Content, OPENING, Parsed, Record};
 use crate::report::notes::{Notes, Topic};
-use crate::report::text::{escaped, shortened, size};
+use crate::report::text::{escaped, printable, shortened, size};
 
 /// The format of docs/log.md.
 const FORMAT: u32 = 1;
@@ -20,13 +20,6 @@ const COMPLAINT_WIDTH: usize = 160;
 pub enum BadLines {
     Refuse,
     Skip,
-}
-
-/// What a line holds besides whole records.
-#[derive(Default)]
-struct Remains {
-    cut_off: bool,
-    unknown: bool,
 }
 
 /// Hands each record and the notes to `take`. `name` is printable.
@@ -51,11 +44,11 @@ pub fn read(
         };
         let is_whole = line.ends_with(b"\n");
         let is_too_long = !is_whole && line.len() > LONGEST_LINE;
-        let remains = match is_too_long {
+        let is_cut = match is_too_long {
             true => Err(format!("this line is longer than {}, which no record is", size(LONGEST_LINE as u64))),
             false => split(trimmed(&line), is_whole, &mut records),
         };
-        let remains = remains.or_else(|cause| {
+        let is_cut = is_cut.or_else(|cause| {
             records.clear();
             let cause = recognise(&line, any_known).map_or(cause, String::from);
             match bad_lines {
@@ -66,16 +59,29 @@ pub fn read(
             if is_too_long {
                 text.skip_until(b'\n').with_context(|| format!("{name}:{number}: cannot read"))?;
             }
-            Ok(Remains { unknown: true, ..Remains::default() })
+            any_other = true;
+            Ok(false)
         })?;
-        if remains.cut_off || ends_early {
+        if is_cut || ends_early {
             any_cut = true;
             notes.add(Topic::CutOff, || {
                 format!("{name}:{number} has an unfinished record, left out: it was cut off, or is being written.")
             });
         }
-        any_other |= remains.unknown;
-        for record in records.drain(..) {
+        for parsed in records.drain(..) {
+            let record = match parsed {
+                Parsed::Known(record) => *record,
+                Parsed::Unknown(kind) => {
+                    any_other = true;
+                    notes.add(Topic::UnknownType, || {
+                        format!(
+                            "Skipped {name}:{number}: this h5tame knows no record of type \"{}\".",
+                            printable(&kind)
+                        )
+                    });
+                    continue;
+                }
+            };
             if let Content::Process(process) = &record.content
                 && process.format != FORMAT
             {
@@ -108,17 +114,13 @@ fn trimmed(line: &[u8]) -> &[u8] {
 }
 
 /// A line is one record, unless a writer was killed in the middle of one and another has appended to that.
-fn split(line: &[u8], is_whole: bool, records: &mut Vec<Record>) -> Result<Remains, String> {
-    let mut remains = Remains::default();
-    let mut keep = |record: Option<Record>| match record {
-        Some(record) => records.push(record),
-        None => remains.unknown = true,
-    };
+/// Gives whether a record was cut off.
+fn split(line: &[u8], is_whole: bool, records: &mut Vec<Parsed>) -> Result<bool, String> {
     if let Some(Ok(record)) = str::from_utf8(line).ok().filter(|text| text.starts_with('{')).map(records::parse) {
-        keep(record);
-        return Ok(remains);
+        records.push(record);
+        return Ok(false);
     }
-    let mut start = 0;
+    let (mut start, mut is_cut) = (0, false);
     while start < line.len() {
         let next = line[start + 1..].windows(OPENING.len()).position(|window| window == OPENING.as_bytes());
         let end = next.map_or(line.len(), |distance| start + 1 + distance);
@@ -134,8 +136,8 @@ fn split(line: &[u8], is_whole: bool, records: &mut Vec<Record>) -> Result<Remai
             format!("column {} is not UTF-8; save the log as UTF-8", start + error.valid_up_to() + 1)
         })?;
         match records::parse(text) {
-            Ok(record) => keep(record),
-            Err(error) if error.is_eof() && may_be_cut => remains.cut_off = true,
+            Ok(record) => records.push(record),
+            Err(error) if error.is_eof() && may_be_cut => is_cut = true,
             Err(error) if error.is_eof() => return Err("the line ends in the middle of a record".into()),
             Err(error) => {
                 let complaint = error.to_string();
@@ -146,7 +148,7 @@ fn split(line: &[u8], is_whole: bool, records: &mut Vec<Record>) -> Result<Remai
         }
         start = end;
     }
-    Ok(remains)
+    Ok(is_cut)
 }
 
 /// The things that get taken for a log.

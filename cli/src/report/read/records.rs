@@ -118,17 +118,22 @@ struct Stamp {
     time: f64,
 }
 
-/// None for a record of a later version.
-pub fn parse(line: &str) -> serde_json::Result<Option<Record>> {
+pub enum Parsed {
+    Known(Box<Record>),
+    /// The type of a record of a later version.
+    Unknown(String),
+}
+
+pub fn parse(line: &str) -> serde_json::Result<Parsed> {
     #[derive(Deserialize)]
     struct Typed {
         r#type: String,
     }
 
-    let stamped = |content| from_str(line).map(|Stamp { pid, time }| Some(Record { pid, time, content }));
-    let counted = |content: fn(Counted) -> Content| {
-        from_str(line).map(|CountedLine(Stamp { pid, time }, body)| Some(Record { pid, time, content: content(body) }))
-    };
+    let known = |Stamp { pid, time }, content| Parsed::Known(Box::new(Record { pid, time, content }));
+    let stamped = |content| from_str(line).map(|stamp| known(stamp, content));
+    let counted =
+        |content: fn(Counted) -> Content| from_str(line).map(|CountedLine(stamp, body)| known(stamp, content(body)));
     let searched: Typed;
     let kind = match line.strip_prefix(OPENING).and_then(|rest| rest.split_once('"')) {
         Some((kind, _)) => kind,
@@ -146,7 +151,7 @@ pub fn parse(line: &str) -> serde_json::Result<Option<Record>> {
         "memory" => stamped(Content::Memory(from_str(line)?)),
         "leak" => stamped(Content::Leak(from_str(line)?)),
         "finding" => stamped(Content::Finding(from_str(line)?)),
-        _ => from_str(line).map(|IgnoredAny| None),
+        _ => from_str(line).map(|IgnoredAny| Parsed::Unknown(kind.into())),
     }
 }
 
