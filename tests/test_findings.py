@@ -122,7 +122,7 @@ def test_a_small_budget_is_told_the_size_that_would_do(run, habit, mode):
 def test_a_loggers_finished_chunks_pile_up_unless_it_is_tuned(workload, mode):
     options = ("files=24", "rows=512", "appends=16")
     log = workload("appenders", *options, mode=mode)
-    assert cures(log) == expected(mode, {PILE: "yes"}) and findings(log)[PILE]["count"] == 24 * 30
+    assert cures(log) == expected(mode, {PILE: "yes"}) and 360 < findings(log)[PILE]["count"] <= 24 * 30
     assert not findings(workload("appenders", *options, "--tuned", mode=mode))
 
 

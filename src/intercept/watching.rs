@@ -35,7 +35,9 @@ impl Work<'_> {
     pub fn count_planned(&mut self, direction: Direction, route: Route, selection: &Selection, element_bytes: usize) {
         if ledger::counts_calls() {
             let transfer = direction.transfer(selection.elements() * element_bytes as u64, route);
-            if let Some((account, _)) = self.count_watched(self.subject, direction, transfer, element_bytes as u64) {
+            if let Some((account, _)) =
+                self.count_watched([self.subject, Id::DEFAULT], direction, transfer, element_bytes as u64)
+            {
                 self.library.book.accounts().selected(account, transfer, selection);
             }
         }
@@ -46,7 +48,7 @@ impl Work<'_> {
     pub fn count_passed(&mut self, dataset: Id, element: Id, in_file: Id, direction: Direction) -> Option<()> {
         let [elements, element_bytes] = self.hdf5.transfer_size(dataset, element, in_file).unwrap_or_default();
         let transfer = direction.transfer(elements * element_bytes, Route::Hdf5);
-        let (account, rank) = self.count_watched(dataset, direction, transfer, element_bytes)?;
+        let (account, rank) = self.count_watched([dataset, in_file], direction, transfer, element_bytes)?;
         let selection = match in_file.is(IdKind::Dataspace) {
             true => Selection::of_box(self.hdf5.bounds(in_file)?.take(rank)),
             false => Selection::all(&self.hdf5.extent(dataset)?)?,
@@ -59,7 +61,7 @@ impl Work<'_> {
     /// Gives the dataset's account and rank if its watch wants the selection.
     fn count_watched(
         &mut self,
-        dataset: Id,
+        [dataset, in_file]: [Id; 2],
         direction: Direction,
         transfer: Transfer,
         element_bytes: u64,
@@ -74,26 +76,37 @@ impl Work<'_> {
             Need::Nothing => None,
             Need::Selection { rank } => Some((account, rank)),
             Need::Description { is_brief } => {
-                self.describe(dataset, account, element_bytes, is_brief).map(|rank| (account, rank))
+                self.describe([dataset, in_file], account, element_bytes, is_brief).map(|rank| (account, rank))
             }
         }
     }
 
     /// Gives its rank, if it turns out to be chunked.
     #[cold]
-    fn describe(&mut self, id: Id, account: AccountId, element_bytes: u64, is_brief: bool) -> Option<usize> {
+    fn describe(
+        &mut self,
+        [id, in_file]: [Id; 2],
+        account: AccountId,
+        element_bytes: u64,
+        is_brief: bool,
+    ) -> Option<usize> {
         (self.is_calm && self.open.passive.is_none()).then_some(())?;
         let (key, hdf5) = (self.key_of(id)?, self.hdf5);
-        let Space { extent, most, .. } = hdf5.dataset_space(id)?;
+        // Asking a virtual dataset for its dataspace would bring its extent up to date.
+        let Space { extent, most, .. } =
+            if in_file.is(IdKind::Dataspace) { hdf5.space_extent(in_file) } else { hdf5.dataset_space(id) }?;
         let bytes = extent.iter().fold(element_bytes, |bytes, &side| bytes.saturating_mul(side));
         let description = match () {
             () if is_brief && bytes < SMALL => Description::Small,
             () if hdf5.has_address(id) => Description::Plain,
             () => {
                 let creation = hdf5.creation_of(id)?;
-                match hdf5.chunking_with(id, creation.id, hdf5.type_of(id)?.id) {
-                    Some(chunking) => Description::Chunked(self.storage(id, key, chunking)?),
-                    None => hdf5.mappings(creation.id).map_or(Description::Plain, |n| self.sources(key, n as u64)),
+                match hdf5.mappings(creation.id) {
+                    Some(mappings) => self.sources(key, mappings as u64),
+                    None => match hdf5.chunking_with(id, creation.id, hdf5.type_of(id)?.id) {
+                        Some(chunking) => Description::Chunked(self.storage(id, key, chunking)?),
+                        None => Description::Plain,
+                    },
                 }
             }
         };
@@ -101,6 +114,7 @@ impl Work<'_> {
         let mut accounts = self.library.book.accounts();
         let watch = accounts.watch(account)?;
         watch.describe(description);
+        watch.bytes = bytes;
         let (is_first, rank) = (watch.transfers == 1, watch.chunked().map(|chunked| chunked.storage.shape.len()));
         if is_first && bytes <= TINY && most == extent {
             accounts.file_watch(account)?.add_tiny(Member { address: key.address, bytes, was_created });

@@ -159,6 +159,7 @@ impl Ledger {
                 level.known += total.peak_bytes + accounts.unseen_bytes();
                 level.activity += total.hdf5_ns + total.reads + total.writes;
                 level.bytes_read += total.bytes_read;
+                level.fresh_bytes += accounts.watching.fresh_bytes;
             }
             self.run.growth.measured(level);
         }

@@ -213,6 +213,7 @@ def a_large_array() -> None:
     with h5py.File("out.h5", "w") as file:
         dataset = file.create_dataset("d0", (160, 1 << 18), "f4", chunks=(1, 1 << 18), fillvalue=1)
         whole, by_rows = dataset[...], np.empty(dataset.shape, "f4")
+        np.concatenate([dataset[row : row + 1] for row in range(len(whole))])
         for row in range(len(whole)):
             by_rows[row] = dataset[row]
             time.sleep(0.002)

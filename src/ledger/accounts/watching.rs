@@ -30,6 +30,8 @@ pub struct Watching {
     /// As of the last round.
     circumstances: Circumstances,
     transfers: u64,
+    /// The bytes of reads that may have been the first of their data.
+    pub fresh_bytes: u64,
     effort: u64,
     known_chunks: u64,
     threads: Threads,
@@ -72,7 +74,12 @@ impl Accounts {
         threads.transfer(process::thread_id(), transfer.route, || (clock::ticks(), in_hdf5()), clock::tick_ns);
         *transfers += 1;
         let now = *transfers;
-        self.watch(dataset).map_or(Need::Nothing, |watch| watch.count(transfer.route, now))
+        let Some(watch) = self.watch(dataset) else { return Need::Nothing };
+        let need = watch.count(transfer.route, now);
+        if !transfer.writes && watch.may_be_fresh(transfer.bytes) {
+            self.watching.fresh_bytes += transfer.bytes;
+        }
+        need
     }
 
     /// The same as [`selected`](Self::selected), from a dataspace. `None` is `H5S_ALL`.
@@ -142,9 +149,10 @@ impl Accounts {
         let name = account.name.as_deref().unwrap_or_default();
         match &account.watched {
             Watched::Not => {}
-            Watched::File(watch) => {
-                watch.judge(&mut Hearing { docket, place: [name, b""], is_gone, circumstances: *circumstances })
-            }
+            Watched::File(watch) => watch.judge(
+                account.total.reads,
+                &mut Hearing { docket, place: [name, b""], is_gone, circumstances: *circumstances },
+            ),
             Watched::Dataset(watch) => {
                 let file = self.accounts[account.parent.0 as usize].name.as_deref().unwrap_or_default();
                 watch.judge(

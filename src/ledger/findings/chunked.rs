@@ -36,6 +36,8 @@ pub struct Loads {
     pub transfers: u64,
     pub wanted_bytes: u64,
     pub useful_bytes: u64,
+    /// How many of those transfers were writes.
+    writes: u64,
     /// Transfers that began far from where the previous one did.
     pub jumps: u64,
 }
@@ -212,6 +214,7 @@ impl Chunked {
         if self.count_loads(visits, transfer, raw_reads, total) {
             let bytes = wanted.saturating_mul(self.storage.element_bytes);
             self.loads.transfers += 1;
+            self.loads.writes += u64::from(transfer.writes);
             self.loads.wanted_bytes = self.loads.wanted_bytes.saturating_add(bytes);
             self.loads.useful_bytes = self.loads.useful_bytes.saturating_add(bytes.max(LEAST_LOAD));
             self.note_access(selection, transfer.scattered);
@@ -336,6 +339,12 @@ impl Chunked {
         }
         (!was_open).then(|| model.reopened());
         model
+    }
+
+    /// Whether it is mostly writes that load chunks, and the bytes that all transfers of that direction have moved.
+    pub fn moved(&self, total: &Counters) -> (bool, u64) {
+        let writes = self.loads.writes > self.loads.transfers / 2;
+        (writes, if writes { total.bytes_written } else { total.bytes_read })
     }
 
     /// How many different chunks have been used.

@@ -48,8 +48,7 @@ impl Chunked {
 
     /// Whether stock decodes its chunks many times over.
     pub fn is_decoded_again(&self, total: &Counters) -> bool {
-        let (bytes, moved) =
-            (self.loads.again * self.storage.chunk_bytes as f64, total.bytes_read + total.bytes_written);
+        let (bytes, moved) = (self.loads.again * self.storage.chunk_bytes as f64, self.moved(total).1);
         let times = if bytes >= 2.0 * moved as f64 { FEW_TIMES } else { MANY_TIMES };
         self.storage.is_filtered && self.loads.again >= times * self.used() as f64 && bytes >= moved as f64 / 2.0
     }
@@ -133,7 +132,7 @@ impl Watch {
 
     fn judge_shape(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
         let (storage, loads, all) = (&chunked.storage, &chunked.loads, chunked.all_loads());
-        let (bytes, moved) = (all * storage.chunk_bytes as f64, total.bytes_read + total.bytes_written);
+        let (bytes, (writes, moved)) = (all * storage.chunk_bytes as f64, chunked.moved(total));
         let wanted = loads.wanted_bytes.max(moved).max(1);
         if bytes <= STRADDLING * wanted as f64 || bytes < WORTH_REWRITING * loads.useful_bytes as f64 {
             return;
@@ -159,7 +158,7 @@ impl Watch {
                 message: format!(
                     "The program {} blocks of {} in chunks of {}. HDF5 loads {} of chunks for {} of data, {} times as \
                      much.",
-                    if total.bytes_written > total.bytes_read { "writes" } else { "reads" },
+                    if writes { "writes" } else { "reads" },
                     joined(&chunked.access, " x "),
                     chunked.shape_text(),
                     size(bytes as u64),
@@ -226,7 +225,9 @@ impl Watch {
         let moved = total.bytes_read + total.bytes_written;
         let opening = if moved / self.opens <= SMALL_TRANSFER { self.opens as f64 * OPEN } else { 0.0 };
         // Loading no more than is asked for is no waste, even if a cache could have spared it.
-        let wastes = |chunked: &&Chunked| chunked.loads.reopened * chunked.storage.chunk_bytes as f64 > moved as f64;
+        let wastes = |chunked: &&Chunked| {
+            chunked.loads.reopened * chunked.storage.chunk_bytes as f64 > chunked.moved(total).1 as f64
+        };
         let loading = self.chunked().filter(wastes).map_or(0.0, |chunked| chunked.loads.reopened * chunked.load_cost());
         if opening + loading == 0.0 {
             return;

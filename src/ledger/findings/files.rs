@@ -109,8 +109,8 @@ impl FileWatch {
         }
     }
 
-    pub fn judge(&self, hearing: &mut Hearing) {
-        self.judge_groups(hearing);
+    pub fn judge(&self, reads: u64, hearing: &mut Hearing) {
+        self.judge_groups(reads, hearing);
         let datasets = self.created.max(self.opened.count());
         if datasets < VERY_MANY {
             return;
@@ -139,7 +139,7 @@ impl FileWatch {
         });
     }
 
-    fn judge_groups(&self, hearing: &mut Hearing) {
+    fn judge_groups(&self, reads: u64, hearing: &mut Hearing) {
         let (heaps, largest) = self.heaps.iter().fold((0, 0), |(all, most), heap| (all + heap.1, heap.1.max(most)));
         let is_reloaded = self.loaded_bytes >= (RELOADED.0 * heaps).max(RELOADED.1);
         if self.groups.is_empty() && largest < NEAR_THE_CLIFF && !is_reloaded {
@@ -160,7 +160,7 @@ impl FileWatch {
                 _ if converted > 0 && converted == self.groups.len() => Cured::Yes,
                 _ if converted > 0 => Cured::Partly,
                 // We have made room for them, at a price in memory.
-                Some(limit) if heaps > limit && !is_reloaded => Cured::Partly,
+                Some(limit) if heaps > limit && reads > RELOADED.0 && !is_reloaded => Cured::Partly,
                 _ => Cured::No,
             };
             let which = match (groups, printable(&path)) {

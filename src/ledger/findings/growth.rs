@@ -18,6 +18,8 @@ const SHARE: u64 = 4;
 const LEAST_STEP: u64 = MIB;
 /// A step that is made without HDF5 counts if it was this slow. A quicker one is a program setting itself up.
 const SLOW: Duration = Duration::from_secs(1);
+/// Growth that new data from HDF5 explains is an array being loaded in pieces, until it has gone on for this long.
+const LOADING: Duration = Duration::from_secs(3);
 
 /// The process at one moment, in bytes.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +33,9 @@ pub struct Level {
     pub known: u64,
     /// Changes whenever HDF5 is used.
     pub activity: u64,
+    /// What has been read, and the part of it that was read for the first time.
     pub bytes_read: u64,
+    pub fresh_bytes: u64,
 }
 
 #[derive(Default)]
@@ -70,7 +74,9 @@ impl Growth {
             self.largest_step = self.largest_step.max(step);
         }
         let is_steady = self.steps >= STEPS && self.grown - self.largest_step >= LEAST.max(first.anonymous / SHARE);
-        if is_steady && self.found.is_none_or(|found| self.grown > found.2) {
+        let is_loading =
+            now.fresh_bytes.saturating_sub(first.fresh_bytes) > self.grown / 2 && now.age - first.age < LOADING;
+        if is_steady && !is_loading && self.found.is_none_or(|found| self.grown > found.2) {
             self.found = Some((first, now, self.grown));
         }
     }
@@ -137,6 +143,7 @@ mod tests {
     fn filling_an_array_importing_and_hdf5s_own_growth_are_no_leak() {
         assert!(!grows(|n, level| level.data = if n > 0 { 300 * MIB } else { 0 }));
         assert!(!grows(|n, level| level.code = n) && !grows(|_, level| level.activity = 0));
+        assert!(!grows(|n, level| level.fresh_bytes = n * 2 * MIB));
         assert!(!grows(|n, level| level.known = n * 3 * MIB / 2));
         assert!(!grows(|n, level| (level.anonymous, level.data) = ((n % 10) * 20 * MIB, (n % 10) * 20 * MIB)));
     }

@@ -91,6 +91,9 @@ pub struct Watch {
     pub layout: Layout,
     pub transfers: u64,
     pub served: u64,
+    /// Its size, and how much has been read of it.
+    pub bytes: u64,
+    read_bytes: u64,
     /// The library's count of transfers at its last one, and the longest that it has waited for the next.
     last_used: u64,
     longest_gap: u64,
@@ -137,6 +140,14 @@ impl Watch {
             Layout::Chunked(chunked) => Need::Selection { rank: chunked.storage.shape.len() },
             _ => Need::Nothing,
         }
+    }
+
+    /// Whether a read of this size may be of data that has not been read before.
+    #[inline]
+    pub fn may_be_fresh(&mut self, bytes: u64) -> bool {
+        let before = self.read_bytes;
+        self.read_bytes = before.saturating_add(bytes);
+        before < self.bytes.max(1)
     }
 
     pub fn describe(&mut self, description: Description) {
