@@ -287,6 +287,7 @@ mod tests {
             ("H5TAME_CHUNK_CACHE", "-4M", "not a size"),
             ("H5TAME_CHUNK_CACHE", "99999999999999999999T", "not a size"),
             ("H5TAME_BUDGET", "184467440737095516159", "not a size"),
+            ("H5TAME_BUDGET", "105e-", "not a size"),
             ("H5TAME_MODE", "fast\nline", "not a known word"),
             ("H5TAME_INTERVAL", "0", "too short"),
             ("H5TAME_INTERVAL", "soon", "not a time"),

@@ -60,11 +60,14 @@ pub fn count(value: &[u8], most: usize) -> Result<usize, String> {
 
 /// Every unit is a power of 1,024, however it is spelled.
 pub fn size(value: &[u8], range: RangeInclusive<u64>) -> Result<u64, String> {
-    // parse-size wraps around when it rounds a number that has more digits than 64 bits hold.
-    if value.iter().filter(|byte| byte.is_ascii_digit()).count() > u64::MAX.ilog10() as usize {
+    let text = number_text(value)?;
+    let (bare, prefixes) = (text.strip_suffix('b').unwrap_or(&text), ['k', 'm', 'g', 't', 'p', 'e']);
+    let number = bare.strip_suffix('i').unwrap_or(bare).strip_suffix(prefixes).unwrap_or(bare).replace([' ', '_'], "");
+    // parse-size overlooks a broken exponent or unit, and wraps around when it rounds more digits than 64 bits hold.
+    if number.parse::<f64>().is_err() || number.matches(char::is_numeric).count() > u64::MAX.ilog10() as usize {
         return Err("not a size".into());
     }
-    let bytes = parse_size::Config::new().with_binary().parse_size(number_text(value)?).map_err(|_| "not a size")?;
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "not a size")?;
     if range.contains(&bytes) { Ok(bytes) } else { Err(format!("{bytes} bytes is out of range")) }
 }
 
