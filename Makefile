@@ -1,4 +1,6 @@
 # make          builds libh5tame.so and the command h5tame in target/release
+# make install  installs them in PREFIX (/usr/local); also takes DESTDIR and LIBDIR, as does make uninstall
+# make wheel    builds a wheel for glibc 2.17 and later in dist, or in DIST; needs micromamba
 # make demo     shows the three problems in h5py, without and with it; needs no root
 # make test     runs all tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
 # make lint     rustfmt, clippy, ruff and mypy
@@ -14,10 +16,51 @@ CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-
 HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
 export PYTHONPATH := $(abspath tools)
 
-.PHONY: library demo test lint bench differential fuzz aarch64 manual header debian-packages
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+VERSION := $(shell sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' Cargo.toml)
+# Each is made from its template in packaging/, and goes in LIBDIR.
+DESCRIPTIONS := pkgconfig/h5tame.pc cmake/h5tame/h5tameConfig.cmake cmake/h5tame/h5tameConfigVersion.cmake
+DIST ?= dist
+CPU := $(shell uname -m)
+SYSROOT := $(abspath $(ENV))/glibc-2.17/$(CPU)-conda-linux-gnu/sysroot
+# With -z defs, a function that this glibc lacks stops the build. The compiler's own libgcc_s may need a newer glibc.
+OLD_GLIBC := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64 -L$(SYSROOT)/usr/lib64 -Wl,-z,defs,--allow-shlib-undefined
+
+.PHONY: library install uninstall wheel demo test lint bench differential fuzz aarch64 manual header debian-packages
 
 library:
 	cargo build --release --locked
+
+# Root often has no cargo, so this builds only if nothing is built yet. The command looks for the library in lib and
+# lib64, so any other LIBDIR gets a link in lib.
+install: $(if $(and $(wildcard $(BUILT)/h5tame),$(wildcard $(BUILT)/libh5tame.so)),$(filter library,$(MAKECMDGOALS)),library)
+	install -D "$(BUILT)/h5tame" "$(DESTDIR)$(PREFIX)/bin/h5tame"
+	install -D -m 644 docs/h5tame.1 "$(DESTDIR)$(PREFIX)/share/man/man1/h5tame.1"
+	install -D -m 644 include/h5tame.h "$(DESTDIR)$(PREFIX)/include/h5tame.h"
+	install -D "$(BUILT)/libh5tame.so" "$(DESTDIR)$(LIBDIR)/libh5tame.so.$(VERSION)"
+	ln -sf libh5tame.so.$(VERSION) "$(DESTDIR)$(LIBDIR)/libh5tame.so.0"
+	ln -sf libh5tame.so.0 "$(DESTDIR)$(LIBDIR)/libh5tame.so"
+	cd "$(DESTDIR)$(PREFIX)" && lib="$$(realpath -ms --relative-to="$(PREFIX)" "$(LIBDIR)")" && \
+		case "$$lib" in lib|lib64) ;; *) install -d lib && ln -sfr "$$lib/libh5tame.so" lib/libh5tame.so;; esac
+	include="$$(realpath -ms --relative-to="$(LIBDIR)" "$(PREFIX)/include")" && for file in $(DESCRIPTIONS); do \
+		sed "s|@VERSION@|$(VERSION)|g; s|@INCLUDEDIR_FROM_LIBDIR@|$$include|" packaging/$${file##*/}.in | \
+			install -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/$$file" || exit; \
+	done
+
+uninstall:
+	rm -f $(foreach file,bin/h5tame share/man/man1/h5tame.1 include/h5tame.h lib/libh5tame.so,"$(DESTDIR)$(PREFIX)/$(file)")
+	rm -f $(foreach file,libh5tame.so libh5tame.so.0 libh5tame.so.$(VERSION) $(DESCRIPTIONS),"$(DESTDIR)$(LIBDIR)/$(file)")
+	rm -df "$(DESTDIR)$(LIBDIR)/cmake/h5tame"
+
+# Naming the target keeps these flags from build scripts, and this build from target/release. auditwheel gives the tag,
+# and only to a wheel that deserves it.
+wheel: $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready
+	plain=$$(mktemp -d) && trap 'rm -r "$$plain"' EXIT && \
+	CARGO_BUILD_TARGET=$(CPU)-unknown-linux-gnu CFLAGS=--sysroot=$(SYSROOT) RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC))" \
+		$(ENV)/wheel/bin/pip wheel --verbose --no-deps --wheel-dir "$$plain" . && \
+	PATH="$(abspath $(ENV))/wheel/bin:$$PATH" auditwheel repair --plat manylinux_2_17_$(CPU) --only-plat -w "$(DIST)" "$$plain"/*.whl
 
 demo: library $(ENV)/demo/ready
 	$(ENV)/demo/bin/python bench/demo.py
@@ -76,6 +119,9 @@ endef
 
 $(ENV)/hdf5-%/ready:
 	$(call conda,'hdf5=$*$(if $(filter 1.8.% 1.10.1,$*),,=nompi*)')
+
+$(ENV)/glibc-2.17/ready:
+	$(call conda,sysroot_linux-$(CPU:x86_64=64)=2.17)
 
 $(ENV)/hdf5-aarch64/ready:
 	$(call conda,--platform linux-aarch64 'hdf5=1.14.6=nompi*')

@@ -1,8 +1,11 @@
-//! Writes the C header into the build directory, and sets the linker flags that preloading needs.
+//! Writes the C header into the build directory, and sets the linker flags that preloading and linking need.
 //!
 //! The build never touches the committed include/h5tame.h: a test compares the two, and `make header` copies.
 
-use std::{env, path::PathBuf};
+use std::{env, io::ErrorKind, os::unix::fs::symlink, path::PathBuf};
+
+/// The C API only grows, so the number stays.
+const SONAME: &str = "libh5tame.so.0";
 
 fn main() {
     let target = env::var("TARGET").expect("cargo sets TARGET");
@@ -21,4 +24,10 @@ fn main() {
     }
     // Loaded copies of libhdf5 point into this library, so it must never be unloaded.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
+    // A program that is linked in the build tree looks there for the SONAME. OUT_DIR is PROFILE/build/PACKAGE/out.
+    match symlink("libh5tame.so", out.join("../../..").join(SONAME)) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => println!("cargo::warning=no {SONAME} link: {error}"),
+        _ => {}
+    }
 }

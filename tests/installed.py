@@ -1,0 +1,34 @@
+"""What holds for h5tame however it was installed."""
+
+import re
+import subprocess
+import sys
+import tomllib
+
+from builds import ROOT
+
+VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+APP = "import h5py; h5py.File('a.h5', 'w').create_dataset('d', data=[1, 2])"
+
+
+def output(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def exported_symbols(library):
+    return set(output("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split())
+
+
+def documented_symbols():
+    functions = re.findall(r"^\| `(\w+)\(", (ROOT / "docs/c-api.md").read_text(), re.MULTILINE)
+    paragraph = re.search(r"exports\s+only(.*?)\n\n", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+    return {*functions, *re.findall(r"`(\w+)`", paragraph)}
+
+
+def tames_python(run, command):
+    result = run(command, "run", "--", sys.executable, "-c", APP, preload=False, noisy=True)
+    return result.log.per("path", "writes") == {"/d": 1}

@@ -1,0 +1,88 @@
+"""make install, and programs that are built against what it installs."""
+
+import os
+import re
+import shlex
+
+import pytest
+
+from builds import DEBIAN, ROOT
+from installed import VERSION, documented_symbols, exported_symbols, files_in, output, tames_python
+
+WRITER = ROOT / "tests/hosts/writer.c"
+EXAMPLE = ROOT / "examples/counters.c"
+CMAKE_PROJECT = f"""
+cmake_minimum_required(VERSION 3.13)
+project(consumer C)
+find_package(h5tame {VERSION} REQUIRED)
+add_link_options(LINKER:--as-needed)
+include_directories({DEBIAN.include})
+add_executable(writer {WRITER})
+add_executable(counters {EXAMPLE})
+target_link_libraries(writer {DEBIAN.library} h5tame::h5tame m)
+target_link_libraries(counters {DEBIAN.library} h5tame::h5tame m)
+"""
+
+
+def make(goal, stage, lib):
+    """With a PATH that lacks a cargo from rustup, as root's does."""
+    variables = [f"DESTDIR={stage}", "PREFIX=/opt/h5", f"LIBDIR=/opt/h5/{lib}"]
+    output("make", "-C", ROOT, goal, *variables, env={"PATH": os.defpath})
+
+
+def needed_libraries(program):
+    return re.findall(r"NEEDED +(\S+)", output("objdump", "-p", program))
+
+
+@pytest.fixture(params=["lib", "lib64", "lib/x86_64-linux-gnu"])
+def lib(request):
+    return request.param
+
+
+@pytest.fixture
+def prefix(tmp_path, lib):
+    """An installed tree, moved from where it was meant to be."""
+    make("install", tmp_path / "stage", lib)
+    return (tmp_path / "stage/opt/h5").rename(tmp_path / "moved")
+
+
+def test_uninstall_removes_all_that_install_put_there(tmp_path, lib):
+    stage = tmp_path / "with space"
+    make("install", stage, lib)
+    assert files_in(stage / "opt/h5") >= {"bin/h5tame", "include/h5tame.h", "share/man/man1/h5tame.1"}
+    make("uninstall", stage, lib)
+    assert files_in(stage) == set()
+
+
+def test_the_command_finds_the_library(run, prefix, lib):
+    assert output(prefix / "bin/h5tame", "path") == f"{prefix}/{lib}/libh5tame.so.{VERSION}\n"
+    assert output(prefix / "bin/h5tame", "--version") == f"h5tame {VERSION}\n"
+    assert tames_python(run, prefix / "bin/h5tame")
+
+
+@pytest.mark.parametrize("lib", ["lib"])
+def test_only_the_documented_symbols_are_exported(prefix):
+    assert exported_symbols(prefix / "lib/libh5tame.so") == documented_symbols()
+
+
+def check_consumers(run, folder):
+    assert needed_libraries(folder / "writer")[0] == "libh5tame.so.0"
+    assert run(folder / "writer", preload=False).log.per("path", "writes") == {"/data": 7}
+    assert "50 writes of 400000 bytes" in run(folder / "counters", preload=False, log="").stdout
+
+
+@pytest.mark.parametrize("lib", ["lib", "lib/x86_64-linux-gnu"])
+def test_pkg_config_links_it_whether_or_not_it_is_called(run, prefix, lib, tmp_path):
+    variables = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/{lib}/pkgconfig"}
+    flags = shlex.split(output("pkg-config", "--cflags", "--libs", f"h5tame = {VERSION}", "hdf5", env=variables))
+    for source in WRITER, EXAMPLE:
+        output("gcc", "-Wl,--as-needed", source, *flags, f"-Wl,-rpath,{prefix}/{lib}", "-o", tmp_path / source.stem)
+    check_consumers(run, tmp_path)
+
+
+@pytest.mark.parametrize("lib", ["lib", "lib/x86_64-linux-gnu"])
+def test_cmake_links_it_first_whether_or_not_it_is_called(run, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+    output("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output("cmake", "--build", tmp_path / "build")
+    check_consumers(run, tmp_path / "build")
