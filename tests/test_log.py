@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -85,6 +86,17 @@ def test_an_idle_process_catches_up_before_it_is_killed(host, tmp_path):
         process.kill()
     assert time.monotonic() < deadline
     assert Log(map(json.loads, log.read_text().splitlines())).per("path", "writes") == {"/data": 1}
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_process_catches_up_when_it_is_told_to_end_and_dies_of_that_signal(host, tmp_path, number):
+    command = ["env", "--default-signal", host("named.c"), "a.h5", "data"]
+    env = environment(True, log="log.jsonl", interval="1h") | {"WAIT": "1"}
+    with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+    assert process.returncode == -number
+    assert Log(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())).per("path", "writes") == {"/data": 1}
 
 
 def test_memory_is_sampled_while_the_program_is_outside_hdf5(host, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 H5TAME = ROOT / "target/release/libh5tame.so"
 COMMAND = ROOT / "target/release/h5tame"
+JEMALLOC = "libjemalloc.so.2"
 WORKLOADS = ROOT / "bench/workloads"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 

@@ -1,4 +1,4 @@
-//! Hooks on the C library functions that libhdf5 itself imports. Nobody else's imports are touched.
+//! Hooks on functions that libhdf5 itself imports. Nobody else's imports are touched.
 //!
 //! Each hook is called from a stub, with the library's slot in front of the function's own arguments, and calls
 //! whatever the dynamic linker had chosen for that library.
@@ -23,7 +23,7 @@ macro_rules! with_hooks {
         $then! {
             free, malloc, calloc, realloc, posix_memalign, strdup, strndup, vasprintf, vasprintf_chk,
             open, close, read, write, pread, pwrite,
-            cxa_atexit, cxa_finalize
+            cxa_atexit, cxa_finalize, mpi_comm_create_keyval
         }
     };
 }
@@ -54,11 +54,11 @@ impl Hook {
     pub fn for_symbol(symbol: &[u8]) -> Option<Self> {
         let name = symbol.strip_prefix(b"__").unwrap_or(symbol);
         let name = name.strip_suffix(b"64").unwrap_or(name);
-        NAMES.iter().position(|hook| hook.as_bytes() == name).map(|index| ALL[index])
+        NAMES.iter().position(|hook| hook.as_bytes().eq_ignore_ascii_case(name)).map(|index| ALL[index])
     }
 
-    /// Arguments with which the function does nothing that lasts, but for returning a block. There are none for file
-    /// I/O: a tracer may stand in for that, and not be ready before its constructor has run.
+    /// Arguments with which the function does nothing that lasts, but for returning a block. There are none for MPI or
+    /// file I/O: a tracer may stand in for that, and not be ready before its constructor has run.
     fn idle_arguments(self, scratch: *mut Block) -> Option<[usize; 3]> {
         extern "C" fn nothing() {}
         Some(match self {
@@ -68,6 +68,7 @@ impl Hook {
             Self::posix_memalign => [scratch as usize, 16, 1],
             Self::strdup | Self::strndup => [c"".as_ptr() as usize, 0, 0],
             Self::open | Self::close | Self::read | Self::write | Self::pread | Self::pwrite => return None,
+            Self::mpi_comm_create_keyval => return None,
             // Zeros serve as a flag, as a format and as a list of arguments.
             Self::vasprintf | Self::vasprintf_chk => [scratch as usize, zeros(), zeros()],
             Self::cxa_atexit => [nothing as *const () as usize, 0, 0],
@@ -140,9 +141,12 @@ pub unsafe fn resolve(library: &Object) -> ([Import; HOOKS], Vec<(*mut usize, Ho
     (imports, words.into_iter().map(|(hook, binding)| (binding.word, hook)).collect())
 }
 
-/// Defines hooks. In the body, the first name is the `Library`, and the second the real function.
+/// Defines hooks. In the body, the first name is the `Library`, the second the real function, and any third the slot.
 macro_rules! hooks {
-    ($(fn $hook:ident($($argument:ident: $type:ty),*) -> $result:ty = |$library:ident, $real:ident| $body:expr;)*) => {$(
+    ($(
+        fn $hook:ident($($argument:ident: $type:ty),*) -> $result:ty =
+            |$library:ident, $real:ident $(, $slot:ident)?| $body:expr;
+    )*) => {$(
         pub unsafe extern "C" fn $hook(slot: u32, $($argument: $type),*) -> $result {
             // SAFETY: only this slot's library calls the stub, and with arguments that suit the real function. The
             // body reads no more of them than that function has written or read.
@@ -161,6 +165,7 @@ macro_rules! hooks {
                     result
                 };
                 let $library = &attached.library;
+                $(let $slot = slot as usize;)?
                 $body
             }
         }
@@ -292,6 +297,14 @@ hooks! {
         |library, real| written(library, fd, buffer, real(fd, buffer, size));
     fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize =
         |library, real| written(library, fd, buffer, real(fd, buffer, size, offset));
+
+    fn mpi_comm_create_keyval(copy: usize, delete: usize, key: Block, extra: usize) -> c_int = |_library, real, slot| {
+        // The first key that HDF5 makes is the one by which `MPI_Finalize` shuts it down.
+        match *slots::get(slot).mpi_shutdown.get_or_init(|| delete) == delete {
+            true => real(copy, lifetime::at_mpi_finalize as *const () as usize, key, slot),
+            false => real(copy, delete, key, extra),
+        }
+    };
 }
 
 /// Registers a handler of ours right after HDF5's, so that it runs right before, at exit and at `dlclose`.

@@ -1,11 +1,11 @@
-//! The moments that are not calls to HDF5: our start, a library's unloading, `fork` and exit.
+//! The moments that are not calls to HDF5: our start, a library's unloading, `MPI_Finalize`, `fork` and exit.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::slots::{self, Attached};
-use super::{loader, signals};
+use super::{loader, signals, stubs};
 use crate::chunks::{cache, codec};
 use crate::queue::workers;
 use crate::system::c_heap::cast;
@@ -79,6 +79,24 @@ pub extern "C" fn before_shutdown(slot: usize) {
     contain(|| attached.library.shuts_down(interrupts_us()));
     if !attached.is_unloading.load(Relaxed) {
         ledger::freeze_allocations();
+    }
+}
+
+/// Stands in for the callback by which a parallel HDF5 shuts itself down. That does what `H5close` does, but unseen.
+pub extern "C" fn at_mpi_finalize(_communicator: usize, _key: c_int, _value: usize, slot: usize) -> c_int {
+    const MPI_SUCCESS: c_int = 0;
+    // SAFETY: the library's own callback would have needed it loaded too, and the stub has the type of `H5close`.
+    unsafe {
+        let close = slots::get(slot).routes.iter().position(|route| route.call.closes_library());
+        close.map(|function| cast::<unsafe extern "C" fn() -> c_int>(stubs::gate_stub(slot, function))());
+    }
+    MPI_SUCCESS
+}
+
+/// From the handler of a signal that is about to end the process.
+pub fn catch_log_up() {
+    if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
+        contain(ledger::catch_up);
     }
 }
 

@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 
 pub use code::{Place, may_jump_away, place_of};
-pub use signals::begin_guarding;
+pub use signals::{begin_guarding, log_before_dying};
 pub use slots::libraries;
 
 use self::elf::Object;
@@ -129,7 +129,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;
         library.lanes.is_forbidden.store(is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk), Relaxed);
-        Attached { library, routes, imports, code: object.span(), is_unloading: false.into(), is_gone: false.into() }
+        let (mpi_shutdown, is_unloading, is_gone) = Default::default();
+        Attached { library, routes, imports, code: object.span(), mpi_shutdown, is_unloading, is_gone }
     })
     .ok_or("64 copies of HDF5 are attached already")?;
 

@@ -3,13 +3,15 @@
 //! A handler that exits, closes a file or jumps away would find writes half gathered and their locks taken. Blocking
 //! signals would take two system calls for each append. So once a dataset is served, the kernel is given a handler of
 //! ours in front of the program's, and the functions that set handlers hide that.
+//!
+//! With a log, a handler of ours also stands in for the default action of the usual requests to end.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::lifetime::held_lock;
+use super::lifetime::{catch_log_up, held_lock};
 use crate::system::c_heap::cast;
 use crate::system::postponed::{Info, postpone};
 use crate::system::process::keeping_errno;
@@ -27,9 +29,13 @@ const GUARDED: [c_int; 9] = [
     libc::SIGXCPU,
 ];
 
+/// A `multiprocessing.Pool` ends its workers with the last of these, often well within the log's first interval.
+const LOGGED: [c_int; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+
 /// Whether the program's calls to set handlers come to us, as they do unless we were loaded by `dlopen`.
 static IS_IN_FRONT: AtomicBool = AtomicBool::new(false);
 static IS_GUARDING: AtomicBool = AtomicBool::new(false);
+static IS_LOGGING: AtomicBool = AtomicBool::new(false);
 /// By signal, the program's handlers without and with `SA_SIGINFO`. Each kind has a guard of its own.
 static HANDLERS: [[AtomicUsize; 2]; 32] = [const { [const { AtomicUsize::new(0) }; 2] }; 32];
 
@@ -112,8 +118,27 @@ unsafe extern "C-unwind" fn guard_with_info(signal: c_int, info: *const Info, co
     }
 }
 
+/// The default action comes back first, so that a second signal need not wait for the log.
+extern "C" fn log_and_die(signal: c_int) {
+    exchange(signal, Some(&libc::sigaction { sa_sigaction: libc::SIG_DFL, ..exchange(signal, None) }));
+    // SAFETY: zero is an empty set, and the pointer is to a local.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+        catch_log_up();
+        libc::raise(signal);
+    }
+}
+
 /// What to give the kernel for a handler of the program's.
 fn guarded(signal: c_int, handler: usize, takes_info: bool) -> usize {
+    if handler == libc::SIG_DFL && IS_LOGGING.load(SeqCst) && LOGGED.contains(&signal) {
+        return log_and_die as *const () as usize;
+    }
+    if handler == log_and_die as *const () as usize {
+        return handler;
+    }
     let is_programs = ![libc::SIG_DFL, libc::SIG_IGN, libc::SIG_ERR].contains(&handler) && !guards().contains(&handler);
     if !(is_programs && IS_GUARDING.load(SeqCst) && GUARDED.contains(&signal)) {
         return handler;
@@ -130,12 +155,25 @@ fn guarded_action(signal: c_int, action: &libc::sigaction) -> libc::sigaction {
 /// Gives a function that turns what the kernel has now into what the program set.
 fn unguarding(signal: c_int) -> impl Fn(usize) -> usize {
     let handlers = HANDLERS.get(signal as usize).map(|both| both.each_ref().map(|handler| handler.load(SeqCst)));
-    move |old| guards().iter().position(|&guard| guard == old).zip(handlers).map_or(old, |(kind, both)| both[kind])
+    move |old| match guards().iter().position(|&guard| guard == old).zip(handlers) {
+        Some((kind, both)) => both[kind],
+        None if old == log_and_die as *const () as usize => libc::SIG_DFL,
+        None => old,
+    }
 }
 
 /// Guards the handlers that are set, and all later ones.
 pub fn begin_guarding() {
-    if IS_IN_FRONT.load(Relaxed) && !IS_GUARDING.swap(true, SeqCst) {
+    begin(&IS_GUARDING);
+}
+
+/// The first process of a container ignores a signal that it has no handler for, so it gets none.
+pub fn log_before_dying() {
+    (std::process::id() != 1).then(|| begin(&IS_LOGGING));
+}
+
+fn begin(duty: &AtomicBool) {
+    if IS_IN_FRONT.load(Relaxed) && !duty.swap(true, SeqCst) {
         for signal in GUARDED {
             let found = exchange(signal, None);
             let ours = guarded_action(signal, &found);

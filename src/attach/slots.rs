@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
@@ -27,6 +28,8 @@ pub struct Attached {
     pub routes: Vec<Route>,
     pub imports: [Import; HOOKS],
     pub code: Range<usize>,
+    /// In a parallel build, the function that it asks `MPI_Finalize` to call.
+    pub mpi_shutdown: OnceLock<usize>,
     /// Set once the library's destructors have begun, at `dlclose` or at exit.
     pub is_unloading: AtomicBool,
     /// Set when they are done.

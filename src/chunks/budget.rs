@@ -9,9 +9,9 @@ use crate::MIB;
 use crate::ledger::Meter;
 use crate::system::bytes::Buffer;
 use crate::system::own_heap::room_for_mappings;
-use crate::system::process::memory_limit;
+use crate::system::ranks::share_of_memory;
 
-/// By default: this share of the memory that the process may use, and at most this much.
+/// By default: this share of the memory that the process or rank may use, and at most this much.
 const SHARE: u64 = 8;
 const MOST: u64 = 1024 * MIB;
 /// What our records take for each chunk, which matters for tiny ones.
@@ -28,7 +28,7 @@ pub fn peak() -> u64 {
 }
 
 pub fn set_limit(bytes: Option<u64>) {
-    LIMIT.store(bytes.unwrap_or_else(|| MOST.min(memory_limit().min(room_for_mappings()) / SHARE)), Relaxed);
+    LIMIT.store(bytes.unwrap_or_else(|| MOST.min(share_of_memory().min(room_for_mappings()) / SHARE)), Relaxed);
     super::cache::shed(0);
 }
 

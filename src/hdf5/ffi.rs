@@ -253,7 +253,6 @@ macro_rules! with_functions {
                 H5Tis_variable_str(Id) -> c_int;
                 H5Zfilter_avail(c_int) -> c_int;
                 H5garbage_collect() -> c_int;
-
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
             {
@@ -271,6 +270,7 @@ macro_rules! with_functions {
                 H5Eget_auto1(*mut usize, *mut *mut c_void) -> c_int;
                 H5Eset_auto1(usize, *mut c_void) -> c_int;
                 H5FD_sec2_init() -> Id;
+                H5Fget_mpi_atomicity(Id, *mut bool) -> c_int;
                 H5Gget_objinfo(Id, *const c_char, bool, *mut ObjectStat) -> c_int;
             }
         }

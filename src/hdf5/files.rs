@@ -60,7 +60,10 @@ impl Session<'_> {
         name.starts_with(b"native\0")
     }
 
+    /// `None` for a file under MPI-IO. Its list holds a copy of the communicator, which all ranks must make together.
     pub fn file_access(&self, file: Id) -> Option<Owned<'_>> {
+        // SAFETY: the pointer is to a temporary of the declared type. Under any other driver the call fails.
+        unsafe { quietly!(self, H5Fget_mpi_atomicity(file, &mut false)) }.is_none().then_some(())?;
         // SAFETY: no pointers.
         self.own(unsafe { quietly!(self, H5Fget_access_plist(file)) })
     }

@@ -218,6 +218,11 @@ impl Call {
     }
 
     #[inline]
+    pub fn closes_library(&self) -> bool {
+        matches!(self.handler, Handler::CloseLibrary)
+    }
+
+    #[inline]
     pub fn opens(&self) -> bool {
         matches!(self.handler, Handler::OpenFile { .. } | Handler::OpenObject { .. } | Handler::CreateDataset { .. })
     }

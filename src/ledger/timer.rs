@@ -38,6 +38,7 @@ fn start() {
     if !IS_NEEDED.swap(false, Relaxed) {
         return;
     }
+    crate::attach::log_before_dying();
     let serial = with_ledger(|ledger| ledger.timer);
     let mut timer = Timer { serial, caught_up: Instant::now(), reported: Duration::ZERO };
     // If no thread can be started, the log is still written at exit.

@@ -12,6 +12,7 @@ use crate::chunks::codec::{Codec, with_codec};
 use crate::system::lock::RawLock;
 use crate::system::own_heap::room_for_mappings;
 use crate::system::process::{contain, spawn_quiet};
+use crate::system::ranks::share_of_processors;
 use crate::system::sync::{AtomicUsize, Condvar, Mutex};
 
 /// More threads than this would mostly wait for the one that calls HDF5.
@@ -48,10 +49,10 @@ pub fn set_count(count: Option<usize>) {
     COUNT.store(SETTING.load(Relaxed), Relaxed);
 }
 
-/// By default, one less than the processors that affinity and quotas allow, since the program's thread works too.
+/// By default, one less than the processors that fall to this process, since the program's thread works too.
 pub fn count() -> usize {
     if COUNT.load(Relaxed) == AUTO {
-        let spare = std::thread::available_parallelism().map_or(0, |processors| processors.get() - 1);
+        let spare = share_of_processors() - 1;
         COUNT.store(spare.min(MOST_BY_DEFAULT).min((room_for_mappings() / ROOM_FOR_EACH) as usize), Relaxed);
     }
     COUNT.load(Relaxed).min(MOST)

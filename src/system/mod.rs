@@ -10,6 +10,7 @@ pub mod own_heap;
 pub mod postponed;
 pub mod process;
 pub mod processor;
+pub mod ranks;
 pub mod symbols;
 pub mod sync;
 pub mod waiting;

@@ -61,6 +61,7 @@ static void install(void)
     CHECK(sigaction(SIGTERM, &action, NULL));
     CHECK(sigaction(SIGHUP, &(struct sigaction){.sa_handler = plain, .sa_flags = SA_RESETHAND}, NULL));
     CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = plain, .sa_flags = SA_NODEFER | SA_RESTART}, NULL));
+    printf("%s ", name_of(signal(SIGINT, SIG_DFL)));
     printf("%s ", name_of(signal(SIGINT, plain)));
     printf("%s ", name_of(sysv_signal(SIGUSR2, plain)));
     printf("%s ", name_of(signal(SIGALRM, SIG_IGN)));

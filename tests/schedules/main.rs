@@ -12,7 +12,7 @@ mod stand_ins;
 
 mod system {
     pub use crate::lock;
-    pub use crate::stand_ins::{bytes, injection, own_heap, postponed, process, sync};
+    pub use crate::stand_ins::{bytes, injection, own_heap, postponed, process, ranks, sync};
 }
 
 use std::sync::Arc;

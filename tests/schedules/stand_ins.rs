@@ -85,6 +85,12 @@ pub mod own_heap {
     }
 }
 
+pub mod ranks {
+    pub fn share_of_processors() -> usize {
+        2
+    }
+}
+
 pub mod postponed {
     pub fn released(_: usize) {}
 }
