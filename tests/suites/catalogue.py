@@ -1,0 +1,36 @@
+"""The suites of HDF5's clients, and how to select the tests in each that use HDF5."""
+
+from dataclasses import dataclass
+
+from builds import ROOT
+
+ENVIRONMENT = ROOT / "target/env/suites"
+
+
+@dataclass(frozen=True)
+class Suite:
+    # What follows the output in recorder.py's arguments.
+    arguments: tuple[str, ...]
+    # Somewhat fewer than pass in stock. A suite that no longer runs would otherwise agree with itself.
+    least_passed: int
+
+
+def pytest_suite(*modules, least_passed, keywords=""):
+    """Leaves out the tests that use the network. Only Python's output is captured, so h5tame's warnings show."""
+    keywords = f"({keywords}) and not ros3" if keywords else "not ros3"
+    options = ("-q", "-c", "/dev/null", "-p", "no:cacheprovider", "--capture=sys", "-m", "not network", "-k", keywords)
+    return Suite(("pytest", *options, "--pyargs", *modules), least_passed)
+
+
+SUITES = {
+    "h5py": pytest_suite("h5py", least_passed=700),
+    "h5netcdf": pytest_suite("h5netcdf", least_passed=100),
+    "xarray": pytest_suite(
+        "xarray.tests.test_backends",
+        "xarray.tests.test_backends_datatree",
+        keywords="TestNetCDF4 or TestH5NetCDF or TestGenericNetCDF4 or TestOpenMFDataset or TestDataArrayToNetCDF",
+        least_passed=100,
+    ),
+    "pandas": pytest_suite("pandas.tests.io.pytables", least_passed=100),
+    "tables": Suite(("unittest", "tables.tests.test_suite.suite"), least_passed=100),
+}
