@@ -11,7 +11,7 @@ from typing import Literal
 
 import contents
 import programs
-from builds import H5TAME, ROOT, Build, environment
+from builds import H5TAME, JEMALLOC, ROOT, Build, environment
 
 Figures = dict[str, float]
 Results = dict[str, Figures]
@@ -26,6 +26,8 @@ class Failure(Exception):
 @dataclass(frozen=True)
 class Variant:
     preload: bool = False
+    # Another library to preload instead.
+    allocator: str | None = None
     # These override the workload's options.
     arguments: tuple[str, ...] = ()
     settings: dict[str, str] = field(default_factory=dict)
@@ -35,6 +37,7 @@ class Variant:
 
 VARIANTS = {
     "stock": Variant(),
+    "jemalloc": Variant(allocator=JEMALLOC),
     "1-thread": Variant(arguments=("threads=1",)),
     "tuned": Variant(arguments=("--tuned",)),
     "h5tame": Variant(preload=True),
@@ -92,7 +95,7 @@ def measure(
                 variant = VARIANTS[name]
                 command = [*programs.command(variant.program or program, build, scratch), *variant.arguments, *options]
                 env = environment(False, **settings | variant.settings)
-                env |= {"LD_PRELOAD": str(library)} if variant.preload else {}
+                env |= {"LD_PRELOAD": str(library) if variant.preload else variant.allocator or ""}
                 figures = json.loads(output_of(command, env, scratch, name).splitlines()[-1])
                 expect_same("read", name, int(figures.pop("checksum"), 16))
                 figures["growth_mib"] = figures["peak_mib"] - figures["start_mib"]

@@ -21,17 +21,19 @@ from goals import (
 )
 from measuring import Compared
 from programs import H5PY_WHEEL, HDF5_2
+from soak import SOAK_GOALS
 
 PAIR = ("stock", "h5tame")
+THREE = ("stock", "tuned", "h5tame")
 
 
 @dataclass(frozen=True)
 class Row:
     workload: str
     goals: tuple[Goal, ...] = ()
-    variants: tuple[str, ...] = ("stock", "tuned", "h5tame")
+    variants: tuple[str, ...] = ("stock", "jemalloc", "tuned", "h5tame")
     # Variants that run only once: they are slow, and no goal needs their time to be exact.
-    once: tuple[str, ...] = ("tuned",)
+    once: tuple[str, ...] = ("jemalloc", "tuned")
     # Rows that compare times closely take a multiple of the usual runs. `runs` fixes their number instead.
     repeats_factor: int = 1
     runs: int | None = None
@@ -45,7 +47,7 @@ class Row:
     is_long: bool = False
 
 
-SLOW_STOCK = ("stock", "tuned")
+SLOW_STOCK = ("stock", "jemalloc", "tuned")
 
 SLICES = Row(
     "slices",
@@ -116,11 +118,17 @@ def client_rows(client: str, side: int, random_rows: Goal) -> list[Row]:
         Row(
             f"{reads} pattern=series shape={side * side // 1024}x128x256 chunks=16x128x256 reads=100",
             (faster(80),),
+            THREE,
             once=SLOW_STOCK,
         ),
-        Row(f"{reads} shape=32x{side}x{side} chunks=32x128x128 reads=16", (faster(15),), once=SLOW_STOCK),
+        Row(f"{reads} shape=32x{side}x{side} chunks=32x128x128 reads=16", (faster(15),), THREE, once=SLOW_STOCK),
         Row(f"{reads} pattern=whole shape=192x384x384 reads=1", (faster(3),), PAIR),
-        Row(f"{reads} pattern=random filter=none shape=98304x256 chunks=2048x256 reads=4000", (random_rows,), once=()),
+        Row(
+            f"{reads} pattern=random filter=none shape=98304x256 chunks=2048x256 reads=4000",
+            (random_rows,),
+            THREE,
+            once=(),
+        ),
         Row(f"{reads} pattern=whole filter=none shape=150000x8 chunks=1x8 reads=1", (less_growth(12), faster(2)), PAIR),
         Row(f"{reads} files=60 in_turn=0 shape=32x256x256 chunks=2x256x256", (lower_peak(7), NO_SLOWER), PAIR, PAIR),
     ]
@@ -128,7 +136,7 @@ def client_rows(client: str, side: int, random_rows: Goal) -> list[Row]:
 
 DENSE = "filter=none shape=16384x1024 chunks=256x256"
 READS = [
-    Row("series", (faster(80), growth_under(32)), once=("stock",)),
+    Row("series", (faster(80), growth_under(32)), once=("stock", "jemalloc")),
     Row("series whole=1 reads=5", (faster(3), time_against("hidefix")), ("stock", "hidefix", "h5tame")),
     Row("planes_read.py", (faster(15),), once=()),
     Row("lookup_per_read.py", (faster(12),), once=()),
@@ -141,15 +149,15 @@ READS = [
     *client_rows("netCDF4", 768, time_against("tuned", 1.05)),
     *client_rows("tables", 512, faster(12)),
     # Many files.
-    Row("reads.py files=8 shape=32x256x320 reads=16", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py files=8 shape=32x256x320 reads=16", (faster(15),), THREE, once=SLOW_STOCK),
     Row("reads.py files=50 pattern=lookup shape=256x256 chunks=256x256 reads=40", (faster(12),), PAIR),
     # Other shapes: two and four dimensions, and chunks that overhang the edges.
-    Row("reads.py pattern=columns shape=30000x100 chunks=1000x100 reads=32", (faster(15),), once=SLOW_STOCK),
-    Row("reads.py shape=30x7x110x130 chunks=30x3x50x50", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py pattern=columns shape=30000x100 chunks=1000x100 reads=32", (faster(15),), THREE, once=SLOW_STOCK),
+    Row("reads.py shape=30x7x110x130 chunks=30x3x50x50", (faster(15),), THREE, once=SLOW_STOCK),
     # Eight loops over 200 MiB of chunks. Stock decodes them eight times, and h5tame twice.
-    Row("reads.py shape=200x512x512 chunks=1x512x512 reads=1600", (faster(3),), once=SLOW_STOCK),
-    Row("reads.py pattern=converted shape=32x320x320", (faster(15),), once=SLOW_STOCK),
-    Row("reads.py filter=lzf", (faster(15),), once=SLOW_STOCK),
+    Row("reads.py shape=200x512x512 chunks=1x512x512 reads=1600", (faster(3),), THREE, once=SLOW_STOCK),
+    Row("reads.py pattern=converted shape=32x320x320", (faster(15),), THREE, once=SLOW_STOCK),
+    Row("reads.py filter=lzf", (faster(15),), THREE, once=SLOW_STOCK),
     # Dense reads of unfiltered chunks, which stock already does well.
     Row(f"reads.py pattern=whole {DENSE} reads=5", NO_HARM[:1], PAIR, repeats_factor=2),
     Row(f"reads.py pattern=planes {DENSE}", NO_HARM[:1], PAIR, repeats_factor=2),
@@ -174,6 +182,8 @@ WRITES = [
     Row("appenders chunk=32 files=100", (lower_peak(2),), runs=1),
     Row("large_write", (NO_SLOWER, time_against("tuned"), SMALL_FILE), once=()),
     Row("tiny_chunks_write.py", (less_growth(12), NO_SLOWER)),
+    Row("copy_tool.py tool=h5repack", (NO_SLOWER, SMALL_FILE), ("stock", "jemalloc", "h5tame")),
+    Row("copy_tool.py tool=nccopy", (NO_SLOWER, SMALL_FILE)),
     unsafe_library_row("appenders threads=4 files=16"),
     unsafe_library_row("appenders threads=4", is_long=True),
 ]
@@ -183,8 +193,8 @@ def small_appends_row(options: str, gain: float, stock: str = "stock") -> Row:
     return Row(
         f"appenders files=12 rows=8 appends=1024 {options}".strip(),
         (faster(gain, stock), HALF_WITH_A_LOG, faster(1, "copies"), time_against("floor")),
-        (*dict.fromkeys(("stock", stock)), "copies", "h5tame", "logged", "floor"),
-        once=() if stock == "stock" else ("stock",),
+        (*dict.fromkeys(("stock", stock)), "jemalloc", "tuned", "copies", "h5tame", "logged", "floor"),
+        once=("jemalloc", "tuned") if stock == "stock" else SLOW_STOCK,
     )
 
 
@@ -249,6 +259,8 @@ SCALE = [
     }.items()
 ]
 
+SOAK = [Row("appenders_soak files=120", SOAK_GOALS, ("logged",), runs=1, compared="none", is_long=True)]
+
 # A row may serve several topics; it runs once.
 TOPICS = {
     "limits": LIMITS,
@@ -257,4 +269,5 @@ TOPICS = {
     "appends": [*APPENDS, H5PY_APPENDS],
     "cost": COST,
     "scale": SCALE,
+    "soak": SOAK,
 }

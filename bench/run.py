@@ -1,4 +1,4 @@
-"""Measures the workloads of rows.py stock, tuned by hand and preloaded, and holds the figures against our goals."""
+"""Measures the workloads of rows.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
 
 import argparse
 import time
@@ -52,7 +52,7 @@ def reports(row: Row, results: Results) -> Iterator[tuple[bool, str]]:
 def run(row: Row, build: Build | None, options: argparse.Namespace) -> int:
     """Prints a row, and counts the goals that it misses."""
     settings = "".join(f", with {name} {value}" for name, value in row.settings.items())
-    print(f"{row.workload}{settings}, on {build.name if build else 'the wheels'}", flush=True)
+    print(f"{row.workload}{settings}{f', on {build.name}' if build else ''}", flush=True)
     try:
         results = results_of(row, build, options)
     except Failure as failure:
