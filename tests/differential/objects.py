@@ -125,6 +125,8 @@ def new_dataset(
     else:
         dataset.filters = arguments.filters(script, type_)
         dataset.raw_edges = bool(dataset.filters) and 0 not in dims and script.chance(0.08)
+        # With a single chunk, 1.10.1 then reads uninitialised memory.
+        dataset.raw_edges &= dataset.max != list(chunk)
         # Unfiltered chunks that are never filled hold what was in the file before, unless they pass HDF5's cache.
         cached = not shape and len(file.handles) == 1 and not dataset.raw_edges
         dataset.unfilled = type_ not in arguments.POINTERS and cached and script.chance(0.08)

@@ -241,13 +241,15 @@ def masked_chunks(script: Script, dataset: Dataset) -> None:
     """Stores chunks that skip filters. Stock sees the new masks only after the dataset is opened again."""
     if not takes_odd_chunks(dataset):
         return
-    # A skipped filter that adds bytes makes the size differ from that of any chunk that stock stores before or after.
+    # Skipping a filter that changes the size makes it differ from that of the chunks stored before and after.
     growing = [i for i, name in enumerate(dataset.filters) if name != "shuffle"]
     if not growing:
         return
     dataset.masked = True
     for at in sorted({listed(arguments.chunk_offset(script, dataset)) for _ in range(script.randint(1, 4))}):
         mask = 1 << script.choice(growing) | script.randrange(1 << len(dataset.filters))
+        # HDF5 keeps the old mask if the size stays the same, so the old chunk must be one that both runs store alike.
+        script.emit("putchunk", handle(script, dataset), at=at, data="zero")
         script.emit("putchunk", handle(script, dataset), at=at, mask=mask, **arguments.data(script))
     close_dataset(script, dataset)
 
