@@ -6,6 +6,7 @@
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
+# make suites   compares clients' own tests with stock HDF5; ARGS go to tests/suites/compare.py
 # make fuzz     fuzzes the parsers; ARGS go to tests/parsers/fuzz
 # make manual   rewrites docs/h5tame.1
 # make header   rewrites include/h5tame.h
@@ -13,7 +14,7 @@
 ENV := target/env
 PYTHON := $(ENV)/dev/bin/python
 CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-$(version)/ready)
-HDF5_2 := $(abspath $(ENV)/hdf5-2.2.0)
+HDF5_2 := $(ENV)/hdf5-2.2.0
 export PYTHONPATH := $(abspath tools)
 
 PREFIX ?= /usr/local
@@ -28,7 +29,7 @@ SYSROOT := $(abspath $(ENV))/glibc-2.17/$(CPU)-conda-linux-gnu/sysroot
 # With -z defs, a function that this glibc lacks stops the build. The compiler's own libgcc_s may need a newer glibc.
 OLD_GLIBC := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64 -L$(SYSROOT)/usr/lib64 -Wl,-z,defs,--allow-shlib-undefined
 
-.PHONY: library install uninstall wheel demo test lint bench differential fuzz aarch64 manual header debian-packages
+.PHONY: library install uninstall wheel demo test rust-tests lint bench differential suites fuzz aarch64 manual header debian-packages
 
 library:
 	cargo build --release --locked
@@ -65,14 +66,16 @@ wheel: $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready
 demo: library $(ENV)/demo/ready
 	$(ENV)/demo/bin/python bench/demo.py
 
-test: library debian-packages $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS) aarch64)
+test: library rust-tests $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS) $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready aarch64)
+	$(PYTHON) -m pytest --numprocesses auto --dist loadgroup $(if $(CONDA),--conda) $(ARGS)
+
+rust-tests: debian-packages $(if $(CONDA),$(HDF5_2)/ready)
 	cargo test --locked
 	cargo build --locked -p h5tame --features inject-panics
 ifdef CONDA
-	HDF5_DIR=$(HDF5_2) RUSTFLAGS="-C link-arg=-Wl,-rpath,$(HDF5_2)/lib" \
-		cargo test --locked -p h5tame --lib --features check-hdf5-2 --target-dir target/hdf5-2 abi
+	HDF5_DIR=$(abspath $(HDF5_2)) LD_LIBRARY_PATH=$(abspath $(HDF5_2))/lib \
+		cargo test --locked --lib --features check-hdf5-2 abi
 endif
-	$(PYTHON) -m pytest $(if $(CONDA),--conda) $(ARGS)
 
 lint: debian-packages $(ENV)/dev/ready
 	cargo fmt --check
@@ -81,11 +84,14 @@ lint: debian-packages $(ENV)/dev/ready
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy examples
 
-bench: library debian-packages $(ENV)/dev/ready $(ENV)/hdf5-2.2.0/ready
+bench: library debian-packages $(ENV)/dev/ready $(HDF5_2)/ready
 	$(PYTHON) bench/run.py $(ARGS)
 
 differential: library debian-packages $(ENV)/dev/ready
 	$(PYTHON) tests/differential/judge.py $(ARGS)
+
+suites: library debian-packages $(ENV)/dev/ready
+	$(PYTHON) tests/suites/compare.py $(ARGS)
 
 fuzz: debian-packages
 	tests/parsers/fuzz $(ARGS)
@@ -109,11 +115,11 @@ $(ENV)/%/ready: tools/requirements-%.txt
 	$(@D)/bin/pip install --quiet -r $<
 	touch $@
 
-# $(call conda,PACKAGES) makes the target's folder an environment.
+# $(call conda,PACKAGES) makes the target's folder an environment, one at a time, since they share a cache.
 define conda
 	@command -v micromamba >/dev/null || { echo "conda-forge's builds need micromamba on the PATH" >&2; exit 1; }
 	rm -rf $(@D)
-	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge $(1)
+	flock Makefile micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge $(1)
 	touch $@
 endef
 

@@ -60,7 +60,11 @@ def writes_by_library(log):
 
 @pytest.mark.parametrize("how", ["dlopen", "lazy", "deepbind", "threads", "dlmopen"])
 def test_each_loaded_copy_has_its_own_counts(run, host, build, how):
-    libraries = [build.library] * 4 if how == "dlmopen" else copies_of(DEBIAN if how == "threads" and not build.cross else build, 4)
+    libraries = (
+        [build.library] * 4
+        if how == "dlmopen"
+        else copies_of(DEBIAN if how == "threads" and not build.cross else build, 4)
+    )
     log = run(host("copies.c", build, link=False), how, *libraries).log
     assert writes_by_library(log) == {f"file{n}": n + 1 for n in range(4)}
 

@@ -137,7 +137,8 @@ WELL_BEHAVED = {
         import tables, numpy as np
         for n in range(3):
             with tables.open_file("a.h5", "a") as f:
-                table = f.create_table("/", f"t{n}", np.zeros(100, [("a", "i4"), ("b", "S4")]), filters=tables.Filters(1))
+                rows = np.zeros(100, [("a", "i4"), ("b", "S4")])
+                table = f.create_table("/", f"t{n}", rows, filters=tables.Filters(1))
                 table.attrs.note = "x"
                 f.create_earray("/", f"e{n}", tables.Float32Atom(), (0, 3)).append(np.ones((5, 3)))
                 f.create_vlarray("/", f"v{n}", tables.Int32Atom()).append([1, 2])

@@ -1,6 +1,5 @@
 """make wheel, and pip's ways of installing. The builds are not optimised, which would take minutes."""
 
-import fcntl
 import os
 import platform
 import subprocess
@@ -16,6 +15,9 @@ import test_attach
 from builds import ROOT, conda
 from installed import VERSION, documented_symbols, exported_symbols, files_in, output, tames_python
 from test_queue import holds_series
+
+# One worker runs them all, since they share a build and setuptools keeps its state in the checkout.
+pytestmark = pytest.mark.xdist_group("wheel")
 
 TARGET = ROOT / "target/packaging"
 TOOLS = ROOT / "target/env/wheel/bin"
@@ -39,11 +41,7 @@ def fresh_venv(folder):
 
 
 def in_checkout(*command):
-    """One at a time, since setuptools keeps its state in the checkout."""
-    TARGET.mkdir(exist_ok=True)
-    with (TARGET / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        output(*command, cwd=ROOT, env=os.environ | UNOPTIMISED)
+    output(*command, cwd=ROOT, env=os.environ | UNOPTIMISED)
 
 
 def test_pip_builds_it_from_git_for_this_system_alone(run, tmp_path):

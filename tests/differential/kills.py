@@ -13,6 +13,7 @@ loss of filtered chunks that have been written to since the flush; and the flush
 record the file's new end. What that should have kept is shown by a run of stock that ends normally right after it.
 """
 
+import bisect
 import functools
 import itertools
 import re
@@ -24,7 +25,8 @@ import numpy as np
 from program import Program
 from runner import Outcome, Progress, Runner
 
-# Stock is killed before so many of an operation's writes at most. Leaving some out only makes the judge stricter.
+# Stock is killed before so many of an operation's last writes, which in a flush are of metadata, and as many of the
+# others. Leaving some out only makes the judge stricter.
 MOST_MOMENTS = 64
 PIECE = re.compile(r"(\S+ (?:at=\S*|attribute \S+ read=0)) (?:box|dims)=(\S*) (bytes|values)=(\w*)")
 FILTERED = re.compile(r"(?m)^(\S+) class=.* filters=[1-9]")
@@ -170,7 +172,9 @@ class Inquest:
             return Progress.of(self.run(*dying_at(write)))[:3] == (self.death.line + 1, *self.death[1:3])
 
         bound = next(2**power for power in itertools.count() if not is_within(2**power))
-        return map(dying_at, range(2, bound, max(1, bound // MOST_MOMENTS)))
+        end = bisect.bisect(range(bound), False, bound // 2, key=lambda write: not is_within(write))
+        last = range(max(2, end - MOST_MOMENTS), end)
+        return map(dying_at, [*reversed(last), *range(2, last.start, max(1, last.start // MOST_MOMENTS))])
 
     def promise(self, start: int, pattern: str) -> Promise:
         head, tail = self.before[:start], self.before[start:]

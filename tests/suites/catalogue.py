@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass
 
-from builds import ROOT
-
-ENVIRONMENT = ROOT / "target/env/suites"
-
 
 @dataclass(frozen=True)
 class Suite:
@@ -24,13 +20,13 @@ def pytest_suite(*modules, least_passed, keywords=""):
 
 SUITES = {
     "h5py": pytest_suite("h5py", least_passed=700),
-    "h5netcdf": pytest_suite("h5netcdf", least_passed=100),
+    "h5netcdf": pytest_suite("h5netcdf", least_passed=300),
     "xarray": pytest_suite(
         "xarray.tests.test_backends",
         "xarray.tests.test_backends_datatree",
         keywords="TestNetCDF4 or TestH5NetCDF or TestGenericNetCDF4 or TestOpenMFDataset or TestDataArrayToNetCDF",
-        least_passed=100,
+        least_passed=900,
     ),
-    "pandas": pytest_suite("pandas.tests.io.pytables", least_passed=100),
-    "tables": Suite(("unittest", "tables.tests.test_suite.suite"), least_passed=100),
+    "pandas": pytest_suite("pandas.tests.io.pytables", least_passed=600),
+    "tables": Suite(("unittest", "tables.tests.test_suite.suite"), least_passed=5000),
 }

@@ -10,10 +10,10 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from catalogue import ENVIRONMENT, SUITES
+from catalogue import SUITES
 from usage import Usage
 
 from builds import H5TAME, ROOT, environment
@@ -39,7 +39,7 @@ class Run:
 def run(suite, stem, variables):
     outcomes, output = stem.with_suffix(".jsonl"), stem.with_suffix(".txt")
     outcomes.write_text("")
-    command = [ENVIRONMENT / "bin/python", "-P", RECORDER, outcomes, *suite.arguments]
+    command = [sys.executable, "-P", RECORDER, outcomes, *suite.arguments]
     with tempfile.TemporaryDirectory(prefix="suite-") as scratch, output.open("w") as sink:
         variables |= {"TMPDIR": scratch, "PYTHONHASHSEED": "0", "PYTHONPATH": ""}
         process = subprocess.Popen(command, env=variables, cwd=scratch, stdout=sink, stderr=sink)
@@ -53,16 +53,6 @@ def run(suite, stem, variables):
         resources.ru_utime + resources.ru_stime,
         [line[line.index("h5tame: ") :] for line in lines if "h5tame: " in line],
     )
-
-
-def stock_run(suite, folder, may_reuse):
-    """Results are not reused once the suite's arguments or its environment have changed."""
-    saved, key = folder / "stock.json", [*suite.arguments, (ENVIRONMENT / "ready").stat().st_mtime]
-    if may_reuse and saved.exists() and (earlier := json.loads(saved.read_text()))["key"] == key:
-        return Run(**earlier["run"])
-    stock = run(suite, folder / "stock", environment(False))
-    saved.write_text(json.dumps({"key": key, "run": asdict(stock)}))
-    return stock
 
 
 def differences(stock, preloaded):
@@ -79,7 +69,7 @@ def faults(name, options):
     """Prints each run's figures, and yields what is wrong."""
     suite, folder = SUITES[name], options.results.resolve() / name
     folder.mkdir(parents=True, exist_ok=True)
-    stock = stock_run(suite, folder, options.reuse_stock)
+    stock = run(suite, folder / "stock", environment(False))
     print(f"{name}\n  {'stock':10}{stock}", flush=True)
     if Counter(stock.outcomes.values())["passed"] < suite.least_passed:
         yield f"fewer than {suite.least_passed} tests pass in stock: see {folder}/stock.txt"
@@ -103,15 +93,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--configuration", action="append", choices=CONFIGURATIONS, help="only this preloaded run")
-    parser.add_argument("--reuse-stock", action="store_true", help="take stock's results from the last run, if any")
     parser.add_argument("--results", type=Path, default=ROOT / "target/suites", help="default: target/suites")
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
     options = parser.parse_args()
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(SUITES)}")
-    for needed in (options.library, ENVIRONMENT / "ready"):
-        if not needed.is_file():
-            parser.error(f"{needed} does not exist")
+    if not options.library.is_file():
+        parser.error(f"{options.library} does not exist")
     count = 0
     for name in options.suites or SUITES:
         for fault in faults(name, options):

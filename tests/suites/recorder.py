@@ -1,4 +1,4 @@
-"""Runs one suite in the suites' environment, and writes a line of JSON as each test ends, so a crash loses none.
+"""Runs one suite, and writes a line of JSON as each test ends, so a crash loses none.
 
 recorder.py OUTPUT pytest ARGUMENTS...
 recorder.py OUTPUT unittest MODULE.FUNCTION
@@ -6,7 +6,6 @@ recorder.py OUTPUT unittest MODULE.FUNCTION
 
 import json
 import sys
-import time
 import unittest
 from collections import Counter
 
@@ -15,14 +14,13 @@ import pytest
 
 class Recorder:
     def __init__(self, output):
-        self.output, self.seen, self.cpu = output, Counter(), time.process_time()
+        self.output, self.seen = output, Counter()
 
     def record(self, test, outcome):
         """A suite may hold a test twice; the later ones get a number."""
         self.seen[test] += 1
         test += f" #{self.seen[test]}" if self.seen[test] > 1 else ""
-        before, self.cpu = self.cpu, time.process_time()
-        print(json.dumps({"test": test, "outcome": outcome, "cpu_s": self.cpu - before}), file=self.output, flush=True)
+        print(json.dumps({"test": test, "outcome": outcome}), file=self.output, flush=True)
 
 
 class PytestRecorder(Recorder):

@@ -1,0 +1,33 @@
+"""The quick ones among our clients' own suites have the same outcomes preloaded. `make suites` runs them all."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from builds import ROOT
+
+
+def compare(folder, *arguments):
+    command = [sys.executable, ROOT / "tests/suites/compare.py", "--results", folder, *arguments]
+    return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tools")}, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("suite", ["h5py", "h5netcdf"])
+def test_each_test_ends_as_in_stock(tmp_path, suite):
+    result = compare(tmp_path, suite)
+    assert result.returncode == 0 and "Faults: 0" in result.stdout, result.stdout + result.stderr
+
+
+def test_a_crash_a_warning_and_each_changed_outcome_are_faults(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/suites")
+    from compare import Run, differences
+
+    stock = Run({"a": "passed", "b": "passed", "c": "skipped"}, 0, 1, [])
+    assert list(differences(stock, Run({"a": "failed", "c": "skipped"}, -11, 1, ["h5tame: lost"]))) == [
+        "ended with status -11, and stock with 0",
+        "h5tame: lost",
+        "a failed, and in stock passed",
+        "b did not run, and in stock passed",
+    ]
