@@ -134,6 +134,18 @@ def test_hostile_names_stay_text(show):
     assert paths(page) == [HOSTILE[1]]
 
 
+def test_the_heading_names_every_mode(show):
+    page = show([process(1, settings={"mode": "observe"}), process(2, settings={"mode": "tame"})])
+    assert "2 processes · observe and tame mode" in page.locator("#run").text_content()
+
+
+def test_a_narrow_page_fits_its_window_and_shows_the_command_of_the_graph(show):
+    page = show(job())
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("#memory .command").evaluate("e => e.clientWidth > 0 && e.clientWidth == e.scrollWidth")
+
+
 def test_a_log_of_the_first_release_has_a_page(show):
     page = show(RELEASED)
     assert paths(page) == ["/images", "/température/été"]

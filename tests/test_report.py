@@ -91,6 +91,24 @@ def test_the_summary_answers_first_and_then_gives_the_evidence():
     [
         ([memory(1, 9, 1, last=True)], "No HDF5 identifiers were left open."),
         ([memory(1, 9, 1)], "None so far. The log is unfinished"),
+        ([memory(1, 9, 1, last=True, leaks_uncounted=True)], "None seen. The process ended without a count"),
+        (
+            [
+                memory(1, 9, 1, last=True),
+                process(2),
+                process(3),
+                memory(1, 9, 1, pid=3, last=True, leaks_uncounted=True),
+            ],
+            "None so far. The log of 1 process is unfinished, and 1 process ended without a count",
+        ),
+        (
+            [
+                record("library", path="/new", version="1.14.6", attached=True),
+                record("library", path="/old", version="1.8.20", attached=False, reason="old"),
+                memory(1, 9, 1, last=True),
+            ],
+            "None seen. h5tame was not attached to HDF5 1.8.20",
+        ),
         ([leak(5, "running"), leak(9, "running")], "Yes: 9 HDF5 identifiers open so far"),
         ([leak(5, "running"), leak(6, "close"), leak(2)], "Yes: 8 HDF5 identifiers left open"),
         ([leak(5, "running"), leak(0), memory(1, 9, 1, last=True)], "No HDF5 identifiers were left open."),
@@ -100,6 +118,15 @@ def test_the_summary_answers_first_and_then_gives_the_evidence():
 )
 def test_no_leak_is_claimed_or_ruled_out_without_grounds(records, answer):
     assert as_json(write("log.jsonl", [process(), *records]))["answers"]["leaks"].startswith(answer)
+
+
+def test_counts_from_an_unfinished_log_are_not_passed_off_as_whole():
+    whole = as_json(write("log.jsonl", job()))
+    assert "unfinished" not in str(whole["answers"]) and whole["totals"]["leaks_counted"] == 2
+    merged = as_json(write("log.jsonl", [*job(), process(3)]))
+    assert merged["answers"]["leaks"].startswith(whole["answers"]["leaks"] + " The log of 1 process is unfinished")
+    assert merged["answers"]["time"].endswith("The log of 1 process is unfinished, and may lack the latest calls.")
+    assert [row["leaks_counted"] for row in table("log.jsonl", "processes")] == ["true", "true", "false"]
 
 
 def test_a_heap_that_is_not_all_resident_is_not_called_a_part_of_the_peak():

@@ -36,6 +36,8 @@ pub struct Process {
     pub seconds: f64,
     /// Whether its log is complete. None for a log that does not tell.
     pub exited: Option<bool>,
+    /// Whether what it left open at its end was counted.
+    pub leaks_counted: bool,
     pub peak_rss_bytes: Option<u64>,
     #[serde(flatten)]
     pub counters: Counters,
@@ -76,6 +78,7 @@ impl Entry {
 pub struct Totals {
     pub processes: u64,
     pub exited: u64,
+    pub leaks_counted: u64,
     /// Those whose version of h5tame logs neither memory samples nor leaks.
     pub unsampled: u64,
     pub began: Option<f64>,
@@ -83,10 +86,17 @@ pub struct Totals {
     pub peak_rss_bytes: Option<u64>,
     /// These add up at `H5close` and at exit.
     pub leaked_identifiers: u64,
-    /// These were piling up in a process whose log is unfinished.
+    /// These were piling up in a process whose leaks were not counted at its end.
     pub growing_identifiers: u64,
     #[serde(flatten)]
     pub counters: Counters,
+}
+
+impl Totals {
+    /// The processes that are still running, were killed, or called `exec`.
+    pub fn unfinished(&self) -> u64 {
+        self.processes.saturating_sub(self.exited).saturating_sub(self.unsampled)
+    }
 }
 
 pub struct Processes {
@@ -229,11 +239,14 @@ impl Processes {
 
     pub fn add_memory(&mut self, number: u64, time: f64, record: Memory) {
         let (peak, is_last) = (Some(record.peak_rss_bytes.max(record.rss_bytes)), record.last);
+        let leaks_counted = is_last && !record.leaks_uncounted;
         let sample = Sample::new(time, record);
         self.totals.peak_rss_bytes = self.totals.peak_rss_bytes.max(peak);
         self.entries.update(number, |Entry { row, .. }| {
             self.totals.exited += u64::from(is_last && row.exited != Some(true));
             row.exited = row.exited.max(Some(is_last));
+            self.totals.leaks_counted += u64::from(leaks_counted && !row.leaks_counted);
+            row.leaks_counted |= leaks_counted;
             row.peak_rss_bytes = row.peak_rss_bytes.max(peak);
             if row.highest_sample.as_ref().is_none_or(|highest| sample.rss_bytes > highest.rss_bytes) {
                 row.highest_sample = Some(sample.clone());

@@ -74,6 +74,8 @@ pub struct Memory {
     pub budget_bytes: u64,
     pub files: Vec<FileMemory>,
     pub last: bool,
+    /// In the last sample, if HDF5 was not asked what is still open, as after `_exit`.
+    pub leaks_uncounted: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

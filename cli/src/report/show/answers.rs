@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::report::Report;
 use crate::report::merge::findings::Finding;
 use crate::report::merge::leaks::Leak;
-use crate::report::merge::processes::Process;
+use crate::report::merge::processes::{Process, Totals};
 use crate::report::text::{base_name, counted, duration, number, printable, size};
 
 #[derive(Serialize)]
@@ -72,37 +72,67 @@ impl Finding {
 }
 
 fn leaks(report: &Report) -> String {
-    let totals = &report.totals;
+    let (totals, gaps) = (&report.totals, gaps_in_leaks(report));
+    let mut sentences = vec![match report.leaks.first() {
+        Some(worst) => leaked(totals, worst),
+        None if totals.unsampled == totals.processes => {
+            return "Not known: this log is from a version of h5tame that does not look for leaks.".into();
+        }
+        None if gaps.is_empty() => "No HDF5 identifiers were left open.".into(),
+        None if totals.unfinished() > 0 => "None so far.".into(),
+        None => "None seen.".into(),
+    }];
+    sentences.extend(gaps);
+    if report.leaks.is_empty() && report.findings.iter().any(|finding| finding.code == "growth_outside_hdf5") {
+        sentences.push("But memory grows outside HDF5.".into());
+    }
+    sentences.join(" ")
+}
+
+fn leaked(totals: &Totals, worst: &Leak) -> String {
     let (left, growing) = (totals.leaked_identifiers, totals.growing_identifiers);
-    if let Some(worst) = report.leaks.first() {
-        let all = counted(left.saturating_add(growing), "HDF5 identifier");
-        let state = match (left, growing) {
-            (_, 0) => "left open".into(),
-            (0, _) => "open so far, and growing steadily".into(),
-            _ => format!("left open, {} of them in processes that had not ended", number(growing)),
-        };
-        let share = if worst.count == left.saturating_add(growing) { "" } else { ", above all" };
-        let things = counted(worst.count, &printable(&worst.place.kind.replace('_', " ")));
-        let (function, caller) = (printable(&worst.place.created_by), worst.called_from());
-        return format!("Yes: {all} {state}{share}: {things} from {function}, called by {caller}.");
-    }
-    let unseen = totals.processes.saturating_sub(totals.exited).saturating_sub(totals.unsampled);
-    let mut answer = match (totals.exited, unseen) {
-        (0, 0) => return "Not known: this log is from a version of h5tame that does not look for leaks.".into(),
-        (_, 0) => "No HDF5 identifiers were left open.".into(),
-        (0, _) => "None so far. The log is unfinished, so only identifiers that grow steadily would show.".to_owned(),
-        _ => format!(
-            "None so far. The log of {} is unfinished, so only identifiers that grow steadily would show there.",
-            counted(unseen, "process")
-        ),
+    let all = counted(left.saturating_add(growing), "HDF5 identifier");
+    let state = match (left, growing) {
+        (_, 0) => "left open".into(),
+        (0, _) => "open so far, and growing steadily".into(),
+        _ => format!("left open, {} of them growing steadily when last seen", number(growing)),
     };
+    let share = if worst.count == left.saturating_add(growing) { "" } else { ", above all" };
+    let things = counted(worst.count, &printable(&worst.place.kind.replace('_', " ")));
+    let (function, caller) = (printable(&worst.place.created_by), worst.called_from());
+    format!("Yes: {all} {state}{share}: {things} from {function}, called by {caller}.")
+}
+
+/// A sentence for each way in which a leak may have gone unseen.
+fn gaps_in_leaks(report: &Report) -> Vec<String> {
+    let totals = &report.totals;
+    let uncounted = match totals.exited - totals.leaks_counted {
+        0 => None,
+        _ if totals.processes == 1 => Some("The process".into()),
+        some => Some(counted(some, "process")),
+    };
+    let uncounted = uncounted.map(|who| format!("{who} ended without a count of what was open, as happens with _exit"));
+    let causes = Vec::from_iter(unfinished(totals).into_iter().chain(uncounted));
+    let mut gaps = Vec::new();
+    if !causes.is_empty() {
+        let there = if totals.processes > 1 { " there" } else { "" };
+        gaps.push(format!("{}, so only identifiers that grow steadily would show{there}.", causes.join(", and ")));
+    }
     if totals.unsampled > 0 {
-        answer += &format!(" An older h5tame ran {}, and did not look.", counted(totals.unsampled, "process"));
+        gaps.push(format!("An older h5tame ran {}, and did not look.", counted(totals.unsampled, "process")));
     }
-    if report.findings.iter().any(|finding| finding.code == "growth_outside_hdf5") {
-        answer += " But memory grows outside HDF5.";
+    if let Some(library) = report.libraries.iter().find(|library| !library.attached) {
+        gaps.push(format!("h5tame was not attached to HDF5 {}, and did not look there.", printable(&library.version)));
     }
-    answer
+    gaps
+}
+
+fn unfinished(totals: &Totals) -> Option<String> {
+    match totals.unfinished() {
+        0 => None,
+        _ if totals.processes == 1 => Some("The log is unfinished".into()),
+        some => Some(format!("The log of {} is unfinished", counted(some, "process"))),
+    }
 }
 
 fn memory(report: &Report) -> String {
@@ -157,6 +187,9 @@ fn time(report: &Report) -> String {
     let moves = [("Read", counters.bytes_read, counters.reads), ("Wrote", counters.bytes_written, counters.writes)];
     for (verb, bytes, calls) in moves.into_iter().filter(|(_, _, calls)| *calls > 0) {
         answer += &format!(" {verb} {} in {}.", size(bytes), counted(calls, "call"));
+    }
+    if let Some(unfinished) = unfinished(totals) {
+        answer += &format!(" {unfinished}, and may lack the latest calls.");
     }
     answer
 }

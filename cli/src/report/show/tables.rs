@@ -33,7 +33,7 @@ impl Table {
                 ("process pid time rss_bytes hdf5_bytes held_bytes rest_bytes budget_bytes files", false, "")
             }
             Self::Processes => {
-                ("process host pid ppid rank command mode began seconds exited peak_rss_bytes", true, "")
+                ("process host pid ppid rank command mode began seconds exited leaks_counted peak_rss_bytes", true, "")
             }
             Self::Files => ("file rolled_up processes", true, "metadata_cache_bytes passed_through"),
             Self::Datasets => ("file path rolled_up processes", true, "passed_through"),

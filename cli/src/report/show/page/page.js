@@ -167,7 +167,8 @@ const first = report.processes.reduce(
 );
 const began =
   totals.began !== null && new Date(totals.began * 1e3).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-const facts = [counted(totals.processes, "process"), first?.mode && `${first.mode} mode`, began].filter(Boolean);
+const modes = [...new Set(report.processes.map(({ mode }) => mode).filter(Boolean))].sort().join(" and ");
+const facts = [counted(totals.processes, "process"), modes && `${modes} mode`, began].filter(Boolean);
 fill(document.getElementById("run"), {}, [
   first?.command && html("code", { class: "command" }, first.command),
   html("span", {}, facts.join(" · ")),
@@ -216,6 +217,7 @@ const PROCESSES = [
   "+mode:Mode",
   "seconds:Log spans",
   "exited:Exited",
+  "+leaks_counted:Leaks counted:Whether what it left open at its end was counted",
 ];
 const ofHeap = COUNTERS.map((column) =>
   column.replace(":Peak:", ":Peak heap:").replace(/^(live_bytes|reads|writes)/, "+$1"),
