@@ -134,6 +134,12 @@ def test_hostile_names_stay_text(show):
     assert paths(page) == [HOSTILE[1]]
 
 
+def test_a_heap_that_was_not_counted_is_not_drawn_as_empty(show):
+    page = show([process(), memory(1, 9, 0, held=2)])
+    expect(page.locator(".legend bdi")).to_have_text(["The process", "The rest, with HDF5's", "h5tame's cache"])
+    assert "were not counted" in page.locator(".caption").text_content()
+
+
 def test_the_heading_names_every_mode(show):
     page = show([process(1, settings={"mode": "observe"}), process(2, settings={"mode": "tame"})])
     assert "2 processes · observe and tame mode" in page.locator("#run").text_content()

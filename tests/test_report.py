@@ -129,6 +129,19 @@ def test_counts_from_an_unfinished_log_are_not_passed_off_as_whole():
     assert [row["leaks_counted"] for row in table("log.jsonl", "processes")] == ["true", "true", "false"]
 
 
+def test_a_heap_that_was_not_counted_is_not_shown_as_empty():
+    records = [process(), memory(1, 9, 0, held=2), record("dataset", file="a.h5", path="/x", reads=1, bytes_read=8)]
+    summary = words(report(write("log.jsonl", records)).stdout)
+    assert "peak cache the rest in HDF5 process 9.0 MiB 2.0 MiB 7.0 MiB" in summary
+    assert "Datasets, by bytes read and written in HDF5 reads" in summary
+
+
+def test_processes_of_different_modes_are_told_apart():
+    records = [process(1, settings={"mode": "observe"}), process(2, settings={"mode": "tame"})]
+    summary = report(write("log.jsonl", records)).stdout
+    assert "app (pid 1), observe mode" in summary and "app (pid 2), tame mode" in summary
+
+
 def test_a_heap_that_is_not_all_resident_is_not_called_a_part_of_the_peak():
     answer = as_json(write("log.jsonl", [process(), memory(1, 100, 150)]))["answers"]["memory"]
     assert answer == "Peak 100.0 MiB in app (pid 1). More was allocated than was resident: 150.0 MiB is HDF5's."

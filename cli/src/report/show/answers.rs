@@ -47,6 +47,13 @@ impl Leak {
     }
 }
 
+impl Process {
+    /// False with `H5TAME_COUNTERS=off`, when HDF5's heap is part of the rest.
+    pub fn has_counted_heap(&self) -> bool {
+        self.counters.allocs > 0 || self.highest_sample.as_ref().is_some_and(|sample| sample.hdf5_bytes > 0)
+    }
+}
+
 impl Finding {
     pub fn outcome(&self) -> Option<&'static str> {
         match self.cured.as_deref()? {
@@ -159,7 +166,7 @@ fn whose(process: &Process, peak: u64) -> String {
     // The kernel sees a peak that falls between two samples.
     let missed = sample.rss_bytes < peak - peak / 10;
     let moment = if missed { format!("Of the highest sample, {},", size(sample.rss_bytes)) } else { "Of that,".into() };
-    if hdf5 == 0 && process.counters.allocs == 0 {
+    if !process.has_counted_heap() {
         return format!("{moment} {} is h5tame's cache; HDF5's allocations were not counted.", size(held));
     }
     let file = sample.files.first().filter(|file| file.hdf5_bytes > hdf5 / 2 && hdf5 > sample.rss_bytes / 10);

@@ -138,17 +138,21 @@ impl Summary<'_> {
 
     fn processes(&mut self, report: &Report) -> Result<()> {
         let several_hosts = report.processes.iter().any(|process| process.host != report.processes[0].host);
+        let several_modes = report.processes.iter().any(|process| process.mode != report.processes[0].mode);
         let rows = report.processes.iter().map(|process| {
             let of_highest = |part: fn(&Sample) -> u64| process.highest_sample.as_ref().map(part);
             let sizes = [
                 process.peak_rss_bytes,
-                of_highest(|sample| sample.hdf5_bytes),
+                of_highest(|sample| sample.hdf5_bytes).filter(|_| process.has_counted_heap()),
                 of_highest(|sample| sample.held_bytes),
                 of_highest(|sample| sample.rest_bytes),
             ];
             let mut name = printable(&process.name);
             if let Some(host) = process.host.as_ref().filter(|_| several_hosts) {
                 name += &format!(" on {}", printable(host));
+            }
+            if let Some(mode) = process.mode.as_ref().filter(|_| several_modes) {
+                name += &format!(", {} mode", printable(mode));
             }
             name += if process.exited == Some(false) { ", unfinished" } else { "" };
             let mut row = Vec::from(sizes.map(|bytes| bytes.map_or(String::new(), size)));
@@ -166,13 +170,16 @@ impl Summary<'_> {
     }
 
     fn usages(&mut self, heading: &str, noun: &str, usages: &[Usage]) -> Result<()> {
+        let has_heap = usages.iter().any(|usage| usage.counters.peak_bytes > 0);
         let rows = usages.iter().map(|Usage { file, path, counters: c, .. }| {
             let name = path.as_ref().map_or_else(|| printable(file), |path| location(file, path));
-            let [peak, live, read, written] = [c.peak_bytes, c.live_bytes, c.bytes_read, c.bytes_written].map(size);
+            let [peak, live] = [c.peak_bytes, c.live_bytes].map(|n| if has_heap { size(n) } else { String::new() });
+            let [read, written] = [c.bytes_read, c.bytes_written].map(size);
             vec![peak, live, duration(c.hdf5_ns as f64 / 1e9), number(c.reads), read, number(c.writes), written, name]
         });
         let header = ["peak", "live", "in HDF5", "reads", "read", "writes", "written", noun];
-        self.table(&format!("{heading}, by peak memory"), &header, 7, rows)
+        let order = if has_heap { "peak memory" } else { "bytes read and written" };
+        self.table(&format!("{heading}, by {order}"), &header, 7, rows)
     }
 
     /// The first `numeric` columns are aligned to the right. Empty columns, and an empty table, are left out.

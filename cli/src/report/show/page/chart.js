@@ -4,6 +4,9 @@ const CHART = { height: 260, left: 68, right: 20, top: 12, bottom: 28 };
 /** More colours than this cannot be told apart. */
 const CHART_FILES = 5;
 
+/** False with `H5TAME_COUNTERS=off`. */
+const countsHeap = (samples) => samples.some((sample) => sample.hdf5_bytes > 0);
+
 /** From the bottom up: the files that took most, the rest of HDF5, h5tame's cache and all else. */
 function layersOf(samples) {
   const peaks = new Map();
@@ -17,11 +20,14 @@ function layersOf(samples) {
       0,
       files.reduce((bytes, file) => bytes - of(sample, file), sample.hdf5_bytes),
     );
+  const held = { name: "h5tame's cache", colour: "held", bytes: (sample) => sample.held_bytes };
+  const rest = { name: "The rest", colour: "rest", bytes: (sample) => sample.rest_bytes };
+  if (!countsHeap(samples)) return [held, { ...rest, name: "The rest, with HDF5's" }];
   return [
     ...files.map((file, n) => ({ name: `HDF5: ${file}`, colour: `file${n}`, bytes: (sample) => of(sample, file) })),
     { name: files.length ? "HDF5: other" : "HDF5", colour: "hdf5", bytes: others },
-    { name: "h5tame's cache", colour: "held", bytes: (sample) => sample.held_bytes },
-    { name: "The rest", colour: "rest", bytes: (sample) => sample.rest_bytes },
+    held,
+    rest,
   ];
 }
 

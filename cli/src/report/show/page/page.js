@@ -123,18 +123,20 @@ function memory() {
   const option = ({ name, host, peak_rss_bytes }, n) =>
     html("option", { value: n }, `${name}${severalHosts && host ? ` on ${host}` : ""}: peak ${size(peak_rss_bytes)}`);
   const [command, holder] = [html("code", { class: "command" }), html("div")];
+  const caption = html("p", { class: "caption" });
   const choice = html("select", { onchange: show }, sampled.map(option));
   function show() {
     const process = sampled[choice.value];
     command.textContent = escaped(process.command ?? "");
     holder.replaceChildren(chart(process));
+    const rest = countsHeap(process.samples)
+      ? "The rest is the program's own, its libraries' code, and freed memory that was not given back."
+      : "HDF5's allocations were not counted; --counters on shows them.";
+    caption.textContent = `The line is resident memory. ${rest} Anything above the line is allocated but not resident.`;
   }
   show();
   const tools = html("div", { class: "tools" }, html("label", {}, "Process ", choice), command);
-  const caption =
-    "The line is resident memory. The rest is the program's own, its libraries' code, and freed memory that was not " +
-    "given back. Anything above the line is allocated but not resident.";
-  return html("div", { class: "panel" }, tools, holder, html("p", { class: "caption" }, caption));
+  return html("div", { class: "panel" }, tools, holder, caption);
 }
 
 function listed(id, noun, rows, columns, options = {}) {
