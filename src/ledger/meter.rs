@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::book::LIVE_STEP;
 use super::findings::Transfer;
 use super::{AccountId, Book, Counters};
 use crate::hdf5::Space;
@@ -50,7 +51,7 @@ impl Meter {
             total.peak_bytes = total.peak_bytes.max(total.live_bytes);
         });
         accounts.add_chunk_blocks(self.account, new as i64 - old as i64);
-        self.book.publish(accounts.total(AccountId::LIBRARY).live_bytes, super::LIVE_STEP);
+        self.book.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
     }
 }
 

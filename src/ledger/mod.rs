@@ -3,9 +3,11 @@
 //! Nothing here calls HDF5, so any thread may ask for a catch-up.
 
 mod accounts;
+mod book;
 mod counters;
 pub mod findings;
 mod log;
+mod measuring;
 mod meter;
 mod records;
 mod samples;
@@ -14,39 +16,34 @@ mod timer;
 mod words;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
 
 pub use accounts::{AccountId, Accounts};
+pub use book::Book;
 pub use counters::Counters;
 pub use findings::{Cured, Finding};
 pub use meter::Meter;
 pub use records::{FileNotes, Leak, LeakMoment};
 pub use words::text;
 
-use self::findings::{Circumstances, Growth, Level};
+use self::book::{PROCESS_LIVE, PROCESS_PEAK};
+use self::findings::{Circumstances, Growth};
 use self::log::Log;
-use self::records::{LibraryRecord, Record, Sample};
-use self::samples::{Schedule, Worth};
-use crate::KIB;
+use self::records::{LibraryRecord, Record};
+use self::samples::Schedule;
 use crate::chunks::budget;
 use crate::settings::{self, LogTarget, Mode};
-use crate::system::lock::{Guard, Lock, RawLock};
+use crate::system::lock::{Lock, RawLock};
 use crate::system::{clock, process};
 
 /// Records are written this many at a time, which bounds both memory and the time that a book is locked.
 const BATCH: u32 = 256;
-/// A library adds to the process's live bytes in steps of this, so that libraries seldom share a cache line.
-const LIVE_STEP: u64 = 64 * KIB;
-/// A sample of memory names this many files.
-const LARGEST_FILES: usize = 8;
 
 static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
 static WATCHES: AtomicBool = AtomicBool::new(false);
 static TRACKS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
 static LAST_LIBRARY: AtomicU32 = AtomicU32::new(0);
-static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
-static PROCESS_PEAK: AtomicU64 = AtomicU64::new(0);
 static LEDGER: Lock<Option<Ledger>> = Lock::new(None);
 
 #[derive(Default)]
@@ -72,16 +69,6 @@ struct Run {
     /// Samples that wait for the log.
     samples: Vec<Record>,
     has_ended: bool,
-}
-
-/// The accounts of one library.
-pub struct Book {
-    pub library: u32,
-    accounts: Lock<Accounts>,
-    /// All time in this library. Calls that have no owner add only here, without a lock.
-    pub ticks: AtomicU64,
-    /// Its share of `PROCESS_LIVE`.
-    published: AtomicU64,
 }
 
 #[inline]
@@ -137,39 +124,6 @@ impl Ledger {
         Circumstances { age: self.age(), is_last, budget, most_held: budget::peak(), ..self.circumstances }
     }
 
-    fn sample(&self, status: &process::Status, last: bool) -> Sample {
-        let (mut hdf5_bytes, mut files) = (0, Vec::new());
-        for accounts in self.books.iter().map(|book| book.accounts()) {
-            hdf5_bytes += accounts.hdf5_bytes(AccountId::LIBRARY);
-            files.extend(accounts.largest_files(LARGEST_FILES));
-        }
-        files.sort_by_key(|file| std::cmp::Reverse(file.hdf5_bytes));
-        files.truncate(LARGEST_FILES);
-        let (rss_bytes, peak_rss_bytes) = (status.resident, status.peak_resident);
-        let (time, held_bytes, budget_bytes) = (SystemTime::now(), budget::used(), budget::limit());
-        Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last }
-    }
-
-    fn measure(&mut self, status: &process::Status) -> Worth {
-        if tracks_allocations() {
-            let &process::Status { anonymous, data, code, .. } = status;
-            let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
-            for mut accounts in self.books.iter().map(|book| book.settled()) {
-                let total = *accounts.total(AccountId::LIBRARY);
-                level.known += total.peak_bytes + accounts.unseen_bytes();
-                level.activity += total.hdf5_ns + total.reads + total.writes;
-                level.bytes_read += total.bytes_read;
-                level.fresh_bytes += accounts.watching.fresh_bytes;
-            }
-            self.run.growth.measured(level);
-        }
-        let worth = self.run.schedule.measured(self.age(), status.resident);
-        if worth != Worth::Nothing {
-            self.run.samples.push(Record::Memory(self.sample(status, false)));
-        }
-        worth
-    }
-
     /// Writes samples and findings.
     fn write_news(&mut self, is_last: bool) {
         let mut records = std::mem::take(&mut self.run.samples);
@@ -197,84 +151,6 @@ impl Ledger {
     }
 }
 
-impl Book {
-    #[inline]
-    pub fn accounts(&self) -> Guard<'_, Accounts> {
-        self.accounts.lock()
-    }
-
-    fn take_closed(&self) -> Vec<Record> {
-        std::mem::take(&mut self.accounts().closed)
-    }
-
-    pub fn lock(&self) -> &RawLock {
-        self.accounts.raw()
-    }
-
-    /// Runs a thread's wait for the library's turn.
-    pub fn time_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let began = watches().then(Instant::now);
-        let result = wait();
-        // A signal handler may have interrupted this thread in the accounts.
-        if let Some(began) = began.filter(|_| !self.lock().is_mine()) {
-            let waits = &mut self.accounts().watching.waits;
-            (waits.count, waits.ns) = (waits.count + 1, waits.ns + began.elapsed().as_nanos() as u64);
-        }
-        result
-    }
-
-    fn settled(&self) -> Guard<'_, Accounts> {
-        let mut accounts = self.accounts();
-        accounts.total(AccountId::LIBRARY).hdf5_ns = self.ticks.load(Relaxed);
-        accounts
-    }
-
-    pub fn counters(&self, id: AccountId) -> Counters {
-        self.settled().total(id).in_ns(clock::tick_ns())
-    }
-
-    #[inline]
-    pub fn allocated(&self, owner: AccountId, address: usize, bytes: u64) {
-        let mut accounts = self.accounts();
-        accounts.allocated(owner, address, bytes);
-        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
-    }
-
-    #[inline]
-    pub fn freed(&self, address: usize) {
-        let mut accounts = self.accounts();
-        accounts.freed(address);
-        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
-    }
-
-    #[inline]
-    fn publish(&self, live: u64, step: u64) {
-        if live.abs_diff(self.published.load(Relaxed)) >= step {
-            let change = live.wrapping_sub(self.published.swap(live, Relaxed));
-            PROCESS_PEAK.fetch_max(PROCESS_LIVE.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
-        }
-    }
-
-    /// Ends a counted call: charges its time to its owner, closes an account that was the call's alone, and keeps the
-    /// log going.
-    #[inline]
-    pub fn end_call(&self, owner: AccountId, ticks: u64, closes: bool) {
-        self.ticks.store(self.ticks.load(Relaxed) + ticks, Relaxed);
-        if owner != AccountId::LIBRARY {
-            let mut accounts = self.accounts();
-            accounts.add(owner, |total| total.hdf5_ns += ticks);
-            if closes {
-                accounts.close(owner);
-            }
-            if accounts.closed.len() >= BATCH as usize {
-                drop(accounts);
-                process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
-            }
-        }
-        timer::keep_going();
-    }
-}
-
 fn announce(ledger: &mut Ledger, path: &[u8], version: &str, reason: Option<&'static str>) -> u32 {
     let library = LAST_LIBRARY.fetch_add(1, Relaxed) + 1;
     let attached = reason.is_none();
@@ -286,8 +162,7 @@ fn announce(ledger: &mut Ledger, path: &[u8], version: &str, reason: Option<&'st
 pub fn attached(path: &[u8], version: &str) -> &'static Book {
     with_ledger(|ledger| {
         let library = announce(ledger, path, version, None);
-        let accounts = Lock::new(Accounts::new(library));
-        let book = &*Box::leak(Box::new(Book { library, accounts, ticks: 0.into(), published: 0.into() }));
+        let book = &*Box::leak(Box::new(Book::new(library)));
         book.accounts().set_circumstances(ledger.circumstances(false));
         ledger.books.push(book);
         book
