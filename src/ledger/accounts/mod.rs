@@ -1,9 +1,11 @@
-//! Who owns what in one library: a tree of accounts, and the owner of every live heap block.
+//! Who owns what in one library: a tree of accounts.
 //!
 //! The root is the library, under it are files, and under those datasets. Whatever an account is charged, its
 //! ancestors are charged too. An account lives while it is open, recently closed, or owns a block or a child; then
 //! it leaves a last record. So the tree is bounded by what HDF5 itself still holds, not by what was ever opened.
 
+mod blocks;
+mod reporting;
 #[cfg(test)]
 mod tests;
 mod watching;
@@ -16,8 +18,7 @@ use slab::Slab;
 
 use self::watching::{Watched, Watching};
 use super::Counters;
-use super::records::{FileMemory, FileNotes, Record};
-use super::words::text;
+use super::records::{FileNotes, Record};
 use crate::MIB;
 
 /// Closed accounts are kept for this many more closes, so that a dataset that is reopened for each read has one.
@@ -26,8 +27,6 @@ const RECENT: usize = 2048;
 const NAMED_DATASETS: u64 = 100_000;
 /// A dataset is small if it neither moved nor held this much.
 const SMALL: u64 = MIB;
-/// Heap blocks come in multiples of this, which lets 32 bits hold a size.
-const GRAIN: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub struct AccountId(pub u32);
@@ -271,44 +270,6 @@ impl Accounts {
         self.release(parent);
     }
 
-    #[inline]
-    pub fn allocated(&mut self, owner: AccountId, address: usize, bytes: u64) {
-        if self.blocks.try_reserve(1).is_err() {
-            return;
-        }
-        let grains = u32::try_from(bytes / GRAIN).unwrap_or(u32::MAX);
-        let owner = if self.accounts.contains(owner.0 as usize) { owner } else { AccountId::LIBRARY };
-        self.at(owner).holds += 1;
-        // An address that comes again was freed behind our back, by a filter or by the program.
-        if let Some(stale) = self.blocks.insert(address, (owner, grains)) {
-            self.credit(stale);
-        }
-        let bytes = u64::from(grains) * GRAIN;
-        self.charge(owner, |Account { total, .. }| {
-            total.allocs += 1;
-            total.alloc_bytes += bytes;
-            total.live_bytes += bytes;
-            total.peak_bytes = total.peak_bytes.max(total.live_bytes);
-        });
-    }
-
-    /// Ignores a block that we never saw: filters and programs hand theirs to HDF5.
-    #[inline]
-    pub fn freed(&mut self, address: usize) {
-        if let Some(block) = self.blocks.remove(&address) {
-            self.credit(block);
-        }
-    }
-
-    #[inline]
-    fn credit(&mut self, (owner, grains): (AccountId, u32)) {
-        self.charge(owner, |Account { total, .. }| {
-            total.frees += 1;
-            total.live_bytes = total.live_bytes.saturating_sub(u64::from(grains) * GRAIN);
-        });
-        self.release(owner);
-    }
-
     /// Adds calls, the bytes that they moved, or time.
     #[inline]
     pub fn add(&mut self, owner: AccountId, change: impl Fn(&mut Counters)) {
@@ -339,74 +300,6 @@ impl Accounts {
 
     pub fn total(&mut self, id: AccountId) -> &mut Counters {
         &mut self.at(id).total
-    }
-
-    pub fn add_chunk_blocks(&mut self, owner: AccountId, bytes: i64) {
-        self.charge(owner, |account| account.chunk_blocks = account.chunk_blocks.saturating_add_signed(bytes));
-    }
-
-    /// What HDF5 itself holds for a file or the library.
-    pub fn hdf5_bytes(&self, id: AccountId) -> u64 {
-        let account = &self.accounts[id.0 as usize];
-        account.total.live_bytes.saturating_sub(account.chunk_blocks)
-    }
-
-    /// The files for which HDF5 holds most.
-    pub fn largest_files(&self, count: usize) -> Vec<FileMemory> {
-        let mut files = Vec::from_iter(self.files.iter().map(|&id| (std::cmp::Reverse(self.hdf5_bytes(id)), id.0)));
-        if files.len() > count {
-            files.select_nth_unstable(count);
-        }
-        let describe = |&(std::cmp::Reverse(hdf5_bytes), id): &(_, u32)| {
-            let file = text(self.accounts[id as usize].name.as_deref().unwrap_or_default());
-            FileMemory { library: self.library, file, hdf5_bytes }
-        };
-        files.iter().take(count).map(describe).filter(|file| file.hdf5_bytes > 0).collect()
-    }
-
-    /// A record of what is new in an account, if anything is.
-    fn record(&mut self, id: AccountId, tick_ns: impl Fn() -> f64) -> Option<Record> {
-        let library = self.library;
-        let account = self.accounts.get_mut(id.0 as usize)?;
-        if account.kind == Kind::Silent || account.logged == Some(account.total) {
-            return None;
-        }
-        let counters = account.total.since(&account.logged.replace(account.total).unwrap_or_default()).in_ns(tick_ns());
-        let name = text(account.name.as_deref().unwrap_or_default());
-        let datasets = match &mut account.kind {
-            Kind::Library => return Some(Record::Totals { library, counters }),
-            &mut Kind::File(notes) => return Some(Record::File { library, file: name, notes, counters }),
-            Kind::RollUp { joined } => Some(std::mem::take(joined)),
-            _ => None,
-        };
-        let passed_through =
-            if let Kind::Dataset { passed_through, .. } = account.kind { passed_through } else { None };
-        let parent = account.parent;
-        let file = text(self.at(parent).name.as_deref().unwrap_or_default());
-        Some(Record::Dataset { library, file, path: name, datasets, passed_through, counters })
-    }
-
-    /// Gets ready for a round of [`records`](Self::records), and says how many accounts there may be.
-    pub fn begin_round(&mut self) -> u32 {
-        for id in self.recent.clone() {
-            if self.accounts.contains(id.0 as usize) {
-                self.roll_up(id);
-            }
-        }
-        self.accounts.capacity() as u32
-    }
-
-    pub fn records(&mut self, ids: std::ops::Range<u32>, tick_ns: f64) -> Vec<Record> {
-        let mut records = std::mem::take(&mut self.closed);
-        records.extend(ids.filter_map(|id| self.record(AccountId(id), || tick_ns)));
-        records
-    }
-
-    /// Lets the tables shrink once most of what they held is gone.
-    pub fn compact(&mut self) {
-        if self.blocks.len() < self.blocks.capacity() / 8 {
-            self.blocks.shrink_to(self.blocks.len() * 2);
-        }
     }
 
     /// In a forked child: the parent reports the past, so only what is live carries over.
