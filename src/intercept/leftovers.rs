@@ -10,7 +10,7 @@ use super::arguments::Arguments;
 use super::open::Writes;
 use super::requests::{BUFFER, ELEMENT, IN_FILE, IN_MEMORY, LIST};
 use crate::hdf5::{Errors, IdKind, ObjectKey};
-use crate::system::process::file_size;
+use crate::system::resources::file_size;
 
 impl Work<'_> {
     /// Before a write that HDF5 makes, and that may give the dataset its place.

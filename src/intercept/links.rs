@@ -7,7 +7,7 @@ use crate::hdf5::{FileNumber, Id};
 use crate::ledger::findings::{FileWatch, Group, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, evidence};
 use crate::ledger::{self, Cured, Finding, text};
 use crate::limits::groups::{Advice, heap_bytes};
-use crate::system::process;
+use crate::system::{process, resources};
 
 /// A conversion that ran out of disk would leave half a group. It takes at most this many bytes for each byte of
 /// names, as does a short name with its place in the index, and the flush before it takes some more.
@@ -57,7 +57,7 @@ impl Work<'_> {
         }
         let Advice::Convert { names } = groups.advice(largest_heap) else { return None };
         groups.settle();
-        let has_room = converts && process::room_to_grow(fd) >= names * DISK_PER_NAME_BYTE + DISK_MARGIN;
+        let has_room = converts && resources::room_to_grow(fd) >= names * DISK_PER_NAME_BYTE + DISK_MARGIN;
         let converted = if has_room { self.convert(key.file, group.id, names) } else { None };
         converts.then(|| self.report(group.id, names, converted));
         let is_converted = converted == Some(true);

@@ -7,13 +7,13 @@ use super::records::{Record, Sample};
 use super::samples::Worth;
 use super::{AccountId, Ledger, tracks_allocations};
 use crate::chunks::budget;
-use crate::system::process;
+use crate::system::resources;
 
 /// A sample of memory names this many files.
 const LARGEST_FILES: usize = 8;
 
 impl Ledger {
-    pub(super) fn sample(&self, status: &process::Status, last: bool) -> Sample {
+    pub(super) fn sample(&self, status: &resources::Status, last: bool) -> Sample {
         let (mut hdf5_bytes, mut files) = (0, Vec::new());
         for accounts in self.books.iter().map(|book| book.accounts()) {
             hdf5_bytes += accounts.hdf5_bytes(AccountId::LIBRARY);
@@ -26,9 +26,9 @@ impl Ledger {
         Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last }
     }
 
-    pub(super) fn measure(&mut self, status: &process::Status) -> Worth {
+    pub(super) fn measure(&mut self, status: &resources::Status) -> Worth {
         if tracks_allocations() {
-            let &process::Status { anonymous, data, code, .. } = status;
+            let &resources::Status { anonymous, data, code, .. } = status;
             let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
             for mut accounts in self.books.iter().map(|book| book.settled()) {
                 let total = *accounts.total(AccountId::LIBRARY);

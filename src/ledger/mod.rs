@@ -35,7 +35,7 @@ use self::samples::Schedule;
 use crate::chunks::budget;
 use crate::settings::{self, LogTarget, Mode};
 use crate::system::lock::{Lock, RawLock};
-use crate::system::{clock, process};
+use crate::system::{clock, resources};
 
 /// Records are written this many at a time, which bounds both memory and the time that a book is locked.
 const BATCH: u32 = 256;
@@ -107,7 +107,7 @@ impl Ledger {
             let mut tamed = settings.clone();
             self.budget = tamed.set("mode", b"tame").ok().and_then(|()| tamed.policy().budget);
             self.circumstances.observes = settings.policy().mode == Mode::Observe;
-            self.circumstances.memory = process::memory_limit();
+            self.circumstances.memory = resources::memory_limit();
             self.books.iter().for_each(|book| book.accounts().set_circumstances(self.circumstances(false)));
         }
         self.run.began.get_or_insert_with(Instant::now);
@@ -223,7 +223,7 @@ pub fn finish() {
             && ledger.log.has_begun()
             && (!ledger.books.is_empty() || ledger.unloaded != Counters::default())
             && !std::mem::replace(&mut ledger.run.has_ended, true)
-            && let Some(status) = process::status()
+            && let Some(status) = resources::status()
         {
             ledger.log.write(vec![Record::Memory(ledger.sample(&status, true))]);
         }

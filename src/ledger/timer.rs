@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::samples::{self, Worth};
 use super::{Ledger, with_ledger};
-use crate::system::process::{self};
+use crate::system::{process, resources};
 
 /// Samples and findings wait for the log until the run has grown by this share, or the interval is over.
 const WAITS: u32 = 4;
@@ -53,7 +53,7 @@ impl Timer {
     /// Says how long to sleep. `None` ends the thread.
     fn wake(&mut self, ledger: &mut Ledger) -> Option<Duration> {
         (ledger.timer == self.serial && ledger.log.is_written()).then_some(())?;
-        let (status, age, interval) = (process::status(), ledger.age(), ledger.log.interval());
+        let (status, age, interval) = (resources::status(), ledger.age(), ledger.log.interval());
         let worth = status.map(|status| ledger.measure(&status));
         let is_orphaned = status.is_none_or(|status| status.main_thread_has_ended);
         let mut ends = status.is_some_and(|status| is_orphaned && status.running_threads <= 1);

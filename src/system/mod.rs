@@ -11,6 +11,7 @@ pub mod postponed;
 pub mod process;
 pub mod processor;
 pub mod ranks;
+pub mod resources;
 pub mod symbols;
 pub mod sync;
 pub mod waiting;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::process::memory_limit;
+use super::resources::memory_limit;
 
 /// Where Open MPI, MPICH and Slurm put a process's rank among those of its node.
 const LOCAL_RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];

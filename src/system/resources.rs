@@ -1,0 +1,110 @@
+//! How much memory and disk this process has, and may have.
+
+use std::os::fd::RawFd;
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// Bytes of memory, now and at the highest.
+    pub resident: u64,
+    pub peak_resident: u64,
+    /// The resident part that is no file's pages, and the addresses taken for data and for libraries' code.
+    pub anonymous: u64,
+    pub data: u64,
+    pub code: u64,
+    /// As by `pthread_exit`.
+    pub main_thread_has_ended: bool,
+    pub running_threads: u64,
+}
+
+/// `None` without `/proc`.
+pub fn status() -> Option<Status> {
+    let read = |path, main_thread_has_ended| {
+        let text = std::fs::read(path).ok()?;
+        let is_wanted = |line: &&[u8]| matches!(line, [b'V', b'm', ..] | [b'R', ..] | [b'T', b'h', ..]);
+        let lines = text.split(|&byte| byte == b'\n').filter(is_wanted).filter_map(|line| str::from_utf8(line).ok());
+        let lines = Vec::from_iter(lines);
+        let field =
+            |name| lines.iter().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+        let bytes = |name| field(name).map(|kib: u64| kib << 10);
+        let resident = bytes("VmRSS:")?;
+        Some(Status {
+            resident,
+            peak_resident: bytes("VmHWM:").unwrap_or(resident),
+            anonymous: bytes("RssAnon:").unwrap_or(resident),
+            data: bytes("VmData:").unwrap_or(resident),
+            code: bytes("VmLib:").unwrap_or(0),
+            main_thread_has_ended,
+            running_threads: field("Threads:")? - u64::from(main_thread_has_ended),
+        })
+    };
+    // A main thread that has ended is still counted, but no longer shows the memory.
+    read("/proc/self/status", false).or_else(|| read("/proc/thread-self/status", true))
+}
+
+pub fn file_size(fd: RawFd) -> Option<u64> {
+    // SAFETY: the struct is plain integers, for which zero is valid, and the call only fills it.
+    unsafe {
+        let mut file: libc::stat = std::mem::zeroed();
+        (libc::fstat(fd, &mut file) == 0).then_some(file.st_size as u64)
+    }
+}
+
+/// By how many bytes an open file can grow before the disk is full or the file size limit is reached.
+pub fn room_to_grow(fd: RawFd) -> u64 {
+    // SAFETY: all three structs are plain integers, for which zero is valid, and the calls only fill them.
+    unsafe {
+        let (mut disk, mut file, mut limit) = std::mem::zeroed::<(libc::statvfs, libc::stat, libc::rlimit)>();
+        if libc::fstatvfs(fd, &mut disk) | libc::fstat(fd, &mut file) | libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit)
+            != 0
+        {
+            return 0;
+        }
+        disk.f_bavail.saturating_mul(disk.f_frsize).min(limit.rlim_cur.saturating_sub(file.st_size as u64))
+    }
+}
+
+/// The memory that this process may use: the machine's, or the lowest limit of its control groups.
+pub fn memory_limit() -> u64 {
+    // SAFETY: no pointers.
+    let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 };
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    group_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
+}
+
+/// `groups` has a line for each hierarchy: its number, its controllers if it is of version 1, and the group's path.
+fn group_limit(groups: &str, root: &Path) -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let (top, file) = match controllers {
+            "" => (root.into(), "memory.max"),
+            _ => controllers
+                .split(',')
+                .any(|name| name == "memory")
+                .then(|| (root.join("memory"), "memory.limit_in_bytes"))?,
+        };
+        let read = |group: &Path| std::fs::read_to_string(top.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
+        Path::new(group).ancestors().filter_map(read).min()
+    };
+    groups.lines().filter_map(limit).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_on_the_way_to_the_root_holds() {
+        let root = std::env::temp_dir().join(format!("h5tame-cgroup-{}", std::process::id()));
+        for (file, limit) in
+            [("job/step/memory.max", "max"), ("job/memory.max", "4096"), ("memory/memory.limit_in_bytes", "512")]
+        {
+            std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            std::fs::write(root.join(file), format!("{limit}\n")).unwrap();
+        }
+        let limits =
+            ["0::/job/step", "3:cpu:/job\n4:memory:/docker/1f", "0::/"].map(|groups| group_limit(groups, &root));
+        std::fs::remove_dir_all(root).unwrap();
+        assert_eq!(limits, [Some(4096), Some(512), None]);
+    }
+}
