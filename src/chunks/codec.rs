@@ -56,11 +56,10 @@ impl Codec {
         filters: &[Filter],
         mask: u32,
         chunk_bytes: usize,
-        out: Option<&'a mut [u8]>,
+        mut out: Option<&'a mut [u8]>,
     ) -> Option<&'a [u8]> {
         let is_applied = |&n: &usize| mask >> n & 1 == 0;
         let first = (0..filters.len()).find(is_applied);
-        let mut out = out;
         for n in (0..filters.len()).rev().filter(is_applied) {
             let len = match filters[n] {
                 Filter::Fletcher32 => {
@@ -75,7 +74,6 @@ impl Codec {
                 }
             };
             let straight = out.take_if(|_| Some(n) == first && len == chunk_bytes);
-            let is_straight = straight.is_some();
             let mut apply = |to: &mut [u8]| match filters[n] {
                 Filter::Shuffle(size) => {
                     unshuffle(size, &self.data, to);
@@ -83,8 +81,8 @@ impl Codec {
                 }
                 _ => (self.inflater.get_or_insert_default().zlib_decompress(&self.data, to) == Ok(len)).then_some(()),
             };
-            if is_straight {
-                return straight.and_then(|out| apply(out).map(|()| &*out));
+            if let Some(out) = straight {
+                return apply(out).map(|()| &*out);
             }
             apply(self.room.renew(len)?)?;
             std::mem::swap(&mut self.data, &mut self.room);

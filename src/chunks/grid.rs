@@ -94,15 +94,9 @@ impl Grid {
         self.shape.iter().zip(corner).zip(extent).map(|((&side, at), end)| side.min(end.saturating_sub(*at))).collect()
     }
 
-    /// The corners along one axis of the chunks that a selection touches.
-    pub fn corners_along(&self, selection: &Selection, axis: usize) -> impl Iterator<Item = u64> {
-        let side = self.shape[axis];
-        let corner_from = move |position| selection.first_from(axis, position).map(|first| first - first % side);
-        std::iter::successors(corner_from(0), move |corner| corner_from(corner + side))
-    }
-
+    /// How many chunks a selection touches.
     pub fn count(&self, selection: &Selection) -> u64 {
-        let along = |axis| self.corners_along(selection, axis).count() as u64;
+        let along = |axis| selection.chunks_along(axis, self.shape[axis]);
         (0..self.shape.len()).map(along).fold(1, u64::saturating_mul)
     }
 

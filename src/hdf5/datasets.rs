@@ -194,7 +194,7 @@ impl Session<'_> {
     pub fn uses_global_heap(&self, dataset: Id) -> bool {
         // SAFETY: no pointers.
         unsafe {
-            self.own(quietly!(self, H5Dget_type(dataset))).is_none_or(|element| {
+            self.type_of(dataset).is_none_or(|element| {
                 let classes = [ffi::H5T_VLEN, ffi::H5T_STRING, ffi::H5T_REFERENCE];
                 classes.into_iter().any(|class| quietly!(self, H5Tdetect_class(element.id, class)) != Some(0))
             })

@@ -68,8 +68,7 @@ impl Work<'_> {
         if now < *self.open.next_round.get_or_insert(now + ROUND) {
             return;
         }
-        let numbers: Vec<FileNumber> = self.open.files.keys().copied().collect();
-        numbers.into_iter().for_each(|number| _ = self.tend_cache(number, Some(now)));
+        self.open.file_numbers().into_iter().for_each(|number| _ = self.tend_cache(number, Some(now)));
         // With very many files, rounds get rarer instead of costlier.
         self.open.next_round = Some(now + ROUND.max(now.elapsed() * 100).min(ROUND * 50));
         crate::chunks::cache::make_round();

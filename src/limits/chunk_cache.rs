@@ -41,7 +41,7 @@ fn slots_for_a_layer(chunking: &Chunking) -> u64 {
     counts.fold(1, |slots, count| slots.saturating_mul(count.checked_next_power_of_two().unwrap_or(u64::MAX)))
 }
 
-fn next_prime(from: u64) -> u64 {
+pub fn next_prime(from: u64) -> u64 {
     (from.max(2)..).find(|&n| (2..=n.isqrt()).all(|divisor| n % divisor != 0)).expect("primes do not end")
 }
 

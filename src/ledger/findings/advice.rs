@@ -2,6 +2,7 @@
 
 use super::watch::Storage;
 use crate::hdf5::Dims;
+use crate::limits::chunk_cache::next_prime;
 use crate::{KIB, MIB};
 
 /// The slots of HDF5 1.x's cache. Its manual asks for a prime, and ten to a hundred for each chunk.
@@ -38,9 +39,8 @@ impl Cache {
     pub fn for_chunks(chunks: u64, chunk_bytes: u64) -> Self {
         let each = (chunk_bytes / BYTES_PER_SLOT).clamp(10, SLOTS_PER_CHUNK);
         let least = chunks.saturating_mul(each).clamp(LEAST_SLOTS, 1 << 26);
-        let is_prime = |&n: &u64| (2..=n.isqrt()).all(|divisor| !n.is_multiple_of(divisor));
         let bytes = round(chunks.saturating_mul(chunk_bytes).min(1 << 50));
-        Self { bytes, slots: (least..).find(is_prime).unwrap_or(least) }
+        Self { bytes, slots: next_prime(least) }
     }
 
     pub fn in_c(&self) -> String {

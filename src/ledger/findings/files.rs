@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::docket::{Hearing, NOTABLE};
 use super::{Cured, Finding, evidence};
 use crate::ledger::words::{counted, number, printable, size, text};
-use crate::limits::groups::{NEAR_THE_CLIFF, SMALLEST};
+use crate::limits::groups::NEAR_THE_CLIFF;
 use crate::{KIB, MIB};
 
 /// The header, name and index of a dataset take about as much of the file as this much data.
@@ -100,7 +100,7 @@ impl FileWatch {
 
     /// HDF5 has read this much metadata at once, which only a heap of names takes.
     pub fn loaded(&mut self, bytes: u64) {
-        self.loaded_bytes += if bytes >= SMALLEST && !self.heaps.is_empty() { bytes } else { 0 };
+        self.loaded_bytes += if self.heaps.is_empty() { 0 } else { bytes };
     }
 
     pub fn suspect(&mut self, heap_bytes: u64, path: &[u8]) {
