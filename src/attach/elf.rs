@@ -51,7 +51,6 @@ pub struct Export {
 }
 
 /// The `'static` slices live for as long as the object stays loaded, which whoever makes one must see to.
-#[derive(Clone)]
 pub struct Object {
     /// How far it lies from where it was linked for. That wraps around if it lies lower.
     pub base: usize,

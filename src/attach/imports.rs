@@ -51,7 +51,7 @@ fn zeros() -> usize {
 
 impl Hook {
     /// Also for glibc's other names of a function, such as `__strdup` and `pread64`.
-    pub fn for_symbol(symbol: &[u8]) -> Option<Self> {
+    fn for_symbol(symbol: &[u8]) -> Option<Self> {
         let name = symbol.strip_prefix(b"__").unwrap_or(symbol);
         let name = name.strip_suffix(b"64").unwrap_or(name);
         NAMES.iter().position(|hook| hook.as_bytes().eq_ignore_ascii_case(name)).map(|index| ALL[index])

@@ -14,7 +14,7 @@ pub struct Grid {
     /// The largest extent that the dataset may take.
     pub most: Dims,
     /// The largest that keys have room for.
-    pub keyed: Dims,
+    keyed: Dims,
     bits: SmallVec<[u8; 8]>,
 }
 

@@ -19,7 +19,7 @@ pub struct Comb {
 
 impl Comb {
     #[inline]
-    pub fn solid(at: u64, len: u64, index: u64) -> Self {
+    fn solid(at: u64, len: u64, index: u64) -> Self {
         Self { at, len, stride: len, count: 1, index }
     }
 

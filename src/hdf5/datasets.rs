@@ -20,7 +20,7 @@ pub struct ChunkCache {
 }
 
 impl ChunkCache {
-    pub const LEFT_TO_FILE: Self = Self { slots: usize::MAX, bytes: usize::MAX, w0: -1.0 };
+    const LEFT_TO_FILE: Self = Self { slots: usize::MAX, bytes: usize::MAX, w0: -1.0 };
 
     pub fn or(self, file: Self) -> Self {
         let size = |own, file| if own == usize::MAX { file } else { own };

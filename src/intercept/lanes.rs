@@ -29,7 +29,7 @@ pub struct Lane {
     pub pool: Pool,
     pub datasets: FxHashMap<Id, (Arc<Served>, Option<Arc<Meter>>)>,
     /// A thread, and the library's count of errors when that thread's stack was last known to be empty.
-    pub cleared: (usize, u64),
+    cleared: (usize, u64),
     pub revision: u32,
 }
 

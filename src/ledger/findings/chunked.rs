@@ -15,7 +15,7 @@ use crate::ledger::Counters;
 /// A transfer over more chunks than this is taken to find none of them cached.
 const MOST_MODELLED: u64 = 1 << 15;
 /// A call takes as long as loading this much, so no smaller chunk would make it much faster.
-pub const LEAST_LOAD: u64 = 32 * KIB;
+const LEAST_LOAD: u64 = 32 * KIB;
 /// A node of the usual chunk index has this many entries.
 pub const NODE_CHUNKS: u64 = 64;
 
@@ -100,7 +100,7 @@ impl Storage {
     }
 
     /// An unfiltered chunk that does not fit the cache is read and written in place.
-    pub fn loads_chunks(&self) -> bool {
+    fn loads_chunks(&self) -> bool {
         self.is_filtered || self.capacity() > 0
     }
 }
