@@ -1,4 +1,5 @@
-//! h5tame: preloaded under an HDF5 program, it limits HDF5's caches and says where memory went.
+//! h5tame: preloaded under an HDF5 program, it serves chunked reads and writes, limits HDF5's caches, and says where
+//! memory went.
 //!
 //! docs/architecture.md follows a call through these modules.
 

@@ -160,7 +160,7 @@ impl Session<'_> {
         Some(unsafe { quietly!(self, H5Pget_layout(self.creation_of(dataset)?.id))? } == ffi::H5D_VIRTUAL)
     }
 
-    /// The same from the arguments that create a dataset.
+    /// How a dataset that is created from these is chunked, if it is.
     pub fn planned_chunking(&self, creation: Id, element: Id, space: Id) -> Option<Chunking> {
         let mut shape = [0; H5S_MAX_RANK];
         // SAFETY: the array has the room given, and the other pointers may be null.

@@ -98,7 +98,8 @@ impl Session<'_> {
         unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) };
     }
 
-    /// Runs our calls at a moment when the program has made none, and may yet ask for its errors.
+    /// Runs our calls at a moment when the program has made none, and may yet ask for its errors. They get a session
+    /// that ends before the stack is put back, since its end may clear the stack.
     pub fn keeping_errors<T>(&self, calls: impl FnOnce(&Session) -> T) -> T {
         // SAFETY: no pointers. Setting the stack closes its id.
         let saved = (!self.has_no_errors()).then(|| unsafe { plainly!(self, H5Eget_current_stack()) }).flatten();

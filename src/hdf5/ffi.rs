@@ -1,4 +1,5 @@
-//! The part of HDF5's C interface that we call. abi.rs checks each declaration against hdf5-sys.
+//! The part of HDF5's C interface that we call. abi.rs checks it against hdf5-sys, and tests/test_declarations.py
+//! checks what that lacks against HDF5's headers.
 
 #![allow(non_snake_case)]
 

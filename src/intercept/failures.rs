@@ -85,8 +85,8 @@ impl Work<'_> {
         })
     }
 
-    /// A chunk is lost, as it is when HDF5 cannot evict one. Trying again is no remedy if it needs a new place: HDF5 would take the place that
-    /// it has just given the chunk for one that is in the index.
+    /// A chunk is lost, as it is when HDF5 cannot evict one. Trying again is no remedy if it needs a new place:
+    /// HDF5 would take the place that it has just given the chunk for one that is in the index.
     #[cold]
     pub fn failed(&mut self, served: &Served, errors: Errors) {
         let (key, errors) = (served.key, errors.of_earlier_write());

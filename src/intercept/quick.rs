@@ -137,7 +137,9 @@ impl Library {
             Quick::Transfer(direction) => {
                 let (served, meter) = datasets.get(&id)?;
                 let bytes = self.transfer(served, pool, arguments, direction)?;
-                [IN_MEMORY, IN_FILE].iter().for_each(|_| pool.was_used());
+                // Once for each of its two dataspaces.
+                pool.was_used();
+                pool.was_used();
                 let in_file = || pool.get(arguments.id(IN_FILE)).map(|shadow| &shadow.space);
                 meter.as_ref().inspect(|meter| direction.count_shortcut(meter, bytes, in_file()));
                 0

@@ -187,7 +187,8 @@ impl Call {
         let may_pass = matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList)
             && sight != Sight::Everything
             && match effect {
-                // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should find the turn held.
+                // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should
+                // find the turn held.
                 Effect::None => {
                     !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
                 }

@@ -1,6 +1,6 @@
 //! Tells the ledger what its findings need to know: how datasets are stored, and what each transfer selects.
 //!
-//! None of this runs without a log. It only asks, and only about a dataset that the program has just used.
+//! Without a log, transfers are at most counted. It only asks, and only about a dataset that the program has just used.
 
 use std::sync::atomic::Ordering::Relaxed;
 
