@@ -79,8 +79,8 @@ pub const TABLE: [Setting; 14] = [
     Setting {
         name: "budget",
         default: "auto",
-        meaning: "Ceiling on the chunk data that h5tame holds. `auto` is an eighth of the memory that the machine or control \
-                  group allows, and 1 GiB at most",
+        meaning: "Ceiling on the chunk data that h5tame holds. `auto` is an eighth of the memory that the \
+                  machine, the control group or `ulimit` allows, and 1 GiB at most",
         forms: "auto, or a size such as 256M",
         apply: |s, v| {
             values::word(v, &[("auto", None)])
