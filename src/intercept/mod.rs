@@ -85,7 +85,7 @@ impl Work<'_> {
     #[inline]
     fn before(&mut self, call: &Call, arguments: &mut Arguments) -> Option<i64> {
         let mut makes_table = false;
-        if matches!(call.handler, Handler::CloseLibrary) {
+        if call.closes_library() {
             self.before_close_library();
             self.count_leaks(LeakMoment::Close);
         }
@@ -160,7 +160,12 @@ impl Work<'_> {
                     self.fail_with(errors);
                 }
                 let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
-                return self.after_transfers([transfer].into_iter(), direction);
+                let failure = self.after_transfers([transfer].into_iter(), direction);
+                if self.open.has_flushed {
+                    self.key_of(self.subject).map(|key| self.note_moved_chunks(key));
+                    self.flush_if_torn();
+                }
+                return failure;
             }
             Handler::TransferMany(direction) => {
                 let [datasets, elements, selections] =

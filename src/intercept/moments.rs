@@ -61,7 +61,10 @@ impl Library {
     #[cold]
     pub(super) fn store_excess(&self) {
         let standing = self.turn.enter(&raw const self as usize);
-        self.between_calls(standing, |work| work.is_calm.then(|| work.store(Haste::BeforeReturning)));
+        self.between_calls(standing, |work| {
+            work.is_calm.then(|| work.store(Haste::BeforeReturning));
+            work.flush_if_torn();
+        });
         self.turn.end(standing);
     }
 

@@ -93,6 +93,7 @@ impl Work<'_> {
             && self.serves(direction);
         let key = key.filter(|_| may_serve);
         if key.is_some_and(|key| self.try_to_serve(key, arguments, direction).is_some()) {
+            self.flush_if_torn();
             return Some(-i64::from(has_failed(self)));
         }
         self.settle_dataset(self.subject, if writes { Occasion::Write } else { Occasion::Look });

@@ -30,6 +30,8 @@ pub struct Serving {
     closed: VecDeque<ObjectKey>,
     looks: Looks,
     pub flush_time: Pace,
+    /// A file in which flushed chunks may just have moved.
+    pub torn: Option<FileNumber>,
     /// Types that some dataset takes to be the same as its own.
     pub vouched_types: FxHashSet<Id>,
     /// Whether the program has made a transfer list that we could not honour.
@@ -56,6 +58,8 @@ pub struct Record {
     pub lent_at: Option<u64>,
     /// How many bytes we have put in that cache since then.
     pub handed_over: u64,
+    /// `flushes.begun` when that cache was last given changes to filtered chunks that may exist.
+    pub changed_stored_at: Option<u64>,
     pub rest: Rest,
     /// Whether a dataspace from a pool can stand for its own, once that has mattered.
     pub has_usual_space: Option<bool>,
@@ -176,6 +180,7 @@ impl Work<'_> {
             known_at,
             lent_at,
             handed_over: 0,
+            changed_stored_at: None,
             rest: Rest::default(),
             has_usual_space: None,
             is_listed_as_closed: false,

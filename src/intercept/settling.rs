@@ -10,7 +10,7 @@ use super::open::Layout;
 use super::sight::Sight;
 use super::storing::Haste;
 use super::table::{Call, Handler};
-use crate::chunks::Served;
+use crate::chunks::{Origin, Served};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
 use crate::limits::pace::Share;
 use crate::queue::Route;
@@ -136,7 +136,7 @@ impl Work<'_> {
                 record.served.drop_clean_chunks(&mut state);
                 state.frontier = record.served.format.grid.last_key(&state.extent);
                 drop(state);
-                self.lend(key, 0);
+                self.lend(key, 0, Origin::Stored);
             }
         }
         Some(())
@@ -260,6 +260,26 @@ impl Work<'_> {
         self.with_file_id(number, |work, id| work.flush_if_durable(number, id));
         self.open.serving.flush_time.end(FLUSH_TIME, began);
         Some(())
+    }
+
+    /// After HDF5's own cache has been used for a dataset. If that holds changes to flushed, filtered chunks, any write
+    /// to the disk may have moved one, and the next could land on its old place.
+    pub fn note_moved_chunks(&mut self, key: ObjectKey) -> Option<()> {
+        let file = self.open.files.get(&key.file).filter(|file| file.is_durable() && !file.is_parents)?;
+        file.records.get(&key.address).filter(|record| record.changed_stored_at == Some(file.flushes.begun))?;
+        self.library
+            .disk
+            .with(file.descriptor, |seen| seen.may_have_moved_chunk)?
+            .then(|| self.open.serving.torn = Some(key.file))
+    }
+
+    /// At the end of a transfer that has succeeded.
+    #[inline]
+    pub fn flush_if_torn(&mut self) {
+        if let Some(number) = self.open.serving.torn.take_if(|_| self.is_outermost) {
+            self.open.files.get_mut(&number).into_iter().for_each(|file| file.owes_flush = true);
+            self.flush_if_owed(number);
+        }
     }
 
     /// For good, or until the file's datasets are examined anew.

@@ -76,10 +76,11 @@ impl Work<'_> {
         // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
         let may_retry = format.is_unfiltered() && chunk.origin == Origin::Stored;
         outcome.filter(|outcome| outcome.is_ok() || !may_retry).unwrap_or_else(|| {
-            self.lend(served.key, format.chunk_bytes as u64);
+            self.lend(served.key, format.chunk_bytes as u64, chunk.origin);
             self.library.set_activity(Activity { frees_nothing: false, ..self.library.activity() });
             self.hdf5.transfer_chunk(id, format.chunk_box(job.key, &job.extent), &mut chunk.data, true)
         })?;
+        self.note_moved_chunks(served.key);
         if let Some(meter) = chunk.data.meter() {
             meter.add(|total| {
                 total.queued_chunks += 1;
@@ -104,10 +105,13 @@ impl Work<'_> {
     }
 
     /// Notes that HDF5's own cache is about to hold dirty chunks of a dataset.
-    pub fn lend(&mut self, key: ObjectKey, bytes: u64) -> Option<()> {
+    pub fn lend(&mut self, key: ObjectKey, bytes: u64, origin: Origin) -> Option<()> {
         let file = self.open.files.get_mut(&key.file)?;
         let was_lent = file.records.get(&key.address)?.is_lent(file);
         let record = file.records.get_mut(&key.address)?;
+        if origin == Origin::Stored && !record.served.format.is_unfiltered() {
+            record.changed_stored_at = Some(file.flushes.begun);
+        }
         (record.lent_at, record.handed_over) =
             (Some(file.flushes.begun), bytes + if was_lent { record.handed_over } else { 0 });
         Some(())
