@@ -54,6 +54,12 @@ def test_a_callback_may_wait_for_threads_that_call_hdf5(run, on_wheel, threads):
 
 
 @pytest.mark.conda
+@pytest.mark.parametrize(("how", "printed"), [("flush", "waited\n"), ("fork", "waited\n"), ("waits", "")])
+def test_a_thread_that_never_calls_hdf5_settles_without_a_race_or_a_hang(run, on_wheel, how, printed):
+    assert run(on_wheel("bystander.c"), how, log="").stdout == printed and holds_series(20050)
+
+
+@pytest.mark.conda
 def test_a_child_sees_its_parents_writes_though_another_thread_sat_in_a_callback(run, on_wheel):
     for preload in (False, True):
         run(on_wheel("fork_past_callback.c"), preload=preload, log="")

@@ -140,6 +140,15 @@ fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut A
         .then(|| contain(|| library.answer_quickly(quick, arguments)))??
 }
 
+/// Before this thread takes a library's turn.
+#[inline]
+pub fn admit(library: &Library, slot: usize) {
+    library.admit(
+        || take_back_passes(slot),
+        || PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0),
+    );
+}
+
 /// Gives the function to call, or 0 if `result` is set already.
 pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) -> usize {
     // SAFETY: the stub is being called.
@@ -148,12 +157,10 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
         frame.way_out.write(None);
         return route.real;
     }
-    let (library, slot) = (&attached.library, stub / FUNCTIONS);
-    library.admit(
-        &route.call,
-        || take_back_passes(slot),
-        || PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0),
-    );
+    let library = &attached.library;
+    if !route.call.is_about_lock() {
+        admit(library, stub / FUNCTIONS);
+    }
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.
     let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real, caller) };

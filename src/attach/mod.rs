@@ -25,7 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub use code::{Place, may_jump_away, place_of};
 pub use signals::{begin_guarding, log_before_dying};
-pub use slots::libraries;
+pub use slots::{libraries, libraries_to_settle};
 
 use self::elf::Object;
 use self::imports::Hook;

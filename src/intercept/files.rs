@@ -1,5 +1,6 @@
 //! Handlers that decide what we may do with a file, and follow its flushes.
 
+use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -38,7 +39,7 @@ impl Work<'_> {
             }
         }
         let number = self.register(id, Naming::Known)?.file;
-        // Examining adds a twentieth to the time of opening a file, and most that are only read close before it matters.
+        // Examining adds a twentieth to an open, and most files that are only read close before it matters.
         let can_wait = opening.is_none_or(|opening| opening.only_reads) && !ledger::counts_calls();
         let is_fixed = matches!(self.open.policy?.metadata_cache, Limit::Bytes(_));
         if can_wait && !is_fixed { None } else { self.examine(number, opening) }
@@ -132,7 +133,7 @@ impl Work<'_> {
     }
 
     /// The descriptor of a file that we may act on.
-    pub fn tamed_descriptor(&mut self, number: FileNumber) -> Option<std::os::fd::RawFd> {
+    pub fn tamed_descriptor(&mut self, number: FileNumber) -> Option<RawFd> {
         self.examine(number, None);
         self.open.files.get(&number).filter(|file| file.notes.passed_through.is_none())?.descriptor
     }

@@ -217,7 +217,7 @@ impl Work<'_> {
         }
     }
 
-    pub fn forget_file(&mut self, number: FileNumber) {
+    fn forget_file(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.remove(&number) else { return };
         self.open.exposed.remove(&number);
         self.open.serving.active.remove(&number);

@@ -161,7 +161,7 @@ impl Work<'_> {
                 }
                 let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
                 let failure = self.after_transfers([transfer].into_iter(), direction);
-                if self.open.has_flushed {
+                if self.open.serving.has_lent_stored_chunks {
                     self.key_of(self.subject).map(|key| self.note_moved_chunks(key));
                     self.flush_if_torn();
                 }

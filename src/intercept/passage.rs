@@ -58,7 +58,7 @@ impl Call {
     }
 
     #[inline]
-    fn is_about_lock(&self) -> bool {
+    pub fn is_about_lock(&self) -> bool {
         matches!(self.handler, Handler::TakeLock | Handler::ReleaseLock)
     }
 }
@@ -67,8 +67,8 @@ impl Library {
     /// A call on a pass is inside HDF5 without the turn. So before a second thread takes that, passes end, and such
     /// calls finish.
     #[inline]
-    pub fn admit(&self, call: &Call, take_back_passes: impl FnOnce(), is_on_pass: impl Fn() -> bool) {
-        if !call.is_about_lock() && self.turn.is_newcomer() {
+    pub fn admit(&self, take_back_passes: impl FnOnce(), is_on_pass: impl Fn() -> bool) {
+        if self.turn.is_newcomer() {
             take_back_passes();
             self.turn.settle(is_on_pass);
         }
@@ -181,8 +181,8 @@ impl Library {
         answer
     }
 
-    /// The way out. Gives what the program is to get for `result`. `grant` learns which passes to take back, and how many
-    /// the function gets.
+    /// The way out. Gives what the program is to get for `result`. `grant` learns which passes to take back, and how
+    /// many the function gets.
     #[inline]
     pub fn after(
         &self,

@@ -30,6 +30,8 @@ pub struct Serving {
     closed: VecDeque<ObjectKey>,
     looks: Looks,
     pub flush_time: Pace,
+    /// Whether any record has ever had a `changed_stored_at`.
+    pub has_lent_stored_chunks: bool,
     /// A file in which flushed chunks may just have moved.
     pub torn: Option<FileNumber>,
     /// Types that some dataset takes to be the same as its own.

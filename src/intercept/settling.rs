@@ -79,7 +79,7 @@ impl Work<'_> {
         }
     }
 
-    pub fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
+    fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
         let mut addresses: Vec<u64> = self.open.serving.active.remove(&file).into_iter().flatten().collect();
         addresses.sort_unstable();
         // All are queued before any is waited for, which keeps the workers busy.

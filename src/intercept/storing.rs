@@ -111,6 +111,7 @@ impl Work<'_> {
         let record = file.records.get_mut(&key.address)?;
         if origin == Origin::Stored && !record.served.format.is_unfiltered() {
             record.changed_stored_at = Some(file.flushes.begun);
+            self.open.serving.has_lent_stored_chunks = true;
         }
         (record.lent_at, record.handed_over) =
             (Some(file.flushes.begun), bytes + if was_lent { record.handed_over } else { 0 });

@@ -45,7 +45,7 @@ pub struct Turn {
     lock: RawLock,
     /// Guests wait for one another.
     guests: RawLock,
-    is_thread_safe: bool,
+    pub is_thread_safe: bool,
     /// Where waits are counted.
     book: Option<&'static Book>,
     has_stopped_waiting: AtomicBool,
