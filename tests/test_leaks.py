@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 from builds import DEBIAN, ROOT, WORKLOADS, environment
+from commands import h5tame
 from logs import Log
 from test_python import python
 
@@ -162,6 +163,12 @@ def test_a_leak_under_h5py_is_found(run):
     script = "import h5py; f = h5py.File('a.h5', 'w'); [h5py.h5i.inc_ref(f.create_group(str(n)).id) for n in range(9)]"
     [leak] = run(sys.executable, "-c", script).log.of("leak")
     assert (leak["kind"], leak["count"], leak["files"]) == ("group", 9, ["a.h5"]) and "h5py" in leak["caller"]
+
+
+@pytest.mark.parametrize(("ending", "answer"), [("os._exit(0)", "None seen"), ("pass", "No HDF5 identifiers")])
+def test_the_report_rules_leaks_out_only_if_they_were_counted(run, ending, answer):
+    run(sys.executable, "-c", f"import h5py, os; h5py.File('a.h5', 'w').close(); {ending}")
+    assert json.loads(h5tame("report", "--json", "log.jsonl").stdout)["answers"]["leaks"].startswith(answer)
 
 
 def test_every_function_that_gives_an_id_is_known(build):

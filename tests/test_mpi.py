@@ -8,7 +8,8 @@ from pathlib import Path
 import h5py
 import pytest
 
-from builds import H5TAME, Build
+from builds import COMMAND, H5TAME, Build
+from commands import h5tame
 from logs import Log
 
 PARALLEL = Build("openmpi", Path("/usr/include/hdf5/openmpi"), Path("/usr/lib/x86_64-linux-gnu/hdf5/openmpi"))
@@ -79,6 +80,14 @@ def test_a_ranks_own_files_are_gathered_and_lose_nothing(mpirun, ending):
             assert [series[:].tolist() for series in file.values()] == [values] * 20
         datasets = log_of(rank).of("dataset")
         assert (datasets.total("gathered_writes"), datasets.total("queued_chunks")) == (800, 20)
+
+
+def test_the_report_merges_the_ranks(mpirun):
+    mpirun([[COMMAND, "run", "--quiet", "--log", "logs/", "--"]] * 4, "shared")
+    report = json.loads(h5tame("report", "--json", "logs").stdout)
+    assert len(list(Path("logs").iterdir())) == 4
+    assert sorted(process["rank"] for process in report["processes"]) == [0, 1, 2, 3]
+    assert {(row["processes"], row["writes"]) for row in report["datasets"] if row["path"] == "/filtered"} == {(4, 24)}
 
 
 def test_ranks_with_their_own_files_take_less_memory(mpirun):

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use super::slots::{self, Attached};
 use super::{gate, loader, signals, stubs};
 use crate::chunks::{cache, codec};
+use crate::ledger::Ending;
 use crate::queue::workers;
 use crate::system::c_heap::cast;
 use crate::system::lock::RawLock;
@@ -47,7 +48,7 @@ extern "C" fn end() {
     if !interrupts_us() {
         contain(|| {
             super::report_unseen();
-            ledger::finish();
+            ledger::finish(Ending::Orderly);
         });
     }
 }
@@ -56,7 +57,7 @@ extern "C" fn end() {
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
-        contain(ledger::finish);
+        contain(|| ledger::finish(Ending::Abrupt));
     }
     // SAFETY: the address is that of the next `_exit`, or 0 before our start.
     unsafe {

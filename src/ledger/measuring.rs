@@ -12,8 +12,15 @@ use crate::system::resources;
 /// A sample of memory names this many files.
 const LARGEST_FILES: usize = 8;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Orderly,
+    /// By `_exit`, which leaves no moment to ask HDF5 what is open.
+    Abrupt,
+}
+
 impl Ledger {
-    pub(super) fn sample(&self, status: &resources::Status, last: bool) -> Sample {
+    pub(super) fn sample(&self, status: &resources::Status, ending: Option<Ending>) -> Sample {
         let (mut hdf5_bytes, mut files) = (0, Vec::new());
         for accounts in self.books.iter().map(|book| book.accounts()) {
             hdf5_bytes += accounts.hdf5_bytes(AccountId::LIBRARY);
@@ -23,7 +30,8 @@ impl Ledger {
         files.truncate(LARGEST_FILES);
         let (rss_bytes, peak_rss_bytes) = (status.resident, status.peak_resident);
         let (time, held_bytes, budget_bytes) = (SystemTime::now(), budget::used(), budget::limit());
-        Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last }
+        let (last, leaks_uncounted) = (ending.is_some(), ending == Some(Ending::Abrupt));
+        Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last, leaks_uncounted }
     }
 
     pub(super) fn measure(&mut self, status: &resources::Status) -> Worth {
@@ -41,7 +49,7 @@ impl Ledger {
         }
         let worth = self.run.schedule.measured(self.age(), status.resident);
         if worth != Worth::Nothing {
-            self.run.samples.push(Record::Memory(self.sample(status, false)));
+            self.run.samples.push(Record::Memory(self.sample(status, None)));
         }
         worth
     }

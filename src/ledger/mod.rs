@@ -23,6 +23,7 @@ pub use accounts::{AccountId, Accounts};
 pub use book::Book;
 pub use counters::Counters;
 pub use findings::{Cured, Finding};
+pub use measuring::Ending;
 pub use meter::Meter;
 pub use records::{FileNotes, Leak, LeakMoment};
 pub use words::text;
@@ -214,7 +215,7 @@ pub fn freeze_allocations() {
     TRACKS_ALLOCATIONS.store(false, Relaxed);
 }
 
-pub fn finish() {
+pub fn finish(ending: Ending) {
     if let Some(ledger) = &mut *LEDGER.lock() {
         ledger.catch_up(true);
         ledger.timer += 1;
@@ -225,7 +226,7 @@ pub fn finish() {
             && !std::mem::replace(&mut ledger.run.has_ended, true)
             && let Some(status) = resources::status()
         {
-            ledger.log.write(vec![Record::Memory(ledger.sample(&status, true))]);
+            ledger.log.write(vec![Record::Memory(ledger.sample(&status, Some(ending)))]);
         }
         ledger.log.finish();
     }

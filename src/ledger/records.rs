@@ -89,6 +89,8 @@ pub struct Sample {
     pub files: Vec<FileMemory>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub last: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaks_uncounted: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
