@@ -16,6 +16,7 @@ mod leaks;
 mod leftovers;
 mod library;
 mod links;
+mod masks;
 mod memory;
 mod metadata;
 mod moments;
@@ -92,6 +93,7 @@ impl Work<'_> {
         self.settle_for(call, arguments);
         match call.handler {
             Handler::Transfer(direction) => return self.before_transfer(arguments, direction),
+            Handler::TransferChunk { direction: Direction::Write, .. } => _ = self.make_way_for_mask(arguments),
             Handler::ChangeType => self.before_type_changes(self.subject),
             Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
             Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,

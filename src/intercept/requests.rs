@@ -11,7 +11,7 @@ use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
 use crate::chunks::{self, ChunkKey, Conversion, Place, Selection, Served, Source, State, Transfer};
-use crate::hdf5::{Dims, Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
+use crate::hdf5::{Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
 use crate::ledger::findings::Route;
 
 /// The positions of a transfer's arguments.
@@ -86,12 +86,7 @@ impl Work<'_> {
         if has_failed(self) {
             return Some(-1);
         }
-        let may_serve = self.is_calm
-            && !self.open.serving.is_closing
-            && !self.library.is_exiting.load(Relaxed)
-            && self.open.passive.is_none()
-            && self.serves(direction);
-        let key = key.filter(|_| may_serve);
+        let key = key.filter(|_| self.may_serve(direction));
         if key.is_some_and(|key| self.try_to_serve(key, arguments, direction).is_some()) {
             self.flush_if_torn();
             return Some(-i64::from(has_failed(self)));
@@ -99,6 +94,15 @@ impl Work<'_> {
         self.settle_dataset(self.subject, if writes { Occasion::Write } else { Occasion::Look });
         key.filter(|_| writes).map(|key| self.note_end_of_file(key, arguments));
         if has_failed(self) { Some(-1) } else { self.split(key?, arguments, direction) }
+    }
+
+    #[inline]
+    pub fn may_serve(&self, direction: Direction) -> bool {
+        self.is_calm
+            && !self.open.serving.is_closing
+            && !self.library.is_exiting.load(Relaxed)
+            && self.open.passive.is_none()
+            && self.serves(direction)
     }
 
     fn try_to_serve(&mut self, key: ObjectKey, arguments: &Arguments, direction: Direction) -> Option<()> {
@@ -220,19 +224,6 @@ impl Work<'_> {
         if self.open.serving.vouched_types.remove(&element) {
             self.library.type_changes.fetch_add(1, Relaxed);
         }
-    }
-
-    /// `H5Dwrite_chunk` leaves the chunk's old filter mask in HDF5's record of its last look-up. Whether the next read
-    /// trips over that depends on what is cached, so the record is replaced by another chunk's.
-    pub fn renew_last_lookup(&mut self, arguments: &Arguments) -> Option<()> {
-        let key = self.key_of(self.subject).filter(|&key| self.is_calm && self.may_locate(key))?;
-        let (hdf5, id) = (self.hdf5, self.subject);
-        let record = self.record(key).filter(|record| !record.served.format.is_unfiltered())?;
-        let (format, extent) = (&record.served.format, &record.stored_extent);
-        let is_first = arguments.array::<u64>(3, extent.len()).iter().all(|&index| index == 0);
-        let other =
-            if is_first { format.grid.corner(format.grid.last_key(extent)?) } else { Dims::from_elem(0, extent.len()) };
-        hdf5.locate(id, &other, format.descriptor).map(drop)
     }
 
     /// Locating a chunk makes HDF5 store a dirty copy, which could cost flushed data in a kill.

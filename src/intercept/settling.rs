@@ -80,7 +80,7 @@ impl Work<'_> {
     }
 
     fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
-        let mut addresses: Vec<u64> = self.open.serving.active.remove(&file).into_iter().flatten().collect();
+        let mut addresses: Vec<u64> = self.open.serving.active.remove(&file).unwrap_or_default().into_iter().collect();
         addresses.sort_unstable();
         // All are queued before any is waited for, which keeps the workers busy.
         let released: Vec<_> = addresses
