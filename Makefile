@@ -28,6 +28,8 @@ CPU := $(shell uname -m)
 SYSROOT := $(abspath $(ENV))/glibc-2.17/$(CPU)-conda-linux-gnu/sysroot
 # With -z defs, a function that this glibc lacks stops the build. The compiler's own libgcc_s may need a newer glibc.
 OLD_GLIBC := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64 -L$(SYSROOT)/usr/lib64 -Wl,-z,defs,--allow-shlib-undefined
+# Naming the target keeps these flags from build scripts, and this build from target/release.
+FOR_WHEEL := CARGO_BUILD_TARGET=$(CPU)-unknown-linux-gnu CFLAGS=--sysroot=$(SYSROOT) RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC))"
 
 .PHONY: library install uninstall wheel demo test rust-tests lint bench differential suites fuzz aarch64 manual header debian-packages
 
@@ -55,19 +57,17 @@ uninstall:
 	rm -f $(foreach file,libh5tame.so libh5tame.so.0 libh5tame.so.$(VERSION) $(DESCRIPTIONS),"$(DESTDIR)$(LIBDIR)/$(file)")
 	rm -df "$(DESTDIR)$(LIBDIR)/cmake/h5tame"
 
-# Naming the target keeps these flags from build scripts, and this build from target/release. auditwheel gives the tag,
-# and only to a wheel that deserves it.
+# auditwheel gives the tag, and only to a wheel that deserves it.
 wheel: $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready
 	plain=$$(mktemp -d) && trap 'rm -r "$$plain"' EXIT && \
-	CARGO_BUILD_TARGET=$(CPU)-unknown-linux-gnu CFLAGS=--sysroot=$(SYSROOT) RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC))" \
-		$(ENV)/wheel/bin/pip wheel --verbose --no-deps --wheel-dir "$$plain" . && \
+	$(FOR_WHEEL) $(ENV)/wheel/bin/pip wheel --verbose --no-deps --wheel-dir "$$plain" . && \
 	PATH="$(abspath $(ENV))/wheel/bin:$$PATH" auditwheel repair --plat manylinux_2_17_$(CPU) --only-plat -w "$(DIST)" "$$plain"/*.whl
 
 demo: library $(ENV)/demo/ready
 	$(ENV)/demo/bin/python bench/demo.py
 
 test: library rust-tests $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS) $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready aarch64)
-	$(PYTHON) -m pytest --numprocesses auto --dist loadgroup $(if $(CONDA),--conda) $(ARGS)
+	$(PYTHON) -m pytest --numprocesses $$(($$(nproc) + 1)) --dist loadgroup $(if $(CONDA),--conda) $(ARGS)
 
 rust-tests: debian-packages $(if $(CONDA),$(HDF5_2)/ready)
 	cargo test --locked

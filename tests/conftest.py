@@ -15,18 +15,22 @@ CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
 
 def pytest_addoption(parser):
     parser.addoption("--conda", action="store_true", help="also test conda-forge's builds of HDF5")
+    parser.addoption("--thorough", action="store_true", help="also run the slow tests on every build")
     parser.addoption("--valgrind", action="store_true", help="run only the tests with hosts, and those under memcheck")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "conda: needs one of conda-forge's builds")
+    config.addinivalue_line("markers", "slow_on(*builds): needs --thorough for these builds")
     config.addinivalue_line("markers", "valgrind: runs its hosts under memcheck")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         lacks_build = item.get_closest_marker("conda") and not config.getoption("conda")
-        return not lacks_build and ("host" in item.fixturenames or not config.getoption("valgrind"))
+        slow = item.get_closest_marker("slow_on")
+        is_slow = slow and item.callspec.params["build"].name in slow.args and not config.getoption("thorough")
+        return not (lacks_build or is_slow) and ("host" in item.fixturenames or not config.getoption("valgrind"))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

@@ -16,7 +16,7 @@ def output(*command, **options):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir() and path.name != "lib64"}
 
 
 def exported_symbols(library):

@@ -58,7 +58,10 @@ test_hdf5_can_be_closed_and_used_again = test_attach.test_hdf5_can_be_closed_and
 test_callbacks = test_attach.test_callbacks_may_reenter_jump_out_and_give_up_the_lock
 test_error_handlers = test_attach.test_an_error_handler_may_use_hdf5_while_another_thread_does
 test_every_route_is_counted = test_behaviour.test_every_route_is_counted_under_its_datasets_name
-test_an_answered_call_clears_the_error_stack = test_appends.test_an_answered_call_clears_the_error_stack_as_stock_does
+
+
+def test_an_answered_call_clears_the_error_stack(run, host):
+    test_appends.test_an_answered_call_clears_the_error_stack_as_stock_does(run, host, CONDA, "failure")
 
 
 def test_getters_errors_and_ids_are_stocks(run, host):

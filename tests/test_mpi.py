@@ -83,11 +83,11 @@ def test_a_ranks_own_files_are_gathered_and_lose_nothing(mpirun, ending):
 
 
 def test_the_report_merges_the_ranks(mpirun):
-    mpirun([[COMMAND, "run", "--quiet", "--log", "logs/", "--"]] * 4, "shared")
+    mpirun([[COMMAND, "run", "--quiet", "--log", "logs/", "--"]] * 4, "own", "closed", "1")
     report = json.loads(h5tame("report", "--json", "logs").stdout)
     assert len(list(Path("logs").iterdir())) == 4
     assert sorted(process["rank"] for process in report["processes"]) == [0, 1, 2, 3]
-    assert {(row["processes"], row["writes"]) for row in report["datasets"] if row["path"] == "/filtered"} == {(4, 24)}
+    assert [row["writes"] for row in report["files"]] == [800] * 4 and report["totals"]["writes"] == 3200
 
 
 def test_ranks_with_their_own_files_take_less_memory(mpirun):

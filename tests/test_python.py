@@ -3,7 +3,6 @@
 import os
 import sys
 import textwrap
-from xml.etree import ElementTree
 
 import pytest
 
@@ -132,21 +131,6 @@ def test_small_chunks_are_held_only_if_they_are_read_again(run, order, is_evicte
 
 def test_the_example_prints_its_counters(run):
     assert run(sys.executable, ROOT / "examples/counters.py", log="").stdout.startswith("50 writes of 400000 bytes")
-
-
-def test_h5pys_own_suite_gives_the_same_results(run):
-    def outcomes(**options):
-        suite = ["-m", "pytest", "--pyargs", "h5py", "-c", "/dev/null", "-p", "no:cacheprovider", "--junitxml=out.xml"]
-        result = run(sys.executable, *suite, "-m", "not network", status=None, noisy=True, **options)
-        cases = ElementTree.parse("out.xml").iter("testcase")
-        return {(case.get("classname"), case.get("name")): [part.tag for part in case] for case in cases}, result.log
-
-    stock, _ = outcomes(preload=False)
-    assert sum(not parts for parts in stock.values()) > 700
-    assert outcomes(log="")[0] == stock
-    counted, log = outcomes(chunk_cache="64K", metadata_cache="16K", budget="1M")
-    assert counted == stock and log.of("dataset").total("writes") > 1000
-    assert log.of("totals").total("cache_misses") > 10 and log.of("totals").total("queued_chunks") > 10
 
 
 def test_the_metadata_cache_grows_within_one_long_call(run):

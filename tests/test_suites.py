@@ -14,9 +14,9 @@ def compare(folder, *arguments):
     return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tools")}, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("suite", ["h5py", "h5netcdf"])
-def test_each_test_ends_as_in_stock(tmp_path, suite):
-    result = compare(tmp_path, suite)
+@pytest.mark.parametrize(("suite", "runs"), [("h5py", "defaults small fixed"), ("h5netcdf", "defaults small")])
+def test_each_test_ends_as_in_stock(tmp_path, suite, runs):
+    result = compare(tmp_path, suite, *(f"--configuration={run}" for run in runs.split()))
     assert result.returncode == 0 and "Faults: 0" in result.stdout, result.stdout + result.stderr
 
 

@@ -44,6 +44,8 @@ def conda(version: str) -> Build:
 
 def environment(preload: bool, **settings: object) -> dict[str, str]:
     """This process's environment with only these settings, such as `log="stderr"`."""
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("H5TAME_", "LD_PRELOAD"))}
+    # Importing netCDF4 sets the last, and its plug-ins suit no other copy of HDF5.
+    unwanted = ("H5TAME_", "LD_PRELOAD", "HDF5_PLUGIN_PATH")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     variables |= {f"H5TAME_{name.upper()}": str(value) for name, value in settings.items()}
     return variables | ({"LD_PRELOAD": str(H5TAME)} if preload else {})

@@ -20,7 +20,12 @@ from builds import H5TAME, ROOT, environment
 
 RECORDER = Path(__file__).resolve().with_name("recorder.py")
 # The settings of the preloaded runs. A budget this small makes the cache evict and the queue stall.
-CONFIGURATIONS = {"defaults": {}, "small": {"budget": "1M", "log": "small.log"}}
+CONFIGURATIONS = {
+    "defaults": {},
+    "small": {"budget": "1M", "log": "small.log"},
+    "fixed": {"chunk_cache": "64K", "metadata_cache": "16K"},
+}
+USUAL = ["defaults", "small"]
 
 
 @dataclass
@@ -74,7 +79,7 @@ def faults(name, options):
     if Counter(stock.outcomes.values())["passed"] < suite.least_passed:
         yield f"fewer than {suite.least_passed} tests pass in stock: see {folder}/stock.txt"
         return
-    for configuration in options.configuration or CONFIGURATIONS:
+    for configuration in options.configuration or USUAL:
         settings = dict(CONFIGURATIONS[configuration])
         if "log" in settings:
             settings["log"] = folder / settings["log"]
@@ -92,7 +97,7 @@ def faults(name, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)} (default: all)")
-    parser.add_argument("--configuration", action="append", choices=CONFIGURATIONS, help="only this preloaded run")
+    parser.add_argument("--configuration", action="append", choices=CONFIGURATIONS, help=f"default: {USUAL}")
     parser.add_argument("--results", type=Path, default=ROOT / "target/suites", help="default: target/suites")
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
     options = parser.parse_args()
