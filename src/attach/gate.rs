@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
 use super::stubs::gate_stub;
-use crate::intercept::{Arguments, Direction, Library, Passage, Quick, Recall, WORDS};
+use crate::intercept::{Arguments, Call, Direction, Library, Passage, Quick, Recall, WORDS};
 use crate::system::process::{contain, thread_id};
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
@@ -195,13 +195,18 @@ pub unsafe extern "C-unwind" fn leave(frame: &mut Frame) -> i64 {
 #[inline]
 fn grant(attached: &Attached, stub: usize, recall: Option<Recall>, passes: u8) {
     if let Some(recall) = recall {
-        take_back(stub / FUNCTIONS, |function| {
-            recall == Recall::All
-                || attached.routes[function].call.changes_files() && attached.routes[function].call.may_pass
-        });
+        let may_change = |call: &Call| call.changes_files() && call.may_pass;
+        if recall == Recall::All || attached.changes_have_passes.load(Relaxed) {
+            attached.changes_have_passes.store(false, Relaxed);
+            take_back(stub / FUNCTIONS, |function| {
+                recall == Recall::All || may_change(&attached.routes[function].call)
+            });
+        }
     } else if passes > 0 {
+        let route = &attached.routes[stub % FUNCTIONS];
+        route.call.changes_files().then(|| attached.changes_have_passes.store(true, Relaxed));
         let pass = &PASSES[stub];
-        pass.real.store(attached.routes[stub % FUNCTIONS].real, Relaxed);
+        pass.real.store(route.real, Relaxed);
         pass.left.store(passes.into(), Relaxed);
         pass.thread.store(thread_id(), SeqCst);
         note_given(stub);

@@ -129,8 +129,17 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;
         library.lanes.is_forbidden.store(is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk), Relaxed);
-        let (mpi_shutdown, is_unloading, is_gone) = Default::default();
-        Attached { library, routes, imports, code: object.span(), mpi_shutdown, is_unloading, is_gone }
+        let (changes_have_passes, mpi_shutdown, is_unloading, is_gone) = Default::default();
+        Attached {
+            library,
+            routes,
+            imports,
+            code: object.span(),
+            changes_have_passes,
+            mpi_shutdown,
+            is_unloading,
+            is_gone,
+        }
     })
     .ok_or("64 copies of HDF5 are attached already")?;
 

@@ -29,6 +29,8 @@ pub struct Attached {
     pub routes: Vec<Route>,
     pub imports: [Import; HOOKS],
     pub code: Range<usize>,
+    /// Whether a function that changes files may have a pass. Only the holder of the turn uses it.
+    pub changes_have_passes: AtomicBool,
     /// In a parallel build, the function that it asks `MPI_Finalize` to call.
     pub mpi_shutdown: OnceLock<usize>,
     /// Set once the library's destructors have begun, at `dlclose` or at exit.

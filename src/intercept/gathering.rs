@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Work;
 use super::open::Writes;
 use super::serving::Reason;
 use super::storing::Haste;
+use super::{Recall, Work};
 use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, cache, read_stored};
 use crate::hdf5::{Errors, Location};
 use crate::ledger;
@@ -50,7 +50,10 @@ impl Work<'_> {
         (!is_straight_write(format, transfer))
             .then_some(())
             .ok_or("HDF5 writes its large, unfiltered chunks without a copy")?;
-        self.library.holds_writes.store(true, Relaxed);
+        if !self.library.holds_writes.load(Relaxed) {
+            self.library.holds_writes.store(true, Relaxed);
+            self.library.recall_passes(Recall::All);
+        }
         self.library.has_gathered.store(true, Relaxed);
         if let Some(dataset) = self.open.datasets.get_mut(&served.key) {
             // What follows appends that HDF5 makes has now missed one.

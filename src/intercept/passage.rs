@@ -162,7 +162,8 @@ impl Library {
         let answer = self.work_and_recover(standing, enclosing, arguments.id(0), |work| {
             is_seen = true;
             work.prepare(call);
-            own.frees_nothing = work.open.has_flushed && work.is_about_unflushed_dataset();
+            let may_store = call.moves_data() || call.changes_files() || call.handler == Handler::Close;
+            own.frees_nothing = work.open.has_flushed && may_store && work.is_about_unflushed_dataset();
             if ledger::counts_calls() {
                 own.owner =
                     if call.opens() { self.book.accounts().open_unassigned() } else { work.account_of(work.subject) };
@@ -217,8 +218,8 @@ impl Library {
         let must_be_seen = is_pooled
             || creator.is_some()
             || matches!(call.handler, Handler::CloseList) && self.plain_list.load(Relaxed) != 0
-            || (call.sight != Sight::Nothing || matches!(call.handler, Handler::ChangeType))
-                && self.has_served.load(Relaxed);
+            || matches!(call.handler, Handler::ChangeType) && self.has_served.load(Relaxed)
+            || call.sight != Sight::Nothing && self.holds_writes.load(Relaxed);
         let passes = if may_pass && is_quick && !must_be_seen { PASSES } else { 0 };
         stopwatch.0.store(passes, Relaxed);
         if !passage.standing.is_guest() {
