@@ -8,6 +8,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 
 use super::Library;
+use super::library::Activity;
 use crate::KIB;
 use crate::ledger::{self, AccountId};
 use crate::limits::blocks::{self, Metadata};
@@ -34,6 +35,8 @@ pub struct Descriptor {
     pub has_global_heap: bool,
     /// Whether HDF5 has written since the last flush. If that was a filtered chunk, it has freed the old one.
     pub may_have_moved_chunk: bool,
+    /// The same, for its writes during a transfer.
+    pub transfer_may_have_moved_chunk: bool,
     /// Whether a file that we know uses it.
     pub is_claimed: bool,
 }
@@ -167,7 +170,9 @@ impl Library {
     pub fn on_write(&self, fd: RawFd, block: &[u8]) {
         if let Some(seen) = self.disk.descriptors().open.get_mut(&fd) {
             seen.has_global_heap |= blocks::is_global_heap(block);
-            seen.may_have_moved_chunk |= !self.activity().frees_nothing;
+            let Activity { frees_nothing, moves_data, .. } = self.activity();
+            seen.may_have_moved_chunk |= !frees_nothing;
+            seen.transfer_may_have_moved_chunk |= !frees_nothing && moves_data;
         }
         if ledger::counts_calls() {
             self.count_traffic(fd, block, None);

@@ -158,7 +158,9 @@ impl Work<'_> {
         file.flushes.completed = file.flushes.begun;
         (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
         self.library.recall_passes(Recall::Changes);
-        self.library.disk.with(file.descriptor, |seen| seen.may_have_moved_chunk = false);
+        self.library.disk.with(file.descriptor, |seen| {
+            (seen.may_have_moved_chunk, seen.transfer_may_have_moved_chunk) = (false, false)
+        });
         let now = Instant::now();
         file.looked_after_flush
             .is_none_or(|then| now - then > FLUSH_LOOKS)

@@ -9,14 +9,20 @@ use super::Work;
 use super::arguments::Arguments;
 use super::open::Writes;
 use super::requests::{BUFFER, ELEMENT, IN_FILE, IN_MEMORY, LIST};
-use crate::hdf5::{Errors, IdKind, ObjectKey};
+use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey};
 use crate::system::resources::file_size;
 
 impl Work<'_> {
+    /// A flush of our own also stores the unfinished chunks in HDF5's caches.
+    pub fn flush_unasked(&mut self, number: FileNumber, object: Id) -> Option<()> {
+        self.open.files.get_mut(&number)?.has_early_chunks = true;
+        self.hdf5.flush(object)
+    }
+
     /// Before a write that HDF5 makes, and that may give the dataset its place.
     #[inline]
     pub fn note_end_of_file(&mut self, key: ObjectKey, arguments: &Arguments) -> Option<()> {
-        (self.library.has_gathered.load(Relaxed) && arguments.id(IN_FILE).is(IdKind::Dataspace)).then_some(())?;
+        (self.library.has_served.load(Relaxed) && arguments.id(IN_FILE).is(IdKind::Dataspace)).then_some(())?;
         self.open.datasets.get(&key).filter(|dataset| matches!(dataset.writes, Writes::None))?;
         let file = self.open.files.get(&key.file).filter(|file| file.has_early_chunks)?;
         (!file.records.contains_key(&key.address) && !self.hdf5.has_address(self.subject)).then_some(())?;

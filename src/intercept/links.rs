@@ -75,7 +75,7 @@ impl Work<'_> {
     pub fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
         if self.open.files.get(&number)?.is_durable() {
             self.may_flush(number);
-            self.hdf5.flush(group)?;
+            self.flush_unasked(number, group)?;
             self.flushed(number);
             self.before_change();
         }

@@ -147,7 +147,7 @@ impl Work<'_> {
         let new: Vec<_> = self.open.files.iter().filter(|(_, file)| is_new(file)).map(|(&number, _)| number).collect();
         self.library.may_have_new_file.store(!new.is_empty(), Relaxed);
         if self.is_outermost && self.open.changes_at_fork.replace(self.open.changes) != Some(self.open.changes) {
-            new.into_iter().for_each(|number| _ = self.with_file_id(number, |work, id| work.hdf5.flush(id)));
+            new.into_iter().for_each(|number| _ = self.with_file_id(number, |work, id| work.flush_unasked(number, id)));
         }
     }
 

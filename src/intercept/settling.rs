@@ -269,7 +269,7 @@ impl Work<'_> {
         file.records.get(&key.address).filter(|record| record.changed_stored_at == Some(file.flushes.begun))?;
         self.library
             .disk
-            .with(file.descriptor, |seen| seen.may_have_moved_chunk)?
+            .with(file.descriptor, |seen| seen.transfer_may_have_moved_chunk)?
             .then(|| self.open.serving.torn = Some(key.file))
     }
 

@@ -145,6 +145,9 @@ impl Work<'_> {
             return None;
         };
         self.library.set_activity(Activity { frees_nothing: true, ..self.library.activity() });
+        if let Some(file) = self.open.files.get_mut(&key.file).filter(|_| layers.iter().any(|some| !some.is_empty())) {
+            file.has_early_chunks = true;
+        }
         let evict = |layer| appends.each_corner(layer, extent, |corner| hdf5.evict_chunk(transfer.dataset, corner));
         layers.into_iter().flatten().try_for_each(evict).is_none().then_some(StoreFailed)
     }

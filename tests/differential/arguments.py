@@ -162,10 +162,12 @@ def data(script: Script) -> dict[str, object]:
 def list_changes(dataset: Dataset, type_: str | None) -> list[str]:
     """Stock can crash in a transform of anything but numbers.
 
-    One that fails leaves a blank chunk in stock's cache, which shows in elements that are never filled.
+    One on a type that is not native fails. In a write, that can leave a blank chunk in stock's cache, which it then
+    gives in place of the file's.
     """
     numbers = dataset.type in NUMBERS and type_ in (None, *NUMBERS)
-    return ["unchecked", *["transform"] * (numbers and not dataset.unfilled)]
+    is_native = not (type_ or dataset.type).endswith(("be", "17"))
+    return ["unchecked", *["transform"] * (numbers and is_native and not dataset.unfilled)]
 
 
 def transfer(script: Script, dataset: Dataset) -> dict[str, object]:

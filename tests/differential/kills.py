@@ -67,13 +67,18 @@ def count(flags: Pieces) -> int:
 class Promise:
     """What must survive of the pieces whose names have the pattern, given the dumps of the three runs of stock."""
 
-    def __init__(self, pattern: str, flushed: str | None, plain: str | None, inverted: str | None) -> None:
+    def __init__(self, pattern: str, *dumps: str | None) -> None:
+        """Any further dumps are from right after a change of extent. What that cut off need not survive."""
+        flushed, plain, inverted, *resized = dumps
+        resized = list(map(parse, resized))
         self.flushed = {name: values for name, values in parse(flushed).items() if pattern in name}
         self.readable, self.untouched, self.rewritten = {}, {}, set()
         filtered, ends = set(FILTERED.findall(flushed or "")), (parse(plain), parse(inverted))
         for name, values in self.flushed.items():
             (self.readable[name], same), (_, same_too) = (find(values, end.get(name)) for end in ends)
-            self.untouched[name] = same & same_too
+            for state in resized:
+                self.readable[name] &= find(values, state.get(name))[0]
+            self.untouched[name] = same & same_too & self.readable[name]
             is_chunk = " at=" in name and name.split()[0] in filtered
             if is_chunk and not all(np.array_equal(values, end.get(name)) for end in ends):
                 self.rewritten.add(name)
@@ -184,6 +189,7 @@ class Inquest:
             self.run(*head, *([] if pattern else ["kill"])),
             self.run(*head, *tail),
             self.run(*head, "invert", *tail),
+            *(self.run(*head, *tail[:count]) for count, line in enumerate(tail, 1) if line.startswith("extent ")),
         )
         return Promise(pattern, *self.runner.contents(*witnesses, mode="elements"))
 
