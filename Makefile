@@ -2,7 +2,8 @@
 # make install  installs them in PREFIX (/usr/local); also takes DESTDIR and LIBDIR, as does make uninstall
 # make wheel    builds a wheel for glibc 2.17 and later in dist, or in DIST; needs micromamba
 # make demo     shows the three problems in h5py, without and with it; needs no root
-# make test     runs all tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
+# make test     runs the tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
+#               THOROUGH=1 adds those and the slow tests: every build, the wheel and AArch64
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
@@ -11,6 +12,7 @@
 # make manual   rewrites docs/h5tame.1
 # make header   rewrites include/h5tame.h
 
+CONDA ?= $(THOROUGH)
 ENV := target/env
 PYTHON := $(ENV)/dev/bin/python
 CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-$(version)/ready)
@@ -66,13 +68,13 @@ wheel: $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready
 demo: library $(ENV)/demo/ready
 	$(ENV)/demo/bin/python bench/demo.py
 
-test: library rust-tests $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS) $(ENV)/wheel/ready $(ENV)/glibc-2.17/ready aarch64)
-	$(PYTHON) -m pytest --numprocesses $$(($$(nproc) + 1)) --dist loadgroup $(if $(CONDA),--conda) $(ARGS)
+test: library rust-tests $(ENV)/dev/ready $(if $(CONDA),$(CONDA_BUILDS)) $(if $(THOROUGH),aarch64)
+	$(PYTHON) -m pytest --numprocesses $$(($$(nproc) + 1)) --dist loadgroup $(if $(CONDA),--conda) $(if $(THOROUGH),--thorough) $(ARGS)
 
 rust-tests: debian-packages $(if $(CONDA),$(HDF5_2)/ready)
 	cargo test --locked
 	cargo build --locked -p h5tame --features inject-panics
-ifdef CONDA
+ifneq ($(CONDA),)
 	HDF5_DIR=$(abspath $(HDF5_2)) LD_LIBRARY_PATH=$(abspath $(HDF5_2))/lib \
 		cargo test --locked --lib --features check-hdf5-2 abi
 endif
@@ -98,6 +100,7 @@ fuzz: debian-packages
 
 # For tests/test_aarch64.py. Optimising would take longer than the tests.
 aarch64: debian-packages $(addprefix $(ENV)/,$(addsuffix -aarch64/ready,rust hdf5 h5py))
+	tools/install-debian-packages g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	RUSTC=$(abspath $(ENV))/rust-aarch64/bin/rustc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
 		CARGO_PROFILE_DEV_DEBUG=false cargo build --locked -p h5tame --target aarch64-unknown-linux-gnu --target-dir target/aarch64
 

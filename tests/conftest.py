@@ -1,5 +1,6 @@
 import functools
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,25 +12,30 @@ from memcheck import is_host, run_under_memcheck
 
 HOSTS = Path(__file__).parent / "hosts"
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
+# Without --thorough, the other modules run only on Debian's build and the newest.
+ON_EVERY_BUILD = ["test_attach", "test_declarations", "test_differential", "test_side_effects"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--conda", action="store_true", help="also test conda-forge's builds of HDF5")
-    parser.addoption("--thorough", action="store_true", help="also run the slow tests on every build")
+    parser.addoption("--thorough", action="store_true", help="also run the slow tests, and all on every build")
     parser.addoption("--valgrind", action="store_true", help="run only the tests with hosts, and those under memcheck")
 
 
 def pytest_configure(config):
+    # A shell ignores it in a background job, and the programs that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "conda: needs one of conda-forge's builds")
-    config.addinivalue_line("markers", "slow_on(*builds): needs --thorough for these builds")
+    config.addinivalue_line("markers", "thorough: too slow for every run")
     config.addinivalue_line("markers", "valgrind: runs its hosts under memcheck")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         lacks_build = item.get_closest_marker("conda") and not config.getoption("conda")
-        slow = item.get_closest_marker("slow_on")
-        is_slow = slow and item.callspec.params["build"].name in slow.args and not config.getoption("thorough")
+        build = getattr(item, "callspec", None) and item.callspec.params.get("build")
+        is_between = build and build.name in CONDA_VERSIONS[:-1] and item.path.stem not in ON_EVERY_BUILD
+        is_slow = (is_between or item.get_closest_marker("thorough")) and not config.getoption("thorough")
         return not (lacks_build or is_slow) and ("host" in item.fixturenames or not config.getoption("valgrind"))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

@@ -14,7 +14,7 @@ import test_behaviour
 from builds import ROOT, Build, conda
 from test_queue import holds_series
 
-pytestmark = pytest.mark.conda
+pytestmark = [pytest.mark.conda, pytest.mark.thorough]
 
 LIBRARY = ROOT / "target/aarch64/aarch64-unknown-linux-gnu/debug/libh5tame.so"
 PREFIX = ROOT / "target/env/hdf5-aarch64"

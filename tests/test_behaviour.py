@@ -51,7 +51,6 @@ assert list(a) == list(b) and all(a[name].shape == b[name].shape and (a[name][:]
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.slow_on("1.12.2", "1.14.6")
 def test_random_appends_read_and_store_the_same_data(run, host, build, seed):
     program = host("random_appends.c", build)
     stock = run(program, str(seed), preload=False).stdout

@@ -22,7 +22,6 @@ def kept(run, host, build):
 
 
 @pytest.mark.parametrize("scenario", CREATES)
-@pytest.mark.slow_on("1.10.1", "1.12.2", "1.14.6")
 def test_flushed_datasets_survive_later_creates(kept, scenario):
     stock = {more: kept(scenario, more, preload=False) for more in (150, 400, 600)}
     assert stock[150] == 200

@@ -12,7 +12,6 @@ KIB, MIB = 1 << 10, 1 << 20
 
 
 @pytest.mark.parametrize("how", ["read", "write", "link"])
-@pytest.mark.slow_on("1.10.1", "1.12.2", "1.14.6")
 def test_the_metadata_cache_starts_small_grows_and_shrinks(run, host, build, how):
     program = host("metadata_phases.c", build)
     run(program, "prepare", preload=False)
@@ -44,7 +43,6 @@ def conversions(result):
 
 
 @pytest.mark.parametrize(("how", "path"), [("plain", "/group"), ("path", "/group"), ("root", "/")])
-@pytest.mark.slow_on("1.12.2", "1.14.6")
 def test_a_group_near_the_cliff_is_converted_and_holds_the_same_links(run, host, build, how, path):
     program = host("big_group.c", build)
     stock = run(program, how, "0", "5000", preload=False).stdout
@@ -85,7 +83,6 @@ def test_no_group_is_converted_without_room_on_the_disk(run, host):
 
 @pytest.mark.parametrize("how", ["plain", "gzip", "flush", "gzip-flush", "reopen", "gzip-reopen", "preallocate"])
 @pytest.mark.parametrize("writes", ["queue", "direct"])
-@pytest.mark.slow_on("1.12.2", "1.14.6")
 def test_finished_chunks_do_not_pile_up(run, host, build, how, writes):
     program = host("many_appends.c", build)
     observed = run(program, how, mode="observe").log

@@ -1,4 +1,4 @@
-"""The quick ones among our clients' own suites have the same outcomes preloaded. `make suites` runs them all."""
+"""The quickest of our clients' own suites have the same outcomes preloaded. `make suites` runs them all."""
 
 import os
 import subprocess
@@ -14,7 +14,14 @@ def compare(folder, *arguments):
     return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "tools")}, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("suite", "runs"), [("h5py", "defaults small fixed"), ("h5netcdf", "defaults small")])
+@pytest.mark.parametrize(
+    ("suite", "runs"),
+    [
+        ("h5py", "defaults small"),
+        pytest.param("h5py", "fixed", marks=pytest.mark.thorough),
+        pytest.param("h5netcdf", "defaults small", marks=pytest.mark.thorough),
+    ],
+)
 def test_each_test_ends_as_in_stock(tmp_path, suite, runs):
     result = compare(tmp_path, suite, *(f"--configuration={run}" for run in runs.split()))
     assert result.returncode == 0 and "Faults: 0" in result.stdout, result.stdout + result.stderr

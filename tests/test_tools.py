@@ -98,7 +98,10 @@ def test_netcdfs_tools_on_our_file(agree, ours, budget):
     assert agree("nccopy", "-d0", source, "out", dump="ncdump", budget=budget).returncode == 0
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "sample",
+    [pytest.param(path, id=path.stem, marks=[pytest.mark.thorough] if n % 3 else []) for n, path in enumerate(SAMPLES)],
+)
 def test_all_tools_on_a_sample_from_pytables(agree, sample):
     """Some have filters that the tools lack, or are not netCDF. They must then fail alike."""
     assert agree("h5ls", "-rv", sample).returncode == 0

@@ -18,7 +18,7 @@ from installed import VERSION, documented_symbols, exported_symbols, files_in, o
 from test_queue import holds_series
 
 # One worker runs them all, since they share a build and setuptools keeps its state in the checkout.
-pytestmark = pytest.mark.xdist_group("wheel")
+pytestmark = [pytest.mark.xdist_group("wheel"), pytest.mark.thorough]
 
 TARGET = ROOT / "target/packaging"
 TOOLS = ROOT / "target/env/wheel/bin"
