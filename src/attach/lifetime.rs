@@ -48,7 +48,7 @@ extern "C" fn end() {
     if !interrupts_us() {
         contain(|| {
             super::report_unseen();
-            ledger::finish(Ending::Orderly);
+            signals::before_dying(|| ledger::finish(Ending::Orderly));
         });
     }
 }
@@ -57,7 +57,7 @@ extern "C" fn end() {
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
-        contain(|| ledger::finish(Ending::Abrupt));
+        signals::before_dying(|| _ = contain(|| ledger::finish(Ending::Abrupt)));
     }
     // SAFETY: the address is that of the next `_exit`, or 0 before our start.
     unsafe {

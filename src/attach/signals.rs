@@ -121,14 +121,29 @@ unsafe extern "C-unwind" fn guard_with_info(signal: c_int, info: *const Info, co
 /// The default action comes back first, so that a second signal need not wait for the log.
 extern "C" fn log_and_die(signal: c_int) {
     exchange(signal, Some(&libc::sigaction { sa_sigaction: libc::SIG_DFL, ..exchange(signal, None) }));
-    // SAFETY: zero is an empty set, and the pointer is to a local.
+    change_mask(libc::SIG_UNBLOCK, &[signal]);
+    catch_log_up();
+    // SAFETY: no pointers.
+    unsafe { libc::raise(signal) };
+}
+
+/// Gives this thread's mask before.
+fn change_mask(how: c_int, signals: &[c_int]) -> libc::sigset_t {
+    // SAFETY: zero is an empty set, and the pointers are to locals.
     unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigaddset(&mut set, signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
-        catch_log_up();
-        libc::raise(signal);
+        let (mut set, mut before) = std::mem::zeroed();
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        libc::pthread_sigmask(how, &set, &mut before);
+        before
     }
+}
+
+/// For the log's last lines. A pool tells its workers to end, and at once terminates them too.
+pub fn before_dying(write: impl FnOnce()) {
+    let mask = IS_LOGGING.load(SeqCst).then(|| change_mask(libc::SIG_BLOCK, &LOGGED));
+    write();
+    // SAFETY: the pointer is to a mask that the system has given.
+    mask.map(|mask| unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()) });
 }
 
 /// What to give the kernel for a handler of the program's.
