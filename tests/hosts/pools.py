@@ -29,12 +29,13 @@ def on_dask():
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+    # netCDF4 is not thread-safe, and workers that write to one file can stall on its lock, in stock too.
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         workers = list(client.scheduler_info()["workers"])
         parts = client.gather([client.submit(write_and_sum, n, workers=workers[n % 2]) for n in range(4)])
-        with xarray.open_mfdataset("part*.nc", combine="nested", concat_dim="time", chunks={"time": 10}) as whole:
-            (whole * 2).to_netcdf("doubled.nc", encoding={"v": {"zlib": True, "chunksizes": (16, 50)}})
-        with xarray.open_dataset("doubled.nc", chunks={"time": 10}) as doubled:
+        with xarray.open_mfdataset("part*.nc", combine="nested", concat_dim="time", chunks={"time": 16}) as whole:
+            (whole * 2).compute().to_netcdf("doubled.nc", encoding={"v": {"zlib": True, "chunksizes": (16, 50)}})
+        with xarray.open_dataset("doubled.nc", chunks={"time": 16}) as doubled:
             assert int(doubled.v.sum()) == 2 * sum(total for total, _ in parts)
     return parts
 
