@@ -56,6 +56,11 @@ impl Format {
         self.filters.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// Whether a rewritten chunk can change its size, and so its place in the file.
+    pub fn may_move_chunks(&self) -> bool {
+        self.filters.as_ref().is_none_or(|filters| filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
+    }
+
     pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
         let corner = self.grid.corner(key);
         ChunkBox { extent, shape: &self.grid.shape, clipped: self.grid.clipped(&corner, extent), corner }

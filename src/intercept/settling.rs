@@ -233,7 +233,7 @@ impl Work<'_> {
                     let rewrites =
                         || record.is_lent(file) || record.served.state.lock().pending.changes_stored_chunks();
                     file.owes_flush |=
-                        file.is_durable() && !file.is_parents && !record.served.format.is_unfiltered() && rewrites();
+                        file.is_durable() && !file.is_parents && record.served.format.may_move_chunks() && rewrites();
                     self.settle_record(key, Occasion::Flush);
                 }
                 self.reports_failure_of(key);

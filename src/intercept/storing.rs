@@ -109,7 +109,7 @@ impl Work<'_> {
         let file = self.open.files.get_mut(&key.file)?;
         let was_lent = file.records.get(&key.address)?.is_lent(file);
         let record = file.records.get_mut(&key.address)?;
-        if origin == Origin::Stored && !record.served.format.is_unfiltered() {
+        if origin == Origin::Stored && record.served.format.may_move_chunks() {
             record.changed_stored_at = Some(file.flushes.begun);
             self.open.serving.has_lent_stored_chunks = true;
         }
