@@ -163,11 +163,14 @@ def list_changes(dataset: Dataset, type_: str | None) -> list[str]:
     """Stock can crash in a transform of anything but numbers.
 
     One on a type that is not native fails. In a write, that can leave a blank chunk in stock's cache, which it then
-    gives in place of the file's.
+    gives in place of the file's. So it does with a damaged chunk that has been read unchecked.
     """
     numbers = dataset.type in NUMBERS and type_ in (None, *NUMBERS)
     is_native = not (type_ or dataset.type).endswith(("be", "17"))
-    return ["unchecked", *["transform"] * (numbers and is_native and not dataset.unfilled)]
+    return [
+        "plain" if dataset.damaged else "unchecked",
+        *["transform"] * (numbers and is_native and not dataset.unfilled),
+    ]
 
 
 def transfer(script: Script, dataset: Dataset) -> dict[str, object]:

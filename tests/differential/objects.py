@@ -122,6 +122,9 @@ def new_dataset(
     if not (shape or series) and script.chance(0.07):
         dataset.chunk, dataset.max = None, list(dims)
         options["layout"] = script.maybe(0.3, "compact") if dataset.size < 2000 else None
+        if any(line.startswith("delete ") for line in script.lines):
+            # Otherwise stock shows what the deleted dataset left in the file.
+            options["filltime"] = "alloc"
     else:
         dataset.filters = arguments.filters(script, type_)
         dataset.raw_edges = bool(dataset.filters) and 0 not in dims and script.chance(0.08)
@@ -221,7 +224,9 @@ def copy(script: Script, dataset: Dataset) -> None:
     overruns = shrinking or any(name.startswith(("nbit", "scale")) for name in dataset.filters)
     # It also misplaces the chunks of an open dataset that has grown along a later axis, in the newest format.
     misplaces = dataset.file.options["format"] == "latest" and math.inf in dataset.max[1:]
-    if not dataset.writable or ((overruns or misplaces) and dataset.is_source):
+    # And it garbles a dataset with unfiltered edges, in a file of an older format.
+    garbles = dataset.raw_edges and any(file.options["format"] != "latest" for file in script.files)
+    if not dataset.writable or garbles or ((overruns or misplaces) and dataset.is_source):
         return
     if overruns or misplaces:
         close_dataset(script, dataset)

@@ -23,8 +23,9 @@
 #include <sys/wait.h>
 
 enum { MAX_OPERATIONS = 16, MAX_DESCRIPTORS = 32, CHILD_SECONDS = 30 };
-/* The longest programs take a second or two, so this much is an endless loop, or a deadlock even on a busy machine. */
-enum { CPU_SECONDS = 15, WALL_SECONDS = 120 };
+/* Nearly all programs take under two seconds, so this much is an endless loop, or a deadlock even on a busy machine.
+   Stock gets less, so that a program near its limit is not taken for a hang of h5tame's. */
+enum { STOCK_CPU_SECONDS = 15, CPU_SECONDS = 45, WALL_SECONDS = 120 };
 
 _Thread_local long iteration;
 
@@ -172,10 +173,10 @@ static void dump_folders(const Operation *command)
     _exit(0); /* shutting HDF5 down takes longer than most dumps */
 }
 
-static _Noreturn void obey(const Operation *command)
+static _Noreturn void obey(const Operation *command, rlim_t seconds)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS, CPU_SECONDS + 1});
+    setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds + 1});
     output = stdout;
     if (!is(word(command, 0), "run"))
         dump_folders(command);
@@ -200,7 +201,7 @@ static void serve(void)
             setbuf(stderr, NULL);
             alarm(WALL_SECONDS);
             Operation command = split_words(rest);
-            obey(&command);
+            obey(&command, STOCK_CPU_SECONDS);
         }
         int status;
         if (wait(&status) < 0)
@@ -215,6 +216,6 @@ int main(int argc, char **argv)
     while (command.count < argc - 1 && command.count < MAX_WORDS)
         command.word[command.count++] = *++argv;
     if (!is(word(&command, 0), "serve"))
-        obey(&command);
+        obey(&command, CPU_SECONDS);
     serve();
 }
