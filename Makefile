@@ -25,6 +25,10 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/release
 VERSION := $(shell sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' Cargo.toml)
 # Each is made from its template in packaging/, and goes in LIBDIR.
 DESCRIPTIONS := pkgconfig/h5tame.pc cmake/h5tame/h5tameConfig.cmake cmake/h5tame/h5tameConfigVersion.cmake
+# Some shells leave the tilde in PREFIX=~/.local, and install would make a folder of that name.
+CHECK_PATHS = $(foreach name,PREFIX LIBDIR,$(if $(filter /%,$(firstword $($(name))/)),,\
+	$(error $(name) must be an absolute path, not $($(name)); write $$HOME for ~)))\
+	$(if $(filter ~%,$(DESTDIR)),$(error DESTDIR begins with a tilde; write $$HOME for ~))
 DIST ?= dist
 CPU := $(shell uname -m)
 SYSROOT := $(abspath $(ENV))/glibc-2.17/$(CPU)-conda-linux-gnu/sysroot
@@ -41,20 +45,22 @@ library:
 # Root often has no cargo, so this builds only if nothing is built yet. The command looks for the library in lib and
 # lib64, so any other LIBDIR gets a link in lib.
 install: $(if $(and $(wildcard $(BUILT)/h5tame),$(wildcard $(BUILT)/libh5tame.so)),$(filter library,$(MAKECMDGOALS)),library)
+	$(CHECK_PATHS)
 	install -D "$(BUILT)/h5tame" "$(DESTDIR)$(PREFIX)/bin/h5tame"
 	install -D -m 644 docs/h5tame.1 "$(DESTDIR)$(PREFIX)/share/man/man1/h5tame.1"
 	install -D -m 644 include/h5tame.h "$(DESTDIR)$(PREFIX)/include/h5tame.h"
 	install -D "$(BUILT)/libh5tame.so" "$(DESTDIR)$(LIBDIR)/libh5tame.so.$(VERSION)"
 	ln -sf libh5tame.so.$(VERSION) "$(DESTDIR)$(LIBDIR)/libh5tame.so.0"
 	ln -sf libh5tame.so.0 "$(DESTDIR)$(LIBDIR)/libh5tame.so"
-	cd "$(DESTDIR)$(PREFIX)" && lib="$$(realpath -ms --relative-to="$(PREFIX)" "$(LIBDIR)")" && \
+	cd "$(DESTDIR)$(PREFIX)/" && lib="$$(realpath -ms --relative-to="$(PREFIX)/" "$(LIBDIR)")" && \
 		case "$$lib" in lib|lib64) ;; *) install -d lib && ln -sfr "$$lib/libh5tame.so" lib/libh5tame.so;; esac
-	include="$$(realpath -ms --relative-to="$(LIBDIR)" "$(PREFIX)/include")" && for file in $(DESCRIPTIONS); do \
+	include="$$(realpath --relative-to="$(DESTDIR)$(LIBDIR)" "$(DESTDIR)$(PREFIX)/include")" && for file in $(DESCRIPTIONS); do \
 		sed "s|@VERSION@|$(VERSION)|g; s|@INCLUDEDIR_FROM_LIBDIR@|$$include|" packaging/$${file##*/}.in | \
 			install -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/$$file" || exit; \
 	done
 
 uninstall:
+	$(CHECK_PATHS)
 	rm -f $(foreach file,bin/h5tame share/man/man1/h5tame.1 include/h5tame.h lib/libh5tame.so,"$(DESTDIR)$(PREFIX)/$(file)")
 	rm -f $(foreach file,libh5tame.so libh5tame.so.0 libh5tame.so.$(VERSION) $(DESCRIPTIONS),"$(DESTDIR)$(LIBDIR)/$(file)")
 	rm -df "$(DESTDIR)$(LIBDIR)/cmake/h5tame"

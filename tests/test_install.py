@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -54,8 +55,23 @@ def test_uninstall_removes_all_that_install_put_there(tmp_path, lib):
     assert files_in(stage) == set()
 
 
+@pytest.mark.parametrize("variable", ["PREFIX=~/.local", "LIBDIR=lib64", "DESTDIR=~/stage"])
+def test_a_path_that_would_land_in_the_checkout_is_refused(variable):
+    result = subprocess.run(["make", "-C", ROOT, "--dry-run", "install", variable], capture_output=True, text=True)
+    assert result.returncode and variable.split("=")[0] in result.stderr and "$HOME" in result.stderr
+
+
+def test_the_header_is_found_if_lib_is_a_link(tmp_path):
+    (tmp_path / "elsewhere/lib").mkdir(parents=True)
+    (tmp_path / "opt/h5").mkdir(parents=True)
+    (tmp_path / "opt/h5/lib").symlink_to(tmp_path / "elsewhere/lib")
+    make("install", tmp_path, "lib")
+    folder = output("pkg-config", "--variable=includedir", tmp_path / "opt/h5/lib/pkgconfig/h5tame.pc").strip()
+    assert os.path.isfile(f"{folder}/h5tame.h")
+
+
 def test_the_command_finds_the_library(run, prefix, lib):
-    assert output(prefix / "bin/h5tame", "path") == f"{prefix}/{lib}/libh5tame.so.{VERSION}\n"
+    assert output(prefix / "bin/h5tame", "path") == f"{prefix}/{lib}/libh5tame.so.0\n"
     assert output(prefix / "bin/h5tame", "--version") == f"h5tame {VERSION}\n"
     assert tames_python(run, prefix / "bin/h5tame")
 
@@ -80,9 +96,19 @@ def test_pkg_config_links_it_whether_or_not_it_is_called(run, prefix, lib, tmp_p
     check_consumers(run, tmp_path)
 
 
-@pytest.mark.parametrize("lib", ["lib", "lib/x86_64-linux-gnu"])
-def test_cmake_links_it_first_whether_or_not_it_is_called(run, prefix, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+BY_PKG_CONFIG = CMAKE_PROJECT.replace("h5tame::h5tame", "PkgConfig::TAME").replace(
+    f"find_package(h5tame {VERSION} REQUIRED)",
+    "find_package(PkgConfig REQUIRED)\npkg_check_modules(TAME REQUIRED IMPORTED_TARGET h5tame)",
+)
+
+
+@pytest.mark.parametrize(
+    ("lib", "project"),
+    [("lib", CMAKE_PROJECT), ("lib/x86_64-linux-gnu", CMAKE_PROJECT), ("lib", BY_PKG_CONFIG)],
+    ids=["lib", "multiarch", "pkg_check_modules"],
+)
+def test_cmake_links_it_first_whether_or_not_it_is_called(run, prefix, project, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(project)
     output("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     output("cmake", "--build", tmp_path / "build")
     check_consumers(run, tmp_path / "build")

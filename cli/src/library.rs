@@ -15,6 +15,7 @@ use crate::logs::private_folder;
 use crate::shell::quoted;
 
 const FILE: &str = "libh5tame.so";
+const SONAME: &str = "libh5tame.so.0";
 /// From the command's folder: a build tree, then an installed prefix or a Python environment.
 const FOLDERS: [&str; 3] = [".", "../lib", "../lib64"];
 /// The library would complain of a name that begins with `H5TAME_`.
@@ -40,6 +41,9 @@ impl Location {
         };
         let path = if path.is_dir() { path.join(FILE) } else { path };
         let path = checked(&path).with_context(|| format!("cannot preload {}{source}", quoted(&path)))?;
+        // People store the path, and the SONAME's link follows an upgrade.
+        let lasting = path.with_file_name(SONAME);
+        let path = if lasting.canonicalize().is_ok_and(|target| target == path) { lasting } else { path };
         if can_be_preloaded(&path) { Ok(path) } else { link_to(&path) }
     }
 }
