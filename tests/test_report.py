@@ -147,6 +147,13 @@ def test_a_heap_that_is_not_all_resident_is_not_called_a_part_of_the_peak():
     assert answer == "Peak 100.0 MiB in app (pid 1). More was allocated than was resident: 150.0 MiB is HDF5's."
 
 
+def test_what_the_heap_keeps_after_a_close_is_still_hdf5s_peak():
+    log = [process(), memory(1, 200, 170), memory(2, 201, 5)]
+    assert "Of that, 170.0 MiB is HDF5's" in as_json(write("log.jsonl", log))["answers"]["memory"]
+    log = [process(), memory(2, 201, 5), record("totals", allocs=1, peak_bytes=170 << 20)]
+    assert "between samples HDF5 took 170.0 MiB" in as_json(write("log.jsonl", log))["answers"]["memory"]
+
+
 def test_a_later_finding_replaces_or_retracts_an_earlier_one():
     records = [finding("a_new_code", "/x"), finding("a_new_code", "/x", message="Worse.", cured="partly", count=7)]
     records += [finding("identifiers_leaked", ""), finding("identifiers_leaked", "", count=0)]
@@ -272,9 +279,9 @@ def test_missing_and_empty_input_is_explained():
     assert "log.jsonl is empty" in report(saved(b"")).stdout
 
 
-def test_no_log_is_ever_overwritten():
+def test_no_log_or_data_is_ever_overwritten():
     os.link(saved(CLEAN), "alias.html")
-    for page in ["log.jsonl", "alias.html", saved(CLEAN, "other.jsonl")]:
+    for page in ["log.jsonl", "alias.html", saved(CLEAN, "other.jsonl"), saved(b"\x89HDF\r\n", "data.h5")]:
         assert "was not overwritten" in report("--html", page, "log.jsonl", status=1).stderr
     with open("log.jsonl", "a") as log:
         assert subprocess.run([COMMAND, "report", "log.jsonl"], stdout=log, stderr=subprocess.PIPE).returncode == 1

@@ -1,9 +1,9 @@
 """`h5tame run`: settings, logs, the summary, and why nothing was attached."""
 
+import gzip
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -111,12 +111,20 @@ def test_a_log_that_cannot_be_written_is_refused_before_the_program_starts(flags
     assert "missing" in result.stderr and "log" in result.stderr and not result.stdout
 
 
+@pytest.mark.parametrize(
+    "content", [b"\x89HDF\r\n", gzip.compress(b'{"type":"process"}\n', mtime=0)], ids=["data", "gzip"]
+)
+def test_the_log_is_appended_to_nothing_but_a_plain_log(writer, content):
+    Path("old").write_bytes(content)
+    assert "not a plain log" in h5tame("run", "--log", "old", "--", writer, status=125).stderr
+    assert Path("old").read_bytes() == content
+
+
 @pytest.mark.parametrize("name", ["it's a $dir; 100%p *", "new\nline\x1b[31m", os.fsdecode(b"\xff [x]")])
 @pytest.mark.parametrize("log", [None, "one.jsonl", "./%h//p%p-%%.jsonl", ".", "~/logs/", "rank%r/"])
 def test_the_next_command_can_be_pasted_whatever_the_log_is_called(writer, name, log):
     folder = Path(name).resolve()
-    for needed in (socket.gethostname(), "rank0"):
-        (folder / needed).mkdir(parents=True)
+    (folder / "other").mkdir(parents=True)
     flags = ["--log", log] if log else []
     result = h5tame("run", *flags, "--", writer, cwd=folder, env={"TMPDIR": folder, "HOME": folder})
     [written] = folder.rglob("*.jsonl")

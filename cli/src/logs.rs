@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
+use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use crate::report::OPENING;
 use crate::shell::quoted;
 
 /// A folder has a file for each process, on whichever host.
@@ -60,6 +62,13 @@ fn root_of(pattern: &Path) -> PathBuf {
     OsStr::from_bytes(&start.as_bytes()[..=end]).into()
 }
 
+/// Records would spoil a data file, or a log that has been compressed or saved in another encoding.
+fn takes_records(file: &Path) -> bool {
+    let mut head = Vec::new();
+    _ = File::open(file).and_then(|file| file.take(OPENING.len() as u64).read_to_end(&mut head));
+    OPENING.as_bytes().starts_with(&head)
+}
+
 impl Logs {
     /// A file for each process in this folder, which is made if need be.
     pub fn in_folder(folder: &Path) -> Result<Self> {
@@ -88,6 +97,11 @@ impl Logs {
         let problem = || format!("cannot write the log to {}", quoted(&place));
         access(&place, AccessFlags::W_OK).map_err(std::io::Error::from).with_context(problem)?;
         let logs = Self { pattern, folder: None, earlier: HashMap::new() };
+        ensure!(
+            !logs.can_be_read_back() || !place.is_file() || takes_records(&place),
+            "cannot append the log to {}, which is not a plain log; give it another name",
+            quoted(&place)
+        );
         Ok(Self { earlier: logs.files().collect(), ..logs })
     }
 

@@ -76,7 +76,8 @@ impl Log {
         if records.is_empty() || !self.is_written() {
             return;
         }
-        if !std::mem::replace(&mut self.begun, true) {
+        let is_first = !std::mem::replace(&mut self.begun, true);
+        if is_first {
             let libraries = self.libraries.iter().cloned().map(Record::Library);
             records.splice(0..0, std::iter::once(self.process_record()).chain(libraries));
         }
@@ -84,6 +85,10 @@ impl Log {
             return records.into_iter().for_each(|record| self.summary.add(record));
         };
         let path = directory.join(OsStr::from_bytes(&expand(pattern, self.rank)));
+        // Nobody else can know the name of such a folder in advance.
+        if is_first && Path::new(OsStr::from_bytes(pattern)).parent().is_some_and(varies) {
+            path.parent().map(std::fs::create_dir_all);
+        }
         if let Err(error) = append(&path, &records) {
             process::warn(&format!("cannot write the log {path:?}: {error}; going on without it"));
             self.failed = true;
@@ -116,6 +121,10 @@ impl Log {
     pub fn restart(&mut self) {
         (self.begun, self.summary) = (false, Summary::default());
     }
+}
+
+fn varies(pattern: &Path) -> bool {
+    pattern.as_os_str().as_bytes().windows(2).any(|pair| matches!(pair, b"%p" | b"%h" | b"%r"))
 }
 
 fn expand(pattern: &[u8], rank: Option<u32>) -> Vec<u8> {

@@ -24,6 +24,7 @@ use self::notes::Notes;
 use self::read::Logs;
 use self::read::lines::BadLines;
 pub use self::read::records::Library;
+pub use self::read::records::OPENING;
 use self::show::tables::Table;
 use self::show::{json, page, terminal};
 use self::text::path_name;
@@ -113,6 +114,13 @@ fn refuse_to_overwrite(logs: &Logs, page: Option<&Path>) -> Result<()> {
         ensure!(
             !is_log,
             "{} is a log, and was not overwritten; --html takes the name of the page to write",
+            path_name(path)
+        );
+        let is_page =
+            path.extension().is_some_and(|end| ["html", "htm"].iter().any(|ours| end.eq_ignore_ascii_case(ours)));
+        ensure!(
+            is_page || !file.is_file() || file.len() == 0,
+            "{} exists and is not named *.html, so it was not overwritten",
             path_name(path)
         );
     }

@@ -43,6 +43,12 @@ impl Sample {
         let rest_bytes = rss_bytes.saturating_sub(hdf5_bytes).saturating_sub(held_bytes);
         Self { time, rss_bytes, hdf5_bytes, held_bytes, rest_bytes, budget_bytes, files }
     }
+
+    /// The C heap keeps what HDF5 frees, so the very highest sample may be from just after a close. Of those that are
+    /// nearly as high, the one in which most has an owner tells whose the peak is. `chart.js` does the same.
+    pub fn weight(&self) -> u64 {
+        self.rss_bytes.saturating_add((self.rss_bytes - self.rest_bytes) / 16)
+    }
 }
 
 impl Footprint for FileMemory {

@@ -248,7 +248,7 @@ impl Processes {
             self.totals.leaks_counted += u64::from(leaks_counted && !row.leaks_counted);
             row.leaks_counted |= leaks_counted;
             row.peak_rss_bytes = row.peak_rss_bytes.max(peak);
-            if row.highest_sample.as_ref().is_none_or(|highest| sample.rss_bytes > highest.rss_bytes) {
+            if row.highest_sample.as_ref().is_none_or(|highest| sample.weight() > highest.weight()) {
                 row.highest_sample = Some(sample.clone());
             }
         });

@@ -181,7 +181,12 @@ fn whose(process: &Process, peak: u64) -> String {
     if hdf5.saturating_add(held) > sample.rss_bytes {
         return format!("More was allocated than was resident: {}.", parts.join(", "));
     }
-    format!("{moment} {}.", parts.join(", "))
+    let most = process.counters.peak_bytes;
+    let caveat = match most.saturating_sub(hdf5 + held) > sample.rss_bytes / 4 {
+        true => format!(" But between samples HDF5 took {}, which the C heap may have kept.", size(most)),
+        false => String::new(),
+    };
+    format!("{moment} {}.{caveat}", parts.join(", "))
 }
 
 fn time(report: &Report) -> String {

@@ -55,8 +55,10 @@ function chart({ samples, began }) {
     let sum = 0;
     return [0, ...layers.map(({ bytes }) => (sum += bytes(sample)))];
   });
-  const highest = samples.reduce((best, sample, n) => (sample.rss_bytes > samples[best].rss_bytes ? n : best), 0);
-  const ceiling = 1.05 * Math.max(1024, samples[highest].rss_bytes, ...tops.map((top) => top.at(-1)));
+  // As in Sample::weight.
+  const weight = (sample) => sample.rss_bytes + (sample.rss_bytes - sample.rest_bytes) / 16;
+  const highest = samples.reduce((best, sample, n) => (weight(sample) > weight(samples[best]) ? n : best), 0);
+  const ceiling = 1.05 * Math.max(1024, ...samples.map((sample, n) => Math.max(sample.rss_bytes, tops[n].at(-1))));
   const span = Math.max(1e-3, samples.at(-1).time - began);
   let [width, picked] = [0, highest];
   const x = (seconds) => CHART.left + (seconds / span) * (width - CHART.left - CHART.right);
