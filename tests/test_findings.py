@@ -55,12 +55,15 @@ def workload(host, run):
         ("a_file_opened_for_each_read", {REOPENED: "no"}),
         ("many_datasets_looked_up_for_each_read", {REOPENED: "no"}),
         ("datasets_kept_after_use", {PILE: "yes"}),
+        ("rows_of_many_datasets_in_epochs cache={'rdcc_nbytes':8<<20}", {PILE: "yes"}),
+        ("files_kept_after_use", {PILE: "yes"}),
         ("frames_of_a_virtual_dataset", {PILE: "partly"}),
         ("a_leak_of_its_own", {"growth_outside_hdf5": "no"}),
         ("ordinary_h5py", {}),
         ("ordinary_netcdf", {}),
         ("ordinary_pytables", {}),
         ("a_large_array", {}),
+        ("files_opened_before_their_datasets", {}),
     ],
 )
 def test_a_habit_gets_its_findings_and_no_others(run, habit, when_tamed, mode):

@@ -89,6 +89,16 @@ def test_a_library_that_has_been_unloaded_is_named_and_keeps_its_constants(run, 
     assert line.split()[0] == leak["symbol"] and leak["symbol"].startswith("forget_type")
 
 
+def test_thousands_made_at_one_moment_are_no_constants(run, host):
+    plugin = host("leaks.c", DEBIAN, "-DPLUGIN", "-shared", "-fPIC")
+    assert leaks(run(host("leaks.c"), "flood", plugin).log) == {("property_list", "H5Pcreate"): 2000}
+
+
+def test_a_flood_is_reported_before_growth_could_be_called_steady(run, host):
+    leak = run(host("leaks.c"), "burst", interval="250ms").log.of("leak")[-1]
+    assert leak["when"] == "running" and leak["count"] > 10_000
+
+
 def test_steady_growth_is_reported_while_the_program_runs_and_taken_back_if_it_ends(host, tmp_path):
     def read():
         path = tmp_path / "log.jsonl"
@@ -123,6 +133,15 @@ WELL_BEHAVED = {
         f = h5py.File("a.h5", "w")
         kept = [f.create_dataset(f"d{n}", data=[n]) for n in range(100)]
     """,
+    "h5py_with_a_daemon_thread": """
+        import h5py, threading, time
+        threading.Thread(target=lambda: time.sleep(100), daemon=True).start()
+        with h5py.File("a.h5", "w") as f:
+            data = f.create_dataset("d", data=[1, 2])
+        with h5py.File("a.h5") as f:
+            data = f["d"]
+            data[:]
+    """,
     "netCDF4": """
         import netCDF4, numpy as np
         for n in range(3):
@@ -131,6 +150,8 @@ WELL_BEHAVED = {
                 f.title = "x"
                 f.createVariable("v", "f4", "t", zlib=True)[:100] = np.arange(100)
                 f.createGroup("g").createVariable("s", str, "t")[0] = "text"
+                f.createVariable("c", f.createCompoundType(np.dtype("f4,i4"), "pair"), "t")
+                f.createVariable("e", f.createEnumType("u1", "flag", {"off": 0, "unset": 255}), "t")
             with netCDF4.Dataset("a.nc") as f:
                 f["v"][:], f["g/s"][0], f.title
     """,
@@ -157,6 +178,11 @@ def test_well_behaved_python_programs_have_no_leak(run, client):
 def test_debians_h5py_has_no_leak(run):
     log = run("/usr/bin/python3", *python(WELL_BEHAVED["h5py"])[1:]).log
     assert log.of("dataset") and not log.of("leak")
+
+
+def test_a_clients_own_leak_is_named_once_it_is_large(run):
+    script = WELL_BEHAVED["netCDF4"].replace("range(3)", "range(40)")
+    assert "netCDF's own" in run(*python(script)).log.of("finding", code="identifiers_leaked")[-1]["advice"]
 
 
 def test_a_leak_under_h5py_is_found(run):

@@ -61,6 +61,7 @@ impl Session<'_> {
     }
 
     /// `None` for a file under MPI-IO. Its list holds a copy of the communicator, which all ranks must make together.
+    /// The caller has to rule out a driver that wraps MPI-IO, such as `family`.
     pub fn file_access(&self, file: Id) -> Option<Owned<'_>> {
         // SAFETY: the pointer is to a temporary of the declared type. Under any other driver the call fails.
         unsafe { quietly!(self, H5Fget_mpi_atomicity(file, &mut false)) }.is_none().then_some(())?;

@@ -42,7 +42,7 @@ impl Work<'_> {
         // Examining adds a twentieth to an open, and most files that are only read close before it matters.
         let can_wait = opening.is_none_or(|opening| opening.only_reads) && !ledger::counts_calls();
         let is_fixed = matches!(self.open.policy?.metadata_cache, Limit::Bytes(_));
-        if can_wait && !is_fixed { None } else { self.examine(number, opening) }
+        if can_wait && !is_fixed && !self.library.api.is_parallel { None } else { self.examine(number, opening) }
     }
 
     /// Runs calls that need a file's id. Without one of the program's, we borrow one from an object, which may be
@@ -80,8 +80,12 @@ impl Work<'_> {
         }
         // The call's access list tells the driver, unless the file was open already.
         let is_newest = |fd: &_| self.library.disk.descriptors().is_newest(*fd);
-        let just_opened = opening.and_then(|opening| hdf5.plain_descriptor(id, opening.access)).filter(is_newest);
-        let descriptor = just_opened.or_else(|| hdf5.plain_descriptor(id, hdf5.file_access(id)?.id));
+        let told = opening.map(|opening| hdf5.plain_descriptor(id, opening.access));
+        let just_opened = told.flatten().filter(is_newest);
+        self.open.may_hide_mpi |= self.library.api.is_parallel && told == Some(None);
+        let may_ask = told.flatten().is_some() || !self.open.may_hide_mpi;
+        let descriptor =
+            just_opened.or_else(|| may_ask.then(|| hdf5.plain_descriptor(id, hdf5.file_access(id)?.id)).flatten());
         // Without its reads we would be blind, as in a copy of libhdf5 that runs on another copy's insides.
         let claim =
             |seen: &mut Descriptor| (seen.is_claimed, seen.may_have_moved_chunk) = (true, just_opened.is_none());

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Work;
-use super::open::{Handle, Naming};
+use super::open::{File, Handle, Naming};
 use crate::chunks::{budget, codec};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId};
@@ -66,7 +66,7 @@ impl Work<'_> {
         let account = match dataset {
             None => self.library.book.accounts().reopen(file_account),
             Some(address) => {
-                let path = self.path_of(id, naming).unwrap_or_else(|| format!("(dataset at {address})").into());
+                let path = self.path_of(id, file, naming).unwrap_or_else(|| format!("(dataset at {address})").into());
                 self.library.book.accounts().open_dataset(file_account, &path)
             }
         };
@@ -76,22 +76,28 @@ impl Work<'_> {
 
     /// `id` is of anything in the file.
     fn file_account(&mut self, number: FileNumber, id: Id) -> Option<AccountId> {
+        let are_thinned = self.open.thins_file_tables();
+        let unused = self.open.files.len().saturating_sub(self.open.datasets.len());
         let file = self.open.files.get_mut(&number)?;
         if file.account.is_none() {
             let name = self.hdf5.file_name(id)?;
             let mut accounts = self.library.book.accounts();
             let account = accounts.open_file(&name);
             accounts.note(account, file.notes);
+            accounts.files_are_open(unused as u64, are_thinned);
             file.account = Some(account);
         }
         file.account
     }
 
-    fn path_of(&mut self, id: Id, naming: Naming) -> Option<Vec<u8>> {
+    fn path_of(&mut self, id: Id, file: FileNumber, naming: Naming) -> Option<Vec<u8>> {
+        let is_ours_alone = |file: &File| file.descriptor.is_some();
         match naming {
             Naming::Known => self.hdf5.path(id),
             // Under MPI, a search by some ranks alone could wait for the others for ever.
-            Naming::Unknown if !self.library.api.is_parallel => {
+            Naming::Unknown
+                if !self.library.api.is_parallel || self.open.files.get(&file).is_some_and(is_ours_alone) =>
+            {
                 let began = self.open.search_time.begin(SEARCH_TIME)?;
                 let path = self.hdf5.path(id);
                 self.open.search_time.end(SEARCH_TIME, began);

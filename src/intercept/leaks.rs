@@ -25,6 +25,10 @@ const LOOKING: Share = Share { one_in: 20, at_first: Duration::from_millis(100) 
 /// It is steady if one place had more open at each of so many looks in a row, and has more than a program keeps by name.
 const STEADY_LOOKS: u32 = 4;
 const MANY: u64 = 64;
+/// No program keeps this many ids that belong to no file, so two looks are enough.
+const FLOOD: u64 = 10_000;
+/// The most constants that one place in a library makes. h5py makes about a tenth of this.
+const CONSTANTS: usize = 1024;
 /// So many files are named for one place, from so many of its ids.
 const FILES: usize = 8;
 const ASKED_FOR_FILES: usize = 4096;
@@ -42,6 +46,24 @@ struct Source {
     /// What the log has been told: that it is growing, and what it left open at each `H5close`.
     growing: Option<Leak>,
     left: Option<Leak>,
+}
+
+impl Source {
+    fn is_in_no_file(&self) -> bool {
+        matches!(self.kind, "datatype" | "property_list" | "dataspace")
+    }
+
+    fn grows_steadily(&self) -> bool {
+        self.rises >= STEADY_LOOKS && self.open >= MANY || self.rises >= 2 && self.open >= FLOOD && self.is_in_no_file()
+    }
+
+    /// netCDF forgets a few types for each file that defines some, and h5py's objects outlive Python's exit if a daemon
+    /// thread runs. Their users cannot close those, and a few cost nothing.
+    fn is_clients_own(&self, ids: &[Id]) -> bool {
+        self.is_in_no_file()
+            && (ids.len() as u64) < MANY
+            && ledger::findings::client_at(&text(&self.place.path)).is_some()
+    }
 }
 
 #[derive(Default)]
@@ -74,7 +96,7 @@ impl Leaks {
         self.ids.iter().for_each(|(&id, &(source, calls))| all.entry(source).or_default().push((id, calls)));
         for (&source, ids) in &mut all {
             let Source { kind, place, .. } = &self.sources[source as usize];
-            if matches!(*kind, "datatype" | "property_list") && !place.is_in_program {
+            if matches!(*kind, "datatype" | "property_list") && !place.is_in_program && ids.len() <= CONSTANTS {
                 ids.retain(|&(_, calls)| calls > 0);
                 ids.windows(2).all(|pair| pair[0].1 == pair[1].1).then(|| ids.clear());
             }
@@ -125,13 +147,14 @@ impl Work<'_> {
         self.sweep_ids();
         let (mut all, mut news) = (self.open.leaks.by_source(), Vec::new());
         for number in 0..self.open.leaks.sources.len() {
-            let ids = all.remove(&(number as u32)).unwrap_or_default();
-            let (source, open) = (&mut self.open.leaks.sources[number], ids.len() as u64);
+            let source = &mut self.open.leaks.sources[number];
+            let ids = all.remove(&(number as u32)).filter(|ids| !source.is_clients_own(ids)).unwrap_or_default();
+            let open = ids.len() as u64;
             let before = std::mem::replace(&mut source.open, open);
             source.rises = if open > before { source.rises + 1 } else { 0 };
             let is_news = match when {
                 LeakMoment::Running if source.growing.is_some() => open != before,
-                LeakMoment::Running => source.rises >= STEADY_LOOKS && open >= MANY,
+                LeakMoment::Running => source.grows_steadily(),
                 _ => open > 0 || source.growing.is_some(),
             };
             if is_news {

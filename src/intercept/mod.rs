@@ -47,7 +47,7 @@ use self::table::{Effect, Handler};
 use self::transfers::Transfer;
 use crate::hdf5::{Id, IdKind, Session};
 use crate::ledger::{self, AccountId, LeakMoment};
-use crate::settings::{self, Limit};
+use crate::settings;
 
 /// The state that a handler works on.
 struct Work<'a> {
@@ -98,8 +98,7 @@ impl Work<'_> {
             Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
             Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,
             Handler::OpenFile { access: Some(_), .. } => {
-                let is_auto = self.open.policy.is_some_and(|policy| policy.metadata_cache == Limit::Auto);
-                makes_table = is_auto && self.open.file_crowd.is_growing(self.open.files.len());
+                makes_table = self.open.thins_file_tables() && self.open.file_crowd.is_growing(self.open.files.len());
             }
             Handler::OpenObject { .. } => makes_table = self.crowd_is_growing(),
             Handler::CreateDataset { element, creation, access } => {

@@ -20,7 +20,7 @@ use crate::limits::groups::{BusyGroups, Sampler};
 use crate::limits::heap::TrimPace;
 use crate::limits::metadata_cache::MetadataCache;
 use crate::limits::pace::Pace;
-use crate::settings::Policy;
+use crate::settings::{Limit, Policy};
 
 #[derive(Default)]
 pub struct Open {
@@ -37,6 +37,8 @@ pub struct Open {
     pub revision: Option<u32>,
     /// Whether the default access list has been seen to open files without a VOL connector.
     pub default_is_native: bool,
+    /// Whether a parallel build has opened a file with a driver other than the default, which may wrap MPI-IO.
+    pub may_hide_mpi: bool,
     /// Why every file is only counted, until all are closed.
     pub passive: Option<&'static str>,
 
@@ -86,6 +88,11 @@ pub enum Naming {
 }
 
 impl Open {
+    /// Whether the unused pages of files' hash tables go back to the system.
+    pub fn thins_file_tables(&self) -> bool {
+        self.policy.is_some_and(|policy| policy.metadata_cache == Limit::Auto)
+    }
+
     /// As a list apart, so that the files can be changed on the way through it.
     pub fn file_numbers(&self) -> Vec<FileNumber> {
         self.files.keys().copied().collect()

@@ -40,6 +40,7 @@ impl Ledger {
             let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
             for mut accounts in self.books.iter().map(|book| book.settled()) {
                 let total = *accounts.total(AccountId::LIBRARY);
+                level.live += total.live_bytes + accounts.unseen_bytes();
                 level.known += total.peak_bytes + accounts.unseen_bytes();
                 level.activity += total.hdf5_ns + total.reads + total.writes;
                 level.bytes_read += total.bytes_read;

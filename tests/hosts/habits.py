@@ -115,6 +115,29 @@ def datasets_kept_after_use() -> None:
             dataset[...]
 
 
+def rows_of_many_datasets_in_epochs() -> None:
+    name = prepared((64, 8192), (8, 8192), datasets=48)
+    for _ in range(2):
+        with opened(name) as file:
+            datasets = list(file.values())
+            for row in range(64):
+                [dataset[row] for dataset in datasets]
+                time.sleep(0.005)
+
+
+def files_kept_after_use() -> None:
+    kept = []
+    for number in range(300):
+        kept.append(opened(f"{number}.h5", "w"))
+        kept[-1]["d0"] = [number]
+
+
+def files_opened_before_their_datasets() -> None:
+    files = [opened(f"{number}.h5", "w") for number in range(300)]
+    for dataset in [file.create_dataset("d0", (1,), "i4") for file in files]:
+        dataset[0] = 1
+
+
 def frames_of_a_virtual_dataset() -> None:
     shape, layout = (32, 256, 256), h5py.VirtualLayout((20 * 32, 256, 256), "i4")
     prepared(shape, (1, 256, 256), compression=1)

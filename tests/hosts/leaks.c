@@ -10,6 +10,12 @@ void use(hid_t series)
     constant = constant ? constant : CHECK(H5Tcopy(H5T_NATIVE_INT));
     forget_type(series);
 }
+
+void flood(void)
+{
+    for (int i = 0; i < 2000; i++)
+        CHECK(H5Pcreate(H5P_DATASET_XFER));
+}
 #else
 static __attribute__((noinline)) void forget_each_kind(void)
 {
@@ -61,6 +67,16 @@ int main(int, char **argv)
         for (int i = 0; i < 7; i++)
             ((void (*)(hid_t))dlsym(plugin, "use"))(series);
         dlclose(plugin);
+    }
+    if (IS(way, "flood"))
+        ((void (*)(void))dlsym(dlopen(argv[2], RTLD_NOW), "flood"))();
+    if (IS(way, "burst")) {
+        for (int i = 0; i <= 20000; i++) {
+            CHECK(H5Screate(H5S_SCALAR));
+            if (i % 10000 == 0)
+                usleep(300000);
+        }
+        _exit(0);
     }
     if (IS(way, "fork")) {
         CHECK(H5Fflush(file, H5F_SCOPE_LOCAL));

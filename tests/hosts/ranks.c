@@ -70,6 +70,16 @@ static void read_alone(const char *name)
     CHECK(H5Dclose(series) | H5Fclose(file) | H5Pclose(access));
 }
 
+/* A driver that hides MPI-IO beneath it. */
+static void share_family(void)
+{
+    hid_t member = CHECK(H5Pcreate(H5P_FILE_ACCESS)), access = CHECK(H5Pcreate(H5P_FILE_ACCESS));
+    CHECK(H5Pset_fapl_mpio(member, MPI_COMM_WORLD, MPI_INFO_NULL));
+    CHECK(H5Pset_fapl_family(access, 1 << 20, member));
+    CHECK(H5Fclose(CHECK(H5Fcreate("family%d.h5", H5F_ACC_TRUNC, DEFAULT, access))));
+    CHECK(H5Pclose(access) | H5Pclose(member));
+}
+
 /* Prints the resident memory. The files are left open unless the ending is `closed`. */
 static void append_to_own_files(const char *ending, int count)
 {
@@ -100,6 +110,7 @@ int main(int count, char **arguments)
     if (!strcmp(arguments[1], "shared")) {
         share_file("closed.h5", 0, 1);
         read_alone("closed.h5");
+        share_family();
         share_file("metadata.h5", 1, 1);
         share_file("open.h5", 1, 0);
     } else {

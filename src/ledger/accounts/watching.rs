@@ -32,6 +32,8 @@ pub struct Watching {
     transfers: u64,
     /// The bytes of reads that may have been the first of their data.
     pub fresh_bytes: u64,
+    /// How many files in a row have been opened with a transfer between them, and the transfers by the last.
+    opened_in_turn: (u64, u64),
     effort: u64,
     known_chunks: u64,
     threads: Threads,
@@ -93,9 +95,11 @@ impl Accounts {
     #[inline(never)]
     pub fn selected(&mut self, dataset: AccountId, transfer: Transfer, selection: &Selection) {
         let Account { watched: Watched::Dataset(watch), total, .. } = self.at(dataset) else { return };
-        let before = watch.chunked().map_or(0, |chunked| chunked.loads.first);
+        let before = watch.chunked().map_or(0, |chunked| chunked.early_loads());
         let [visited, known] = watch.selected(transfer, selection, total);
-        let new = watch.chunked().map_or(0, |now| (now.loads.first - before).saturating_mul(now.storage.chunk_bytes));
+        let new = watch
+            .chunked()
+            .map_or(0, |now| now.early_loads().saturating_sub(before).saturating_mul(now.storage.chunk_bytes));
         let watching = &mut self.watching;
         watching.effort = watching.effort.saturating_add(visited).saturating_add(new / EFFORT_BYTES);
         watching.known_chunks += known;
@@ -108,6 +112,15 @@ impl Accounts {
             }
         }
         self.survey_after(EFFORT_PER_ACCOUNT);
+    }
+
+    /// One more file is open, and at least `unused` have no open dataset. Those that are opened together, before any
+    /// transfer, are yet to be used.
+    pub fn files_are_open(&mut self, unused: u64, are_thinned: bool) {
+        let Watching { transfers, opened_in_turn: (files, transfers_then), piles, .. } = &mut self.watching;
+        *files = if *transfers > *transfers_then { *files + 1 } else { 1 };
+        *transfers_then = *transfers;
+        piles.most_files = (unused.min(*files), are_thinned).max(piles.most_files);
     }
 
     /// A handle of a dataset has closed. If it was the last, its cache goes, so the pile may be at its highest.

@@ -53,8 +53,10 @@ pub struct Chunked {
     pub too_small: (u64, u64),
     /// Chunks that have entered the cache since the dataset was opened.
     entered: u64,
-    /// The longest distance of a hit, and the chunks that the last transfer left unfinished.
+    /// The longest distance of a hit, and of one that a close prevented.
     longest_hit: u64,
+    longest_reopened: u64,
+    /// The chunks that the last transfer left unfinished.
     unfinished: u64,
     /// How many bits each coordinate takes in a key.
     bits: SmallVec<[u32; 4]>,
@@ -108,7 +110,7 @@ impl Storage {
 impl Chunked {
     pub fn new(storage: Storage) -> Self {
         let (corner, loads, access, too_small, entered, longest_hit, unfinished) = Default::default();
-        let (bits, previous, frontier, bounds, model, distances) = Default::default();
+        let (bits, previous, frontier, bounds, model, distances, longest_reopened) = Default::default();
         Self {
             corner,
             storage,
@@ -117,6 +119,7 @@ impl Chunked {
             too_small,
             entered,
             longest_hit,
+            longest_reopened,
             unfinished,
             bits,
             previous,
@@ -301,7 +304,7 @@ impl Chunked {
             Visit::Hit { distance } => self.longest_hit = self.longest_hit.max(distance.into()),
             Visit::Reopened { distance } => {
                 visits.reopened += 1;
-                self.longest_hit = self.longest_hit.max(distance.into());
+                self.longest_reopened = self.longest_reopened.max(distance.into());
             }
             Visit::Again { distance } => {
                 visits.again += 1;
@@ -352,12 +355,19 @@ impl Chunked {
         self.loads.first.min(self.storage.chunks())
     }
 
+    /// First uses of chunks, and as many loads after a close, as when a program reads back what it wrote.
+    pub fn early_loads(&self) -> u64 {
+        self.loads.first + self.loads.first.min((self.loads.reopened + self.loads.later) as u64)
+    }
+
     /// The chunks that a cache must hold to end nine in ten of the repeated loads, and to lose no hit.
     pub fn working_set(&self) -> u64 {
         let buckets = self.distances.as_ref().map_or(&[][..], |distances| &distances.0);
         let mut spare = buckets.iter().map(|bucket| bucket.0).sum::<u64>() / 10;
         let needed = buckets.iter().rev().find(|bucket| spare.checked_sub(bucket.0).map(|left| spare = left).is_none());
-        needed.map_or(0, |bucket| bucket.1.into()).max(self.longest_hit).max(self.unfinished).max(1)
+        // Reading back what was written, or a second pass, is not yet a habit.
+        let reopened = if self.loads.reopened > self.used() as f64 { self.longest_reopened } else { 0 };
+        needed.map_or(0, |bucket| bucket.1.into()).max(self.longest_hit).max(reopened).max(self.unfinished).max(1)
     }
 
     /// The chunks in stock's cache.

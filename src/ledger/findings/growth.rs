@@ -29,7 +29,8 @@ pub struct Level {
     pub anonymous: u64,
     pub data: u64,
     pub code: u64,
-    /// What HDF5 and our chunks take.
+    /// What HDF5 and our chunks take, and the most that they ever have.
+    pub live: u64,
     pub known: u64,
     /// Changes whenever HDF5 is used.
     pub activity: u64,
@@ -42,7 +43,7 @@ pub struct Level {
 pub struct Growth {
     /// Where the staircase began, and its last step.
     ends: Option<(Level, Level)>,
-    /// The allocator keeps what HDF5 frees, so only a rise beyond this is HDF5's.
+    /// The allocator may keep what HDF5 frees. So a rise is HDF5's beyond this, or beyond its most in this staircase.
     most_known: u64,
     steps: u32,
     grown: u64,
@@ -54,18 +55,19 @@ pub struct Growth {
 impl Growth {
     pub fn measured(&mut self, now: Level) {
         self.most_known = self.most_known.max(now.known);
-        let now = Level { known: self.most_known, ..now };
-        let (first, last) = *self.ends.get_or_insert((now, now));
+        let afresh = Level { known: self.most_known, ..now };
+        let (first, last) = *self.ends.get_or_insert((afresh, afresh));
+        let now = Level { live: now.live.max(last.live), ..afresh };
         let has_fallen = now.anonymous + (self.grown / 2).max(LEAST_STEP) < last.anonymous;
         if !has_fallen && now.anonymous < last.anonymous + LEAST_STEP {
             return;
         }
         let rise = now.anonymous.saturating_sub(last.anonymous).min(now.data.saturating_sub(last.data));
         // The allocator's waste and our records of HDF5's blocks come to less than half their size.
-        let step = rise.saturating_sub((now.known - last.known) / 2 * 3);
+        let step = rise.saturating_sub((now.known - last.known).max(now.live - last.live) / 2 * 3);
         let counts = now.code == last.code && (now.activity != last.activity || now.age - last.age >= SLOW);
         if has_fallen || self.steps == 0 && !(counts && step > 0) {
-            (self.ends, self.steps, self.grown, self.largest_step) = (Some((now, now)), 0, 0, 0);
+            (self.ends, self.steps, self.grown, self.largest_step) = (Some((afresh, afresh)), 0, 0, 0);
             return;
         }
         self.ends = Some((first, now));
@@ -145,6 +147,7 @@ mod tests {
         assert!(!grows(|n, level| level.code = n) && !grows(|_, level| level.activity = 0));
         assert!(!grows(|n, level| level.fresh_bytes = n * 2 * MIB));
         assert!(!grows(|n, level| level.known = n * 3 * MIB / 2));
+        assert!(!grows(|n, level| (level.live, level.known) = (n * 3 * MIB / 2, 500 * MIB)));
         assert!(!grows(|n, level| (level.anonymous, level.data) = ((n % 10) * 20 * MIB, (n % 10) * 20 * MIB)));
     }
 }

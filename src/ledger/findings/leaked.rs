@@ -10,6 +10,12 @@ use crate::ledger::words::{counted, printable};
 /// A message names this many of the places that leak, and of the files that stay open.
 const NAMED: usize = 4;
 
+/// The client that a caller's path belongs to, if it is one that closes ids on its users' behalf.
+pub fn client_at(caller: &str) -> Option<&'static str> {
+    let clients = [("/libnetcdf", "netCDF"), ("/h5py/", "h5py"), ("/tables/", "PyTables")];
+    clients.into_iter().find(|(part, _)| caller.contains(part) && caller.contains(".so")).map(|(_, name)| name)
+}
+
 fn closer(kind: &str) -> &'static str {
     match kind {
         "file" => "H5Fclose",
@@ -53,6 +59,9 @@ impl Finding {
             Some(symbol) => format!("{} in {}", printable(symbol), printable(&worst.caller)),
             None => format!("{} at {}", printable(&worst.caller), worst.offset),
         };
+        let whose = client_at(&worst.caller).map_or(String::new(), |client| {
+            format!(" If the program closes its files and keeps none of their objects, the leak is {client}'s own.")
+        });
         let closes = sources.iter().map(|&((kind, by), _)| format!("{} for each {by}", closer(kind)));
         let mut evidence = evidence!(identifiers: total);
         for &((kind, _), _) in &sources {
@@ -62,7 +71,7 @@ impl Finding {
         Some(Self {
             code: "identifiers_leaked",
             message,
-            advice: format!("Close each identifier after its last use. The most come from {place}."),
+            advice: format!("Close each identifier after its last use. The most come from {place}.{whose}"),
             advice_c: format!("Call {}, on error paths too.", listed(closes.collect())),
             advice_h5py: "Open files in a `with h5py.File(...) as f:` block, and keep no Dataset or Group objects in \
                           lists or caches that only grow."

@@ -22,6 +22,7 @@ use serde_json::{Map, Value};
 pub(super) use docket::{Docket, Hearing};
 pub use files::{FileWatch, Group, Member, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY};
 pub(super) use growth::{Growth, Level};
+pub use leaked::client_at;
 pub(super) use piles::Piles;
 pub(super) use threads::{Threads, Waits};
 pub(super) use watch::Watch;

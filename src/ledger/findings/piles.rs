@@ -18,6 +18,9 @@ const PILES: [(u64, u64); 3] = [(128, 32 * MIB), (16, 64 * MIB), (4, 512 * MIB)]
 /// What HDF5 takes for an open dataset, and for an open file with one, apart from chunks.
 const OPEN_DATASET: u64 = 96 * KIB;
 const OPEN_FILE: u64 = 640 * KIB;
+/// The hash table of a file's metadata cache, and how many idle ones are a pile. xarray keeps 128 files open.
+const FILE_TABLE: u64 = 512 * KIB;
+const PILE_OF_FILES: u64 = 256;
 /// A node of the usual chunk index takes this much memory, and eight times what the metadata cache charges for it.
 const NODE: u64 = 20 * KIB;
 const UNDERCHARGE: u64 = 8;
@@ -118,6 +121,8 @@ pub struct Piles {
     /// The losses of datasets that are gone, from which each survey begins.
     pub gone: Survey,
     pub latest: Survey,
+    /// The most files that were open with no dataset, and whether we gave the pages of their tables back.
+    pub most_files: (u64, bool),
     highest: Survey,
     needed_bytes: u64,
     written: [Written; 2],
@@ -133,7 +138,35 @@ impl Piles {
     }
 
     pub fn news(&mut self, circumstances: &Circumstances) -> impl Iterator<Item = Finding> + use<> {
-        [self.pile(circumstances), self.budget(circumstances)].into_iter().flatten()
+        // One would replace the other in a report.
+        let files = Some(self.most_files.0).filter(|&files| files >= PILE_OF_FILES);
+        let pile = match files.is_some_and(|files| files * FILE_TABLE > self.highest.spare_bytes) {
+            true => self.pile_of_files(circumstances),
+            false => self.pile(circumstances),
+        };
+        [pile, self.budget(circumstances)].into_iter().flatten()
+    }
+
+    fn pile_of_files(&mut self, circumstances: &Circumstances) -> Option<Finding> {
+        let (files, are_thinned) = self.most_files;
+        let (bytes, cured) = (files * FILE_TABLE, if are_thinned { Cured::Yes } else { Cured::No });
+        self.written[0].is_news(bytes as f64, files, cured, circumstances.is_last).then(|| Finding {
+            code: CODE,
+            message: format!(
+                "HDF5 gives each open file a metadata cache of its own. {} were open at once with no dataset in use, \
+                 and the tables of their caches alone take {}.",
+                counted(files, "file"),
+                size(bytes),
+            ),
+            advice: "Close each file when the program is done with it, or keep only the recent ones open.".into(),
+            advice_c: "Call H5Fclose on a file when moving on to the next.".into(),
+            advice_h5py:
+                "Open each file in a `with h5py.File(...) as f:` block, and keep names instead of File objects.".into(),
+            cured,
+            evidence: evidence!(cache: "metadata", files: files, stock_table_bytes: bytes),
+            count: Some(files),
+            ..Finding::default()
+        })
     }
 
     fn pile(&mut self, circumstances: &Circumstances) -> Option<Finding> {
