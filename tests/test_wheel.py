@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shlex
 import subprocess
 import sys
 import tarfile
@@ -45,13 +44,8 @@ def in_checkout(*command):
     output(*command, cwd=ROOT, env=os.environ | UNOPTIMISED)
 
 
-def test_pip_builds_it_from_git_for_this_system_alone(run, tmp_path, request):
-    variables = dict(UNOPTIMISED)
-    if request.config.getoption("conda"):
-        # With the wheel's flags, the dependencies are compiled only once.
-        flags = output("make", "-sC", ROOT, "--eval", "flags: ; @echo '$(FOR_WHEEL)'", "flags")
-        variables |= dict(flag.split("=", 1) for flag in shlex.split(flags))
-    pip(fresh_venv(tmp_path / "venv"), "install", f"git+{ROOT.as_uri()}", **variables)
+def test_pip_builds_it_from_git_for_this_system_alone(run, tmp_path):
+    pip(fresh_venv(tmp_path / "venv"), "install", f"git+{ROOT.as_uri()}", **UNOPTIMISED)
     assert tames_python(run, tmp_path / "venv/bin/h5tame")
     assert output(tmp_path / "venv/bin/h5tame", "path") == f"{tmp_path}/venv/lib/libh5tame.so\n"
     [description] = tmp_path.glob("venv/lib/*/site-packages/h5tame-*/WHEEL")

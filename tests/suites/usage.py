@@ -40,8 +40,8 @@ class Usage:
             f"{totals['cache_hits']:,} hits and {totals['cache_misses']:,} misses"
         )
         yield (
-            f"queue: {queued:,} of {written:,} datasets written; {totals['gathered_writes']:,} of "
-            f"{totals['writes']:,} writes were gathered into {totals['queued_chunks']:,} chunks"
+            f"queue: {queued:,} of {written:,} datasets written; {totals['writes']:,} writes gave "
+            f"{totals['gathered_writes']:,} pieces, gathered into {totals['queued_chunks']:,} chunks"
         )
         for reason, count in Counter(self.reasons.values()).most_common():
             yield f"{count:9,} datasets passed through: {reason}"
