@@ -82,6 +82,11 @@ def test_a_ranks_own_files_are_gathered_and_lose_nothing(mpirun, ending):
         assert (datasets.total("gathered_writes"), datasets.total("queued_chunks")) == (800, 20)
 
 
+def test_an_anonymous_dataset_in_a_ranks_own_file_gets_its_name(mpirun):
+    mpirun([LOGGED], "anonymous")
+    assert log_of(0).of("dataset", path="/linked")
+
+
 def test_the_report_merges_the_ranks(mpirun):
     mpirun([[COMMAND, "run", "--quiet", "--log", "logs/", "--"]] * 4, "own", "closed", "1")
     report = json.loads(h5tame("report", "--json", "logs").stdout)

@@ -80,6 +80,15 @@ static void share_family(void)
     CHECK(H5Pclose(access) | H5Pclose(member));
 }
 
+static void link_anonymous(void)
+{
+    hid_t file = new_file(numbered("anonymous", rank)), space = CHECK(H5Screate(H5S_SCALAR));
+    hid_t data = CHECK(H5Dcreate_anon(file, H5T_NATIVE_INT, space, DEFAULT, DEFAULT));
+    CHECK(H5Dwrite(data, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, DEFAULT, &rank));
+    CHECK(H5Olink(data, file, "linked", DEFAULT, DEFAULT));
+    CHECK(H5Dclose(data) | H5Sclose(space) | H5Fclose(file));
+}
+
 /* Prints the resident memory. The files are left open unless the ending is `closed`. */
 static void append_to_own_files(const char *ending, int count)
 {
@@ -113,6 +122,8 @@ int main(int count, char **arguments)
         share_family();
         share_file("metadata.h5", 1, 1);
         share_file("open.h5", 1, 0);
+    } else if (!strcmp(arguments[1], "anonymous")) {
+        link_anonymous();
     } else {
         append_to_own_files(arguments[2], atoi(arguments[3]));
     }
