@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Work;
-use super::open::{File, Handle, Naming};
+use super::open::{Handle, Naming};
 use crate::chunks::{budget, codec};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId};
@@ -91,13 +91,11 @@ impl Work<'_> {
     }
 
     fn path_of(&mut self, id: Id, file: FileNumber, naming: Naming) -> Option<Vec<u8>> {
-        let is_ours_alone = |file: &File| file.descriptor.is_some();
+        let has_default_driver = || self.open.files.get(&file).is_some_and(|file| file.descriptor.is_some());
         match naming {
             Naming::Known => self.hdf5.path(id),
             // Under MPI, a search by some ranks alone could wait for the others for ever.
-            Naming::Unknown
-                if !self.library.api.is_parallel || self.open.files.get(&file).is_some_and(is_ours_alone) =>
-            {
+            Naming::Unknown if !self.library.api.is_parallel || has_default_driver() => {
                 let began = self.open.search_time.begin(SEARCH_TIME)?;
                 let path = self.hdf5.path(id);
                 self.open.search_time.end(SEARCH_TIME, began);

@@ -27,7 +27,7 @@ const STEADY_LOOKS: u32 = 4;
 const MANY: u64 = 64;
 /// No program keeps this many ids that belong to no file, so two looks are enough.
 const FLOOD: u64 = 10_000;
-/// The most constants that one place in a library makes. h5py makes about a tenth of this.
+/// More than this from one place in a library are not its constants.
 const CONSTANTS: usize = 1024;
 /// So many files are named for one place, from so many of its ids.
 const FILES: usize = 8;

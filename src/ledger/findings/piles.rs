@@ -139,8 +139,8 @@ impl Piles {
 
     pub fn news(&mut self, circumstances: &Circumstances) -> impl Iterator<Item = Finding> + use<> {
         // One would replace the other in a report.
-        let files = Some(self.most_files.0).filter(|&files| files >= PILE_OF_FILES);
-        let pile = match files.is_some_and(|files| files * FILE_TABLE > self.highest.spare_bytes) {
+        let (files, _) = self.most_files;
+        let pile = match files >= PILE_OF_FILES && files * FILE_TABLE > self.highest.spare_bytes {
             true => self.pile_of_files(circumstances),
             false => self.pile(circumstances),
         };
