@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::ffi::{self, H5S_MAX_RANK, Id};
 use super::session::{Session, plainly, quietly};
-use super::{Dims, Errors, Version};
+use super::{Dims, Errors};
 use crate::system::bytes::Memory;
 
 /// The buffer of a read whose data nobody wants. Our `read` and `pread` only note its place, and it is read-only
@@ -75,10 +75,6 @@ fn padded(corner: &[u64]) -> [u64; H5S_MAX_RANK] {
 }
 
 impl Session<'_> {
-    pub fn has_direct_chunks(&self) -> bool {
-        self.api.version >= Version(1, 10, 3)
-    }
-
     pub fn content(&self, creation: Id, element: Id, element_bytes: usize) -> Option<Content> {
         let (mut fill, mut time, mut status, mut options) = (vec![0u8; element_bytes], 0, 0, 0);
         // SAFETY: the pointers are to locals of the declared types, and to room for an element.
@@ -127,20 +123,23 @@ impl Session<'_> {
 
     /// Finds a chunk in the file with this descriptor, by watching HDF5 begin to read it. The calls that give an
     /// address walk the whole index. It takes the chunk out of HDF5's cache, and stores it if it is dirty there.
-    ///
-    /// Only the error's text tells a chunk that does not exist from an index that cannot be read.
     pub fn locate(&self, dataset: Id, corner: &[u64], descriptor: c_int) -> Option<Location> {
         self.silence();
         self.api.discarded.note(-1, 0, 0);
-        let Some(mask) = self.read_chunk_to_nowhere(dataset, &padded(corner)) else {
-            return self.cause(|cause| match cause.to_bytes() {
-                b"chunk address isn't defined" => Some(Location::Absent),
-                b"storage is not initialized" => Some(Location::NoStorage),
-                _ => None,
-            });
+        let Some(mask) = self.read_chunk_to_nowhere(dataset, corner) else {
+            return self.why_chunk_is_missing();
         };
         let [fd, offset, bytes] = self.api.discarded.0.each_ref().map(|word| word.load(Relaxed));
         (fd == descriptor as u64).then_some(Location::Stored(StoredChunk { offset, bytes, mask }))
+    }
+
+    /// After a failed read of a chunk. Only the error's text tells one that does not exist from an unreadable index.
+    pub(super) fn why_chunk_is_missing(&self) -> Option<Location> {
+        self.cause(|cause| match cause.to_bytes() {
+            b"chunk address isn't defined" => Some(Location::Absent),
+            b"storage is not initialized" => Some(Location::NoStorage),
+            _ => None,
+        })
     }
 
     /// Takes a chunk out of HDF5's cache, storing it if it is dirty. Only for a chunk that exists: a failure is then a
@@ -150,14 +149,23 @@ impl Session<'_> {
     }
 
     /// Gives the chunk's mask. Only in a file with a plain descriptor.
-    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<u32> {
-        let (corner, mut mask, mut size) = (corner.as_ptr(), 0, usize::MAX);
-        let nowhere = (&raw const DISCARD).cast_mut().cast();
-        // SAFETY: the corner has room for any rank. For the buffer, see `DISCARD`.
+    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64]) -> Option<u32> {
+        // SAFETY: see `DISCARD`.
+        unsafe { self.read_chunk(dataset, corner, (&raw const DISCARD).cast_mut()) }
+    }
+
+    /// Reads a chunk as it is stored, and gives its mask.
+    ///
+    /// # Safety
+    /// `buffer` must have room for that.
+    pub(super) unsafe fn read_chunk(&self, dataset: Id, corner: &[u64], buffer: *mut u8) -> Option<u32> {
+        let corner = padded(corner);
+        let (corner, buffer, mut mask, mut size) = (corner.as_ptr(), buffer.cast(), 0, usize::MAX);
+        // SAFETY: the corner has room for any rank, and the caller vouches for the buffer.
         unsafe {
             match self.api.functions.H5Dread_chunk2 {
-                Some(_) => plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut mask, nowhere, &mut size))?,
-                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut mask, nowhere))?,
+                Some(_) => plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut mask, buffer, &mut size))?,
+                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut mask, buffer))?,
             }
         };
         Some(mask)

@@ -32,6 +32,7 @@ impl Id {
 
 pub const H5F_ACC_RDONLY: c_uint = 0;
 pub const H5F_ACC_RDWR: c_uint = 1;
+pub const H5F_ACC_EXCL: c_uint = 4;
 pub const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
 pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
 pub const H5F_CLOSE_STRONG: c_int = 3;
@@ -183,6 +184,7 @@ macro_rules! with_functions {
                 H5Eset_auto2(Id, usize, *mut c_void) -> c_int;
                 H5Eset_current_stack(Id) -> c_int;
                 H5Ewalk2(Id, c_int, usize, *mut c_void) -> c_int;
+                H5Fcreate(*const c_char, c_uint, Id, Id) -> Id;
                 H5Fflush(Id, c_int) -> c_int;
                 H5Fget_access_plist(Id) -> Id;
                 H5Fget_intent(Id, *mut c_uint) -> c_int;
@@ -227,6 +229,7 @@ macro_rules! with_functions {
                 H5Pget_virtual_filename(Id, usize, *mut c_char, usize) -> isize;
                 H5Pisa_class(Id, Id) -> c_int;
                 H5Pset_char_encoding(Id, c_int) -> c_int;
+                H5Pset_chunk(Id, c_int, *const u64) -> c_int;
                 H5Pset_chunk_cache(Id, usize, usize, f64) -> c_int;
                 H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
                 H5Screate_simple(c_int, *const u64, *const u64) -> Id;
@@ -273,6 +276,7 @@ macro_rules! with_functions {
                 H5FD_sec2_init() -> Id;
                 H5Fget_mpi_atomicity(Id, *mut bool) -> c_int;
                 H5Gget_objinfo(Id, *const c_char, bool, *mut ObjectStat) -> c_int;
+                H5Pset_fapl_core(Id, usize, bool) -> c_int;
             }
         }
     };

@@ -11,6 +11,7 @@ mod errors;
 mod ffi;
 mod files;
 mod objects;
+mod releases;
 mod session;
 mod spaces;
 mod types;

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use super::chunks::Discarded;
 use super::ffi::{Functions, Id};
@@ -21,6 +22,7 @@ pub struct Api {
     pub discarded: Discarded,
     /// Built with MPI, where a file's settings must be the same on every rank.
     pub is_parallel: bool,
+    pub(super) has_direct_chunks: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,10 +37,13 @@ pub(super) enum Variable {
     ErrorClass,
     DatasetError,
     WriteError,
+    FileAccessClass,
+    DatasetCreationClass,
+    ByteType,
 }
 
 /// The ids behind HDF5's macros, in that order.
-const VARIABLES: [&str; 9] = [
+const VARIABLES: [&str; 12] = [
     "H5P_CLS_DATASET_ACCESS_ID_g",
     "H5P_CLS_LINK_CREATE_ID_g",
     "H5P_LST_FILE_ACCESS_ID_g",
@@ -48,6 +53,9 @@ const VARIABLES: [&str; 9] = [
     "H5E_ERR_CLS_g",
     "H5E_DATASET_g",
     "H5E_WRITEERROR_g",
+    "H5P_CLS_FILE_ACCESS_ID_g",
+    "H5P_CLS_DATASET_CREATE_ID_g",
+    "H5T_NATIVE_UCHAR_g",
 ];
 
 impl Api {
@@ -63,7 +71,8 @@ impl Api {
         let is_parallel = function("H5Pset_fapl_mpio").is_some();
         // SAFETY: the caller's promise.
         let functions = unsafe { Functions::find(function) };
-        Self { functions, version, variables, push_error, discarded: Discarded::default(), is_parallel }
+        let (discarded, has_direct_chunks) = Default::default();
+        Self { functions, version, variables, push_error, discarded, is_parallel, has_direct_chunks }
     }
 }
 

@@ -137,7 +137,9 @@ impl Work<'_> {
             self.open.datasets.get_mut(&key).zip(self.open.files.get_mut(&key.file)).ok_or(UNREADABLE)?;
         (dataset.layout, dataset.extent) = (Layout::Chunked(chunking.shape[..].into()), Some(chunking.extent.clone()));
 
-        hdf5.has_direct_chunks().then_some(()).ok_or("this HDF5 is older than 1.10.3")?;
+        hdf5.has_direct_chunks()
+            .then_some(())
+            .ok_or("this HDF5 is older than 1.10.6, or failed a trial of its direct chunk calls")?;
         (hdf5.is_plain(element.id, true) == Some(true))
             .then_some(())
             .ok_or("its elements hold pointers or references")?;
