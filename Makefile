@@ -3,7 +3,7 @@
 # make wheel    builds a wheel for glibc 2.17 and later in dist, or in DIST; needs micromamba
 # make demo     shows the three problems in h5py, without and with it; needs no root
 # make test     runs the tests; CONDA=1 adds conda-forge's builds of HDF5, and ARGS go to pytest
-#               THOROUGH=1 adds those and the slow tests: every build, the wheel and AArch64
+#               THOROUGH=1 adds those and the slow tests: every release of HDF5, the wheel and AArch64
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
@@ -15,7 +15,10 @@
 CONDA ?= $(THOROUGH)
 ENV := target/env
 PYTHON := $(ENV)/dev/bin/python
-CONDA_BUILDS := $(foreach version,1.8.20 1.10.1 1.12.2 1.14.6 2.2.0,$(ENV)/hdf5-$(version)/ready)
+# THOROUGH=1 takes every release from 1.10 on that conda-forge has, and 2.3.0, which is built here.
+RELEASES := 1.8.20 1.10.1 1.10.5 1.10.6 1.12.2 1.14.6 2.2.0 \
+	$(if $(THOROUGH),1.10.2 1.10.3 1.10.4 1.12.0 1.12.1 1.14.0 1.14.1 1.14.2 1.14.3 1.14.4 2.1.0 2.3.0)
+CONDA_BUILDS := $(RELEASES:%=$(ENV)/hdf5-%/ready)
 HDF5_2 := $(ENV)/hdf5-2.2.0
 export PYTHONPATH := $(abspath tools)
 
@@ -132,8 +135,17 @@ define conda
 	touch $@
 endef
 
+# Before 1.10.4 there were no builds for MPI to tell these from.
 $(ENV)/hdf5-%/ready:
-	$(call conda,'hdf5=$*$(if $(filter 1.8.% 1.10.1,$*),,=nompi*)')
+	$(call conda,'hdf5=$*$(if $(filter 1.8.% 1.10.1 1.10.2 1.10.3,$*),,=nompi*)')
+
+$(ENV)/hdf5-2.3.0/ready: | $(ENV)/cmake/ready
+	PATH="$(abspath $(ENV))/cmake/bin:$$PATH" tools/build-hdf5 0.10.6 $(abspath $(@D))
+	touch $@
+
+# Debian 12's is too old for HDF5 2.
+$(ENV)/cmake/ready:
+	$(call conda,'cmake>=3.26')
 
 $(ENV)/glibc-2.17/ready:
 	$(call conda,sysroot_linux-$(CPU:x86_64=64)=2.17)
