@@ -64,12 +64,19 @@ def no_cliff(entries: int, variant: str = "h5tame") -> tuple[Goal, ...]:
     )
 
 
+def over_stocks_peak(most: float | None) -> Goal:
+    return Goal("MiB over stock's peak", lambda r: r["h5tame"]["peak_mib"] - r["stock"]["peak_mib"], most=most)
+
+
+def times_stocks(what: str, key: str, most: float | None) -> Goal:
+    return Goal(f"times stock's {what}", ratio(key, "h5tame", "stock"), most=most)
+
+
 NO_SLOWER = time_against("stock", 1.0)
-NO_HARM = (
-    time_against("stock", 1.05),
-    Goal("MiB over stock's peak", lambda r: r["h5tame"]["peak_mib"] - r["stock"]["peak_mib"], most=4),
-)
-SMALL_FILE = Goal("times stock's file size", ratio("file_mib", "h5tame", "stock"), most=1.03)
+NO_HARM = (time_against("stock", 1.05), over_stocks_peak(4))
+NO_ADDED_CLIFF = (time_against("stock", 1.1), over_stocks_peak(8))
+AGAINST_STOCK = (time_against("stock"), over_stocks_peak(None))
+SMALL_FILE = times_stocks("file size", "file_mib", 1.03)
 HALF_WITH_A_LOG = Goal("of the gain left with a log", ratio("wall_s", "h5tame", "logged"), least=0.5)
 # Ten, and a tenth more: a program that scales exactly with its work would otherwise miss on every other run.
 TENFOLD = 11

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from builds import DEBIAN, Build
 from goals import (
+    AGAINST_STOCK,
     HALF_WITH_A_LOG,
+    NO_ADDED_CLIFF,
     NO_HARM,
     NO_SLOWER,
     SCALES,
@@ -17,6 +19,7 @@ from goals import (
     no_cliff,
     ratio,
     time_against,
+    times_stocks,
     under,
 )
 from measuring import Compared
@@ -51,7 +54,7 @@ SLOW_STOCK = ("stock", "jemalloc", "tuned")
 
 SLICES = Row(
     "slices",
-    (less_growth(25), NO_SLOWER, Goal("times stock's CPU", ratio("cpu_s", "h5tame", "stock"), most=1.3)),
+    (less_growth(25), NO_SLOWER, times_stocks("CPU", "cpu_s", 1.3)),
 )
 SLICES_WRITE = Row("slices write=1 side=250 slices=62500 random=0", (faster(6), SMALL_FILE))
 APPENDERS = Row(
@@ -242,6 +245,66 @@ COST = [
     H5PY_APPENDS,
 ]
 
+
+def close_row(workload: str, *goals: Goal, **settings: str) -> Row:
+    return Row(workload, goals, PAIR, repeats_factor=2, settings=settings)
+
+
+# A higher peak is allowed only where it buys clearly more speed.
+PEAK_BUYS_SPEED = Goal(
+    "times stock's peak, divided by the gain in speed",
+    lambda r: ratio("peak_mib", "h5tame", "stock")(r) / max(1, ratio("wall_s", "stock", "h5tame")(r)),
+    most=1.1,
+)
+CLIFFS = [
+    close_row("wide_field.py", *NO_ADDED_CLIFF),
+    *(close_row(f"added_cliffs {kind}=1", *NO_ADDED_CLIFF) for kind in "reclaim threads handles early reread".split()),
+    close_row("added_cliffs own_cache=1", *NO_ADDED_CLIFF, budget="2M"),
+    close_row("added_cliffs strips=1", NO_ADDED_CLIFF[0], times_stocks("sum of peaks", "children_peak_mib", 1.5)),
+    close_row(
+        "added_cliffs walk=1",
+        *NO_ADDED_CLIFF,
+        # Reading the counters is itself a read, whose length varies by a few digits.
+        times_stocks("bytes read from disk", "disk_bytes", 1.001),
+        times_stocks("reads from disk", "disk_calls", 1),
+    ),
+    close_row("fork_each_step.py", *NO_ADDED_CLIFF),
+    close_row("flushing_logger.py", *NO_ADDED_CLIFF, times_stocks("file size", "file_mib", None)),
+    close_row("vds_open.py keep=0", *NO_ADDED_CLIFF),
+    close_row("compare_tool.py", NO_ADDED_CLIFF[0], PEAK_BUYS_SPEED, AGAINST_STOCK[1]),
+]
+
+ROW_FLUSHES = 20_000
+COMMITS = [
+    close_row(
+        f"commits kind=flush datasets=1 rounds={ROW_FLUSHES}",
+        Goal(
+            "microseconds more than stock for each flush",
+            lambda r: (r["h5tame"]["wall_s"] - r["stock"]["wall_s"]) / ROW_FLUSHES * 1e6,
+            most=6,
+        ),
+    ),
+    close_row("commits kind=flush datasets=30 rounds=1500", time_against("stock", 1.1)),
+    close_row("commits kind=flush datasets=9000 rounds=8", time_against("stock", 1.2)),
+    Row("commits kind=flush_each datasets=1000 rounds=8", AGAINST_STOCK, PAIR),
+    *(
+        Row(f"commits kind={kind} chunked={chunked}", NO_HARM, PAIR)
+        for kind in ("overwrite", "new")
+        for chunked in "01"
+    ),
+    Row("appenders files=30 flush=8", AGAINST_STOCK, PAIR),
+    Row("appenders files=30 flush=8 gzip=4", (*AGAINST_STOCK, times_stocks("file size", "file_mib", None)), PAIR),
+    Row("commits kind=add datasets=100000", AGAINST_STOCK, PAIR, runs=1, compared="none"),
+    Row(
+        "commits kind=rewrite mib=2048",
+        (growth_under(256), time_against("stock")),
+        PAIR,
+        runs=1,
+        settings={"budget": "256M"},
+        is_long=True,
+    ),
+]
+
 SCALE = [
     Row(workload, SCALES, ("h5tame",), compared="none", tenfold=tenfold, is_long=True)
     for workload, tenfold in {
@@ -268,6 +331,8 @@ TOPICS = {
     "writes": WRITES,
     "appends": [*APPENDS, H5PY_APPENDS],
     "cost": COST,
+    "cliffs": CLIFFS,
+    "commits": COMMITS,
     "scale": SCALE,
     "soak": SOAK,
 }

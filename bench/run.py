@@ -36,6 +36,8 @@ def results_of(row: Row, build: Build | None, options: argparse.Namespace) -> Re
         program, *rest = row.workload.split()
         larger = " ".join([program, row.tenfold, *rest])
         results["tenfold"] = measure(larger, build, repeats, row.compared, options.library, **row.settings)["h5tame"]
+    if options.cpu:
+        return {name: figures | {"wall_s": figures["cpu_s"]} for name, figures in results.items()}
     return results
 
 
@@ -76,6 +78,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"a topic ({', '.join(TOPICS)}), or part of a row's name")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each variant (default: 3; more in close rows)")
     parser.add_argument("--long", action="store_true", help="add the long rows: up to an hour, and 10 GB of disk")
+    parser.add_argument("--cpu", action="store_true", help="take CPU time for wall time, as a busy machine needs")
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
     parser.add_argument(
         "--variants", type=variant_names, default=list(VARIANTS), help=f"run only some of {','.join(VARIANTS)}"

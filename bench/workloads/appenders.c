@@ -3,6 +3,7 @@
  * Tuned: a one-chunk cache, a 256 KiB metadata cache, and malloc_trim after close.
  *
  * Options: files=300 datasets=30 rows=256 appends=32 chunk=1024 gzip=0 threads=1 rotations=1
+ * flush=0; otherwise each file is flushed after this many appends to each of its datasets.
  * logger.h has more, which vary the calls of an append.
  */
 #include "logger.h"
@@ -11,9 +12,13 @@
 static void *writer(void *t)
 {
     void *data = new_buffer();
-    for (int a = 0; a < n_appends; a++)
-        for (int f = (int)(intptr_t)t; f < n_files; f += n_threads)
+    int flush_every = option("flush", 0);
+    for (int a = 1; a <= n_appends; a++)
+        for (int f = (int)(intptr_t)t; f < n_files; f += n_threads) {
             append_to_file(f, data);
+            if (flush_every && a % flush_every == 0)
+                CHECK(H5Fflush(files[f].id, H5F_SCOPE_LOCAL));
+        }
     free(data);
     return NULL;
 }

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #define CHECK(call) checked((call), #call)
@@ -37,18 +38,29 @@ static inline double seconds(clockid_t clock)
     return t.tv_sec + t.tv_nsec / 1e9;
 }
 
-static inline double status_mib(const char *field)
+/* That of this process, and of the children that it has waited for. */
+static inline double cpu_seconds(void)
+{
+    struct rusage children;
+    CHECK(getrusage(RUSAGE_CHILDREN, &children));
+    return seconds(CLOCK_PROCESS_CPUTIME_ID) + children.ru_utime.tv_sec + children.ru_stime.tv_sec +
+           (children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6;
+}
+
+static inline double proc_field(const char *path, const char *field)
 {
     char line[256];
-    double kib = 0;
-    FILE *status = fopen("/proc/self/status", "r");
-    CHECK(status ? 0 : -1);
-    while (fgets(line, sizeof line, status))
+    double value = 0;
+    FILE *lines = fopen(path, "r");
+    CHECK(lines ? 0 : -1);
+    while (fgets(line, sizeof line, lines))
         if (!strncmp(line, field, strlen(field)))
-            kib = atof(line + strlen(field));
-    fclose(status);
-    return kib / 1024;
+            value = atof(line + strlen(field));
+    fclose(lines);
+    return value;
 }
+
+static inline double status_mib(const char *field) { return proc_field("/proc/self/status", field) / 1024; }
 
 static inline int flag(const char *name)
 {
@@ -110,7 +122,7 @@ static inline const char *copy_file(const char *source, const char *name)
 static inline void start_measuring(void)
 {
     run.rss = status_mib("VmRSS:");
-    run.cpu = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    run.cpu = cpu_seconds();
     run.wall = seconds(CLOCK_MONOTONIC);
 }
 
@@ -137,7 +149,7 @@ static inline int finish(uint64_t checksum, const char *extra)
         malloc_trim(0);
     printf("{\"cpu_s\":%.4f,\"wall_s\":%.4f,\"start_mib\":%.1f,\"peak_mib\":%.1f,\"end_mib\":%.1f,"
            "\"checksum\":\"%llx\"%s}\n",
-           seconds(CLOCK_PROCESS_CPUTIME_ID) - run.cpu, seconds(CLOCK_MONOTONIC) - run.wall, run.rss,
+           cpu_seconds() - run.cpu, seconds(CLOCK_MONOTONIC) - run.wall, run.rss,
            status_mib("VmHWM:"), status_mib("VmRSS:"), (unsigned long long)checksum, extra);
     return 0;
 }
