@@ -7,18 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from builds import DEBIAN, ROOT, environment
+from builds import DEBIAN, RELEASES, ROOT, environment
 
 DIFFERENTIAL = Path(__file__).parent / "differential"
-# The first seed and the number of programs. No two builds get the same ones.
-RUNS = {
-    "debian": (0, 150),
-    "1.10.1": (1000, 30),
-    "1.12.2": (2000, 30),
-    "1.14.6": (3000, 50),
-    "2.2.0": (4000, 50),
-    "wheel": (5000, 50),
-}
+# How many programs each build gets in CI. The other releases get theirs only with --thorough.
+IN_CI = {"debian": 150, "1.10.1": 30, "1.10.5": 20, "1.10.6": 30, "1.12.2": 30, "1.14.6": 50, "2.2.0": 50, "wheel": 50}
+PROGRAMS_OF_OTHERS = 100
+BUILDS = ["debian", *RELEASES, "wheel"]
+WITHOUT_CACHE_OR_QUEUE = RELEASES[: RELEASES.index("1.10.6")]
 SERIES = """file f0 a.h5 create
 create d0 f0 data dims=0 max=inf chunk=4 filters=deflate1
 repeat 10 append d0 rows=3
@@ -58,27 +54,30 @@ def number(before, printed):
     return int(re.search(rf"(\d+) {before}", printed)[1])
 
 
-def agree(judge, name):
-    seed, programs = RUNS[name]
+def with_marks(name):
+    return pytest.param(
+        name, marks=[pytest.mark.conda] * (name != "debian") + [pytest.mark.thorough] * (name not in IN_CI)
+    )
+
+
+on_every_release = pytest.mark.parametrize("name", [with_marks(name) for name in BUILDS])
+
+
+@on_every_release
+def test_random_programs_agree_with_stock(judge, name):
+    # No two builds get the same programs.
+    seed, programs = 1000 * BUILDS.index(name), IN_CI.get(name, PROGRAMS_OF_OTHERS)
     printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) >= 0.9 * programs, printed
-    # The oldest build has no direct chunk calls, so nothing is served.
-    for evidence in () if name == "1.10.1" else ("cache_hits", "queued_chunks", "dataspaces that a shortcut"):
-        assert number(evidence, printed) > 0, printed
+    if name not in WITHOUT_CACHE_OR_QUEUE:
+        for evidence in ("cache_hits", "queued_chunks", "dataspaces that a shortcut"):
+            assert number(evidence, printed) > 0, printed
 
 
-def test_random_programs_agree_with_stock(judge, build):
-    agree(judge, build.name)
-
-
-@pytest.mark.conda
-def test_random_programs_agree_with_a_stock_that_is_not_thread_safe(judge):
-    agree(judge, "wheel")
-
-
-def test_programs_that_once_differed_agree(judge, build):
+@on_every_release
+def test_programs_that_once_differed_agree(judge, name):
     programs = sorted((DIFFERENTIAL / "regressions").glob("*.txt"))
-    assert number("same", judge("--builds", build.name, "--replay", *programs, status=0)) == len(programs)
+    assert number("same", judge("--builds", name, "--replay", *programs, status=0)) == len(programs)
 
 
 def test_kills_at_random_moments_cost_no_flushed_data_that_stock_keeps(judge):

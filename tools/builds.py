@@ -11,6 +11,11 @@ COMMAND = ROOT / "target/release/h5tame"
 JEMALLOC = "libjemalloc.so.2"
 WORKLOADS = ROOT / "bench/workloads"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+# Every release from 1.10 on that conda-forge has, and 2.3.0, which the Makefile builds from its crate.
+RELEASES = [
+    *("1.10.1", "1.10.2", "1.10.3", "1.10.4", "1.10.5", "1.10.6", "1.12.0", "1.12.1", "1.12.2"),
+    *("1.14.0", "1.14.1", "1.14.2", "1.14.3", "1.14.4", "1.14.6", "2.1.0", "2.2.0", "2.3.0"),
+]
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from typing import NamedTuple
 
 from program import Program
 
-from builds import DEBIAN, ROOT, Build, conda, environment
+from builds import DEBIAN, RELEASES, ROOT, Build, conda, environment
 
 SOURCES = Path(__file__).parent / "interpreter"
 WORK = ROOT / "target/differential"
-CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
-BUILDS = ["debian", *CONDA_VERSIONS, "wheel"]
+BUILDS = ["debian", *RELEASES, "wheel"]
 # A program takes well under a second, so this much is a deadlock even on a busy machine.
 PATIENCE = 120
 MALFORMED = 64
@@ -84,14 +83,14 @@ def wheel() -> tuple[Build, list[str]]:
     link.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(next(libraries.glob("libhdf5-*")))
-    return Build("wheel", conda(CONDA_VERSIONS[-1]).include, link.parent), [f"-Wl,-rpath,{libraries}"]
+    return Build("wheel", conda("2.2.0").include, link.parent), [f"-Wl,-rpath,{libraries}"]
 
 
 def compiled(name: str) -> Path:
     """The interpreter, which is kept until its sources change."""
     build, flags = wheel() if name == "wheel" else (DEBIAN if name == "debian" else conda(name), [])
     if not build.library.exists():
-        raise SystemExit(f"{build.library} is missing; `make test CONDA=1` installs conda-forge's builds")
+        raise SystemExit(f"{build.library} is missing; `make test THOROUGH=1` installs every release")
     sources = sorted(SOURCES.glob("*.[ch]"))
     digest = hashlib.sha256(b"".join([bytes(build.library), *(source.read_bytes() for source in sources)]))
     path = WORK / f"interpreter-{name}-{digest.hexdigest()[:12]}"

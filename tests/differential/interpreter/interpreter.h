@@ -61,6 +61,7 @@ typedef struct {
 } Element;
 
 extern bool inverted;
+extern _Atomic bool made_a_compound;
 hid_t named_type(const char *name, Element *element, bool *owned);
 bool holds_pointers(Element element);
 void make_values(void *buffer, size_t count, Element element, const char *pattern, uint64_t seed);

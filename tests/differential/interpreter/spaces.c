@@ -21,8 +21,8 @@ static Shape select_slab(hid_t space, const Shape *extent, H5S_seloper_t operato
     if (CALL(H5Sselect_hyperslab, space, operator, start.dims, stride.rank ? stride.dims : NULL, count.dims,
              block.rank ? block.dims : NULL) < 0)
         return (Shape){0};
-#if !H5_VERSION_GE(1, 10, 2)
-    /* That version crashes on a combination that has come out empty. */
+#if !H5_VERSION_GE(1, 10, 7)
+    /* Those versions crash on a combination that has come out empty. */
     if (operator != H5S_SELECT_SET && H5Sget_select_npoints(space) == 0)
         H5Sselect_none(space);
 #endif

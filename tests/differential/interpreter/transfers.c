@@ -16,8 +16,8 @@ typedef struct {
 
 static void adjust_list(hid_t list, const char *kind)
 {
-    /* HDF5 1.10.1 crashes in a transform once it has converted a compound. */
-    if (is(kind, "transform") && H5_VERSION_GE(1, 10, 2))
+    /* Before 1.10.7, HDF5 crashes in a transform once it has converted a compound. */
+    if (is(kind, "transform") && (H5_VERSION_GE(1, 10, 7) || !made_a_compound))
         CALL(H5Pset_data_transform, list, "x+3");
     else if (is(kind, "unchecked"))
         CALL(H5Pset_edc_check, list, H5Z_DISABLE_EDC);

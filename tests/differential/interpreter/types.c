@@ -2,6 +2,7 @@
 #include "interpreter.h"
 
 bool inverted;
+_Atomic bool made_a_compound;
 
 static const struct {
     const char *name;
@@ -35,6 +36,7 @@ static hid_t compound(int index)
     bool big = compounds[index].big_endian;
     hid_t members[] = {big ? H5T_STD_I32BE : H5T_NATIVE_INT, big ? H5T_IEEE_F64BE : H5T_NATIVE_DOUBLE,
                        H5T_NATIVE_SHORT};
+    made_a_compound = true;
     hid_t type = H5Tcreate(H5T_COMPOUND, compounds[index].size);
     for (int i = 0; i < 3; i++)
         if (compounds[index].offsets[i] >= 0)
