@@ -115,7 +115,7 @@ pub unsafe extern "C" fn h5tame_process_counters(out: *mut Counters, size: usize
 #[unsafe(no_mangle)]
 pub extern "C" fn h5tame_flush() -> c_int {
     status(|| {
-        let failures = crate::attach::libraries_to_settle().iter().filter(|library| !library.flush()).count();
+        let failures = crate::attach::libraries().iter().filter(|library| !library.flush()).count();
         ledger::catch_up();
         if failures == 0 { Ok(()) } else { Err(H5TAME_ERROR_NOT_STORED) }
     })

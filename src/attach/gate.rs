@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
 use super::stubs::gate_stub;
-use crate::intercept::{Arguments, Call, Direction, Library, Passage, Quick, Recall, WORDS};
+use crate::intercept::{Arguments, Call, Direction, Library, Passage, Passes, Quick, Recall, WORDS};
 use crate::system::process::{contain, thread_id};
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
@@ -140,13 +140,17 @@ fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut A
         .then(|| contain(|| library.answer_quickly(quick, arguments)))??
 }
 
-/// Before this thread takes a library's turn.
-#[inline]
-pub fn admit(library: &Library, slot: usize) {
-    library.admit(
-        || take_back_passes(slot),
-        || PASSES[slot * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0),
-    );
+/// The passes of the library in this slot.
+pub struct PassesOf(pub usize);
+
+impl Passes for PassesOf {
+    fn take_back(&self) {
+        take_back_passes(self.0);
+    }
+
+    fn are_in_use(&self) -> bool {
+        PASSES[self.0 * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0)
+    }
 }
 
 /// Gives the function to call, or 0 if `result` is set already.
@@ -159,7 +163,7 @@ pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) ->
     }
     let library = &attached.library;
     if !route.call.is_about_lock() {
-        admit(library, stub / FUNCTIONS);
+        library.turn.admit();
     }
     let address = &raw const *frame as usize;
     // SAFETY: these are the arguments of the function that the route is for.

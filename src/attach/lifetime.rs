@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::slots::{self, Attached};
-use super::{gate, loader, signals, stubs};
+use super::{loader, signals, stubs};
 use crate::chunks::{cache, codec};
 use crate::ledger::Ending;
 use crate::queue::workers;
@@ -78,9 +78,7 @@ pub extern "C" fn before_shutdown(slot: usize) {
     // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
     let attached = unsafe { slots::get(slot) };
     contain(|| {
-        let interrupted = interrupts_us();
-        (!interrupted && attached.library.may_race_to_settle()).then(|| gate::admit(&attached.library, slot));
-        attached.library.shuts_down(interrupted);
+        attached.library.shuts_down(interrupts_us());
     });
     if !attached.is_unloading.load(Relaxed) {
         ledger::freeze_allocations();
@@ -161,7 +159,7 @@ pub fn held_lock() -> Option<usize> {
 /// Holds every lock across `fork`, so that the child finds nothing half changed.
 extern "C" fn before_fork() {
     if !interrupts_us() {
-        contain(|| slots::libraries_to_settle().iter().for_each(|library| library.before_fork()));
+        contain(|| slots::libraries().iter().for_each(|library| library.before_fork()));
         // SAFETY: the first lock is taken first.
         unsafe { each_lock(RawLock::take) };
         FORKING.store(thread_id(), Relaxed);

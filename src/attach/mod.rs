@@ -25,7 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub use code::{Place, may_jump_away, place_of};
 pub use signals::{begin_guarding, log_before_dying};
-pub use slots::{libraries, libraries_to_settle};
+pub use slots::libraries;
 
 use self::elf::Object;
 use self::imports::Hook;
@@ -144,6 +144,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     .ok_or("64 copies of HDF5 are attached already")?;
 
     gate::take_back_passes(slot);
+    // SAFETY: the slot has just been filled with this library.
+    unsafe { slots::get(slot) }.library.turn.learn_of(gate::PassesOf(slot));
     let each_stub = (0..).map(|function| stubs::gate_stub(slot, function));
     let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(each_stub).collect();
     let hooks = import_words.into_iter().map(|(word, hook)| (word, stubs::import_stub(slot, hook as usize)));

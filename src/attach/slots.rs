@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::gate;
 use super::imports::{HOOKS, Import};
 use crate::intercept::{Call, Library, Stopwatch};
 use crate::system::lock::{Lock, RawLock};
@@ -82,17 +81,6 @@ pub fn libraries() -> Vec<&'static Library> {
     // SAFETY: see above.
     let loaded = unsafe { all_while_locked() }.filter(|attached| !attached.is_unloading.load(Relaxed));
     loaded.map(|attached| &attached.library).collect()
-}
-
-/// The same, for a thread that is about to hand HDF5 what we hold, though it may never have called HDF5 itself.
-pub fn libraries_to_settle() -> Vec<&'static Library> {
-    let libraries = libraries();
-    for (slot, place) in ATTACHED.iter().enumerate() {
-        // SAFETY: as for the list.
-        let attached = unsafe { place.load(Acquire).as_ref() }.filter(|attached| !attached.is_unloading.load(Relaxed));
-        attached.filter(|attached| attached.library.may_race_to_settle()).inspect(|it| gate::admit(&it.library, slot));
-    }
-    libraries
 }
 
 pub fn lock() -> &'static RawLock {

@@ -201,6 +201,11 @@ impl Session<'_> {
         }
     }
 
+    pub fn may_hold_references(&self, element: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Tdetect_class(element, ffi::H5T_REFERENCE)) != Some(0) }
+    }
+
     pub fn allocates_early(&self, creation: Id) -> Option<bool> {
         Some(self.allocation_time(creation)? == ffi::H5D_ALLOC_TIME_EARLY)
     }

@@ -38,7 +38,7 @@ impl Work<'_> {
         if dataset.is_some() {
             let dataset = self.open.datasets.entry(key).or_default();
             file.datasets += usize::from(dataset.ids.is_empty());
-            dataset.ids.push(id);
+            dataset.ids.insert(id);
         }
         self.open.handles.insert(id, Handle { file: key.file, dataset, naming, account: AccountId::LIBRARY });
         Some(key)
@@ -132,27 +132,44 @@ impl Work<'_> {
     }
 
     pub fn after_close(&mut self, id: Id) {
-        if let Some(&Handle { file, .. }) = self.open.handles.get(&id).filter(|_| !self.hdf5.is_open(id)) {
-            self.forget(id);
-            self.forget_closed_files();
-            self.is_outermost.then(|| self.flush_if_owed(file));
-            // A strong close takes the file's objects with it.
-            if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
-                let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();
-                gone.into_iter().for_each(|id| _ = self.forget(id));
+        if self.open.handles.contains_key(&id) {
+            if !self.hdf5.is_open(id) {
+                self.forget_closed(id);
+            } else if id.is(IdKind::File) {
+                self.open.lingering.insert(id);
             }
         }
         self.forget_closed_files();
         self.trim_if_due(true);
     }
 
-    /// Nothing tells which files the references are to, nor whether they hold the last ids of those.
+    fn forget_closed(&mut self, id: Id) {
+        let Some(&Handle { file, .. }) = self.open.handles.get(&id) else { return };
+        self.forget(id);
+        self.forget_closed_files();
+        self.is_outermost.then(|| self.flush_if_owed(file));
+        // A strong close takes the file's objects with it.
+        if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
+            let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();
+            gone.into_iter().for_each(|id| _ = self.forget(id));
+        }
+    }
+
+    /// The ids of files that this call may close by dropping references. Nothing tells which files those are to, but
+    /// they hold the last of an id only once the program has closed it.
+    fn held_by_references(&self) -> Vec<Id> {
+        let is_reclaim = self.subject.is(IdKind::Datatype);
+        if self.open.lingering.is_empty() || is_reclaim && !self.hdf5.may_hold_references(self.subject) {
+            return Vec::new();
+        }
+        self.open.lingering.iter().copied().collect()
+    }
+
     pub fn before_drop_references(&mut self) {
-        let served = self.open.files.iter().filter(|(_, file)| !file.records.is_empty());
-        let numbers: Vec<_> =
-            served.filter(|(_, file)| file.closes_strongly != Some(false)).map(|(&number, _)| number).collect();
-        for number in numbers {
-            if self.closes_strongly(number) != Some(false) {
+        for id in self.held_by_references() {
+            let Some(&Handle { file: number, .. }) = self.open.handles.get(&id) else { continue };
+            let is_served = self.open.files.get(&number).is_some_and(|file| !file.records.is_empty());
+            if is_served && self.closes_strongly(number) != Some(false) {
                 self.settle_before_file_closes(number);
             }
         }
@@ -168,28 +185,28 @@ impl Work<'_> {
     /// A file that stays open under another id would otherwise be reached through ids that have closed.
     pub fn after_drop_references(&mut self) {
         self.forget_closed_files();
-        let mut gone = Vec::new();
-        for file in self.open.files.values().filter(|file| file.is_writable || !file.records.is_empty()) {
-            let before = gone.len();
-            gone.extend(file.file_ids.iter().filter(|&&id| !self.hdf5.is_open(id)));
-            if gone.len() > before || file.closes_strongly == Some(true) {
-                gone.extend(file.object_ids.iter().filter(|&&id| !self.hdf5.is_open(id)));
+        for id in self.held_by_references() {
+            if !self.hdf5.is_open(id) {
+                self.forget_closed(id);
             }
         }
-        gone.into_iter().for_each(|id| _ = self.forget(id));
     }
 
     pub fn forget(&mut self, id: Id) -> Option<()> {
         let handle = self.open.handles.remove(&id)?;
+        self.open.lingering.remove(&id);
         if handle.account != AccountId::LIBRARY {
             self.library.book.accounts().close(handle.account);
         }
         let file = self.open.files.get_mut(&handle.file)?;
-        file.file_ids.retain(|&other| other != id);
-        file.object_ids.remove(&id);
+        if id.is(IdKind::File) {
+            file.file_ids.retain(|&other| other != id);
+        } else {
+            file.object_ids.remove(&id);
+        }
         if let Some(key) = handle.key() {
             let dataset = self.open.datasets.get_mut(&key)?;
-            dataset.ids.retain(|other| *other != id);
+            dataset.ids.remove(&id);
             if file.records.contains_key(&key.address) {
                 self.library.lanes.forget_dataset(id);
             }

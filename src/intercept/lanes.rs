@@ -1,18 +1,20 @@
 //! What each thread knows of a library, so that it can append or read without the turn.
 //!
-//! A lane's lock is taken by another thread only while that holds the turn, to look for an id.
+//! A lane's lock is taken by another thread only while that holds the turn, to look for an id. Several are taken in
+//! their order, and before the quarantine's.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use once_cell::race::OnceBox;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Recall;
 use super::Work;
 use super::arguments::Arguments;
-use super::pool::{Pool, Revealed, Shadow};
+use super::creators::Site;
+use super::pool::{Pool, Quarantine, Revealed, Shadow};
 use super::sight::Spaces;
 use crate::chunks::{Selection, Served};
 use crate::hdf5::{Dims, Id, IdKind, Picked, Session, Space};
@@ -45,7 +47,9 @@ pub struct Lanes {
     given: AtomicUsize,
     /// Whether calls may be answered from them.
     is_open: AtomicBool,
-    /// How many ids their pools have. Only the holder of the turn changes it.
+    pub quarantine: Lock<Quarantine>,
+    /// The ids in their pools and in the quarantine, and how many those are. Only the holder of the turn changes them.
+    members: Lock<FxHashSet<Id>>,
     pooled: AtomicUsize,
     /// Goes up whenever HDF5 puts anything on any thread's error stack.
     pub errors: AtomicU64,
@@ -55,12 +59,14 @@ pub struct Lanes {
 
 impl Default for Lanes {
     fn default() -> Self {
-        let (given, is_open, pooled, errors, is_forbidden) = Default::default();
+        let (given, is_open, quarantine, members, pooled, errors, is_forbidden) = Default::default();
         Self {
             threads: [const { AtomicUsize::new(0) }; LANES],
             lanes: [const { OnceBox::new() }; LANES],
             given,
             is_open,
+            quarantine,
+            members,
             pooled,
             errors,
             is_forbidden,
@@ -85,8 +91,15 @@ impl Lanes {
     }
 
     fn adopt(&self, lane: &mut Lane, id: Id, shadow: Shadow) {
-        self.pooled.fetch_add(1, Relaxed);
+        let mut members = self.members.lock();
+        members.insert(id);
+        self.pooled.store(members.len(), Relaxed);
         lane.pool.adopt(id, shadow);
+    }
+
+    /// Spares looking through every lane for an id that is HDF5's own.
+    fn is_member(&self, id: Id) -> bool {
+        self.have_spaces() && self.members.lock().contains(&id)
     }
 
     #[inline(always)]
@@ -114,12 +127,12 @@ impl Lanes {
         self.lanes[..self.given.load(Acquire).min(LANES)].iter().filter_map(|lane| Some(&lane.get()?.0))
     }
 
-    pub fn each(&self) -> impl Iterator<Item = Guard<'_, Lane>> {
+    fn each(&self) -> impl Iterator<Item = Guard<'_, Lane>> {
         self.all().filter(|lane| !lane.raw().is_mine()).map(Lock::lock)
     }
 
     pub fn locks(&self) -> impl Iterator<Item = &RawLock> {
-        self.all().map(Lock::raw)
+        self.all().map(Lock::raw).chain([self.quarantine.raw(), self.members.raw()])
     }
 
     pub fn forget_dataset(&self, id: Id) {
@@ -130,6 +143,8 @@ impl Lanes {
     pub fn forget_all(&self) {
         self.shut();
         self.each().for_each(|mut lane| *lane = Lane::default());
+        self.quarantine.lock().ids = Default::default();
+        *self.members.lock() = Default::default();
         self.pooled.store(0, Relaxed);
     }
 
@@ -138,28 +153,42 @@ impl Lanes {
         if let Some(space) = self.own().and_then(|lane| Some(lane.pool.get(id)?.space.clone())) {
             return Some(space);
         }
-        let found = self
-            .each()
-            .find_map(|mut lane| if lane.pool.has_closed(id) { Some(None) } else { lane.pool.share(id).map(Some) });
-        let Some(shadow) = found else { return hdf5.space(id) };
-        let space = shadow.as_ref()?.space.clone();
-        if let Some((mut lane, shadow)) = self.own().zip(shadow) {
+        if !self.is_member(id) {
+            return hdf5.space(id);
+        }
+        // If no pool has it open, the program has closed it.
+        let shadow = self.each().find_map(|mut lane| lane.pool.share(id))?;
+        let space = shadow.space.clone();
+        if let Some(mut lane) = self.own() {
             self.adopt(&mut lane, id, shadow);
         }
         Some(space)
     }
 
+    /// `None` unless a pool has it open.
+    fn ask<T>(&self, id: Id, question: impl Fn(&Space) -> T) -> Option<T> {
+        if !self.is_member(id) {
+            return None;
+        }
+        self.each().find_map(|lane| Some(question(&lane.pool.get(id)?.space)))
+    }
+
     /// How many elements it selects.
     pub fn selected(&self, hdf5: &Session, id: Id) -> Option<u64> {
-        let known = self
-            .each()
-            .find_map(|lane| Some(Selection::of(&lane.pool.get(id)?.space).map(|selection| selection.elements())));
+        let known = self.ask(id, |space| Selection::of(space).map(|selection| selection.elements()));
         known.unwrap_or_else(|| hdf5.selected(id))
     }
 
     pub fn extent(&self, hdf5: &Session, id: Id) -> Option<Dims> {
-        let known = self.each().find_map(|lane| Some(lane.pool.get(id)?.space.extent.clone()));
-        known.or_else(|| Some(hdf5.space_extent(id)?.extent))
+        self.ask(id, |space| space.extent.clone()).or_else(|| Some(hdf5.space_extent(id)?.extent))
+    }
+
+    /// What HDF5 cannot tell of ids: see [`Pool::census`].
+    pub fn census(&self) -> Vec<(Id, Option<Site>)> {
+        let mut lanes: Vec<_> = self.each().collect();
+        let mut all: Vec<_> = lanes.iter_mut().flat_map(|lane| lane.pool.census()).collect();
+        all.extend(self.quarantine.lock().ids.iter().map(|&id| (id, None)));
+        all
     }
 
     /// Tells HDF5 all about the dataspaces that a call may look at. They are then its own again.
@@ -175,27 +204,73 @@ impl Lanes {
     }
 
     pub fn empty(&self, hdf5: &Session) {
-        let ids: Vec<Id> = self.each().flat_map(|lane| lane.pool.ids().collect::<Vec<_>>()).collect();
+        self.empty_quarantine(hdf5);
+        let ids: Vec<Id> = self.members.lock().iter().copied().collect();
         ids.into_iter().for_each(|id| self.reveal_one(hdf5, id));
     }
 
     /// After a transfer that is left to HDF5.
     pub fn empty_if_useless(&self, hdf5: &Session) {
-        let ids = self.own().and_then(|mut lane| lane.pool.was_passed().then(|| lane.pool.ids().collect::<Vec<_>>()));
-        ids.into_iter().flatten().for_each(|id| self.reveal_one(hdf5, id));
+        let Some(mut lane) = self.own() else { return };
+        if !lane.pool.was_passed(self.pooled.load(Relaxed)) {
+            return;
+        }
+        let ids: Vec<Id> = lane.pool.ids().collect();
+        drop(lane);
+        ids.into_iter().for_each(|id| self.reveal_one(hdf5, id));
+        let are_all_pools_empty = self.quarantine.lock().ids.len() == self.pooled.load(Relaxed);
+        if are_all_pools_empty {
+            self.empty_quarantine(hdf5);
+        }
+    }
+
+    fn empty_quarantine(&self, hdf5: &Session) {
+        let ids = std::mem::take(&mut self.quarantine.lock().ids);
+        for id in ids {
+            hdf5.close(id);
+            self.dismiss(id);
+        }
+    }
+
+    fn dismiss(&self, id: Id) {
+        let mut members = self.members.lock();
+        members.remove(&id);
+        self.pooled.store(members.len(), Relaxed);
+    }
+
+    /// Takes a member out of wherever it is.
+    fn withdraw(&self, id: Id) -> Option<Revealed> {
+        if let Some(mut lane) = self.own()
+            && lane.pool.get(id).is_some_and(|shadow| !shadow.is_shared)
+        {
+            return lane.pool.reveal(id);
+        }
+        // While all lanes are locked, no id is on its way from one to another.
+        let mut lanes: Vec<_> = self.each().collect();
+        if let Some(revealed) = lanes.iter_mut().filter_map(|lane| lane.pool.reveal(id)).last() {
+            return Some(revealed);
+        }
+        let mut quarantine = self.quarantine.lock();
+        let place = quarantine.ids.iter().position(|&closed| closed == id)?;
+        quarantine.ids.remove(place);
+        Some(Revealed::Closed)
     }
 
     fn reveal_one(&self, hdf5: &Session, id: Id) {
-        let revealed = self.each().filter_map(|mut lane| lane.pool.reveal(id));
-        match revealed.inspect(|_| _ = self.pooled.fetch_sub(1, Relaxed)).last() {
-            Some(Revealed::Closed) => hdf5.close(id),
-            Some(Revealed::Open(Shadow { space, references, has_new_extent, is_changed: true, .. })) => {
+        if !self.is_member(id) {
+            return;
+        }
+        let Some(revealed) = self.withdraw(id) else { return };
+        match revealed {
+            Revealed::Closed => hdf5.close(id),
+            Revealed::Open(Shadow { space, references, has_new_extent, is_changed: true, .. }) => {
                 let impose = || contain(|| hdf5.impose(id, &space, has_new_extent, references));
                 // Better an id that no longer works, than one that selects other elements.
                 impose().or_else(impose).flatten().unwrap_or_else(|| hdf5.close(id));
             }
             _ => {}
         }
+        self.dismiss(id);
     }
 
     /// Whether this thread's error stack is known to be empty.
@@ -231,6 +306,7 @@ impl Work<'_> {
             let given = lanes.given.load(Relaxed);
             lanes.lanes[given % LANES].get_or_init(Box::default);
             lanes.threads[given % LANES].store(thread_id(), Relaxed);
+            lanes.quarantine.lock().pools = LANES.min(given + 1);
             lanes.given.store(given + 1, Release);
         }
         if !lanes.is_open() {
@@ -246,7 +322,7 @@ impl Work<'_> {
                 lane.pool.was_used();
             } else if lane.pool.has_room() && !matches!(space.picked, Picked::Blocks(_)) && !space.extent.is_empty() {
                 drop(lane);
-                let is_free = lanes.each().all(|other| other.pool.get(id).is_none()) && self.hdf5.is_last_reference(id);
+                let is_free = !lanes.is_member(id) && self.hdf5.is_last_reference(id);
                 lane = lanes.own()?;
                 is_free.then(|| lanes.adopt(&mut lane, id, Shadow { space, references: 1, ..Shadow::default() }));
             }

@@ -125,9 +125,7 @@ impl Work<'_> {
 
     fn sweep_ids(&mut self) {
         let leaks = &mut self.open.leaks;
-        let pooled: Vec<_> =
-            self.library.lanes.each().flat_map(|mut lane| Vec::from_iter(lane.pool.census())).collect();
-        for (id, site) in pooled {
+        for (id, site) in self.library.lanes.census() {
             match site {
                 Some(site) => leaks.note(id, site, self.open.calls),
                 None => _ = leaks.ids.remove(&id),

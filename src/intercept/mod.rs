@@ -40,6 +40,7 @@ pub use arguments::{Arguments, WORDS};
 pub use library::{Library, Recall};
 pub use passage::{Passage, Stopwatch};
 pub use table::{Call, Direction, Quick};
+pub use turn::Passes;
 
 use self::files::Opening;
 use self::open::{Naming, Open};

@@ -34,11 +34,6 @@ impl Library {
         result?
     }
 
-    /// Whether we have something to settle, and HDF5 has no lock to keep that from a call that is on a pass.
-    pub fn may_race_to_settle(&self) -> bool {
-        !self.turn.is_thread_safe && (self.holds_writes.load(Relaxed) || self.may_have_new_file.load(Relaxed))
-    }
-
     /// While HDF5 is still running.
     pub fn count_leaks_at_exit(&self) {
         if self.has_noted_ids.load(Relaxed) {
@@ -83,8 +78,7 @@ impl Library {
         if !self.holds_writes.load(Relaxed) {
             return !has_failures();
         }
-        // It waits as a call to HDF5 does, since a wait without a bound must not keep other threads out.
-        let standing = if self.turn.is_mine() { Standing::Nested } else { self.turn.enter(usize::MAX) };
+        let standing = self.turn.enter_between_calls();
         let is_stored = contain(|| self.between_calls(standing, settle));
         self.turn.end(standing);
         is_stored == Some(Some(true))

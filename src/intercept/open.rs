@@ -3,11 +3,11 @@
 //! These are the program's ids. We hold none of our own between calls, since each would show in HDF5's counts and
 //! keep a file open.
 
+use std::collections::BTreeSet;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
 use super::callbacks::Callbacks;
 use super::leaks::Leaks;
@@ -28,6 +28,8 @@ pub struct Open {
     pub files: FxHashMap<FileNumber, File>,
     pub by_descriptor: FxHashMap<RawFd, FileNumber>,
     pub datasets: FxHashMap<ObjectKey, Dataset>,
+    /// Ids of files that have stayed open after a close. References may be all that holds them.
+    pub lingering: FxHashSet<Id>,
     pub serving: Serving,
     pub callbacks: Callbacks,
     pub leaks: Leaks,
@@ -160,7 +162,7 @@ impl File {
 
 #[derive(Default)]
 pub struct Dataset {
-    pub ids: SmallVec<[Id; 2]>,
+    pub ids: BTreeSet<Id>,
     pub layout: Layout,
     pub is_virtual: Option<bool>,
     pub has_transferred: bool,

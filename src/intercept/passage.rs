@@ -64,16 +64,6 @@ impl Call {
 }
 
 impl Library {
-    /// A call on a pass is inside HDF5 without the turn. So before a second thread takes that, passes end, and such
-    /// calls finish.
-    #[inline]
-    pub fn admit(&self, take_back_passes: impl FnOnce(), is_on_pass: impl Fn() -> bool) {
-        if self.turn.is_newcomer() {
-            take_back_passes();
-            self.turn.settle(is_on_pass);
-        }
-    }
-
     /// The result of a call that needs neither HDF5 nor the turn.
     #[inline(always)]
     pub fn answer_quickly(&self, quick: Quick, arguments: &mut Arguments) -> Option<i64> {

@@ -1,24 +1,29 @@
 //! One thread's dataspaces, which we change, close and hand out again without telling HDF5.
 //!
 //! Every id here is a real one that HDF5 has open, with one reference. The pool fills with the ids that the program
-//! has used for a transfer that we served.
+//! has used for a transfer that we served. A closed id goes through a quarantine that all threads share, since each
+//! takes 2 kB of HDF5's memory, and then to whichever pool needs one.
 
 use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::creators::Site;
 use crate::hdf5::{Id, Space};
 use crate::ledger;
+use crate::system::lock::Lock;
 
-/// A closed id is not handed out again until the thread has closed this many more.
+/// A closed id is not handed out again until the program has closed this many more.
 const QUARANTINE: usize = 1024;
+/// So many may wait that have served their time. HDF5 is left to close any more.
 const SPARE: usize = 64;
+/// Ids enter and leave the quarantine this many at a time, so that its lock is a small part of an append's cost.
+const BATCH: usize = 16;
 const RECENT: usize = 4;
 /// Beyond this many open ones, the program is leaking them.
 const MOST_OPEN: usize = 1 << 15;
 /// While a pool has any id, each call with a dataspace has to look there. So it is emptied after this many transfers in
-/// a row that we did not serve, and one more for each of its ids.
+/// a row that we did not serve, and one more for each pooled id.
 const USELESS: usize = 64;
 /// Handing out an id pays if it is used for a transfer, and costs about as much if HDF5 has to be told of it. An
 /// adoption counts for a little, so that a pool that has stopped paying is tried again.
@@ -41,16 +46,30 @@ pub struct Shadow {
     pub made_by: Option<Site>,
 }
 
+/// Closed ids, in the order of their arrival.
+#[derive(Default)]
+pub struct Quarantine {
+    pub ids: VecDeque<Id>,
+    /// How many pools there are.
+    pub pools: usize,
+}
+
+impl Quarantine {
+    /// A batch from each other pool may have arrived after an id, and yet have been closed before it.
+    fn length(&self) -> usize {
+        QUARANTINE + self.pools.saturating_sub(1) * BATCH
+    }
+}
+
 #[derive(Default)]
 pub struct Pool {
-    /// Open or closed.
-    members: FxHashSet<Id>,
     /// The open ones. A dataspace that lives for one append is found without a hash.
     recent_ids: [Option<Id>; RECENT],
     recent: [Shadow; RECENT],
     older: FxHashMap<Id, Shadow>,
-    /// In the order of closing.
-    closed: VecDeque<Id>,
+    /// Closed ones, on their way to the quarantine and back from it.
+    closed: Vec<Id>,
+    spare: Vec<Id>,
     credit: i32,
     /// Transfers that HDF5 has made since the last one that we served.
     idle: u32,
@@ -94,10 +113,6 @@ impl Pool {
         Some(shadow.clone())
     }
 
-    pub fn has_closed(&self, id: Id) -> bool {
-        self.members.contains(&id) && self.get(id).is_none()
-    }
-
     #[inline]
     fn earn(&mut self, credit: i32) {
         self.credit = (self.credit + credit).clamp(-MOST_CREDIT, MOST_CREDIT);
@@ -110,9 +125,9 @@ impl Pool {
     }
 
     /// Counts a transfer that HDF5 makes, and says whether the pool has been of no use for long.
-    pub fn was_passed(&mut self) -> bool {
+    pub fn was_passed(&mut self, pooled: usize) -> bool {
         self.idle = self.idle.saturating_add(1);
-        self.idle as usize >= USELESS + self.members.len()
+        self.idle as usize >= USELESS + pooled
     }
 
     #[inline]
@@ -130,27 +145,47 @@ impl Pool {
     pub fn adopt(&mut self, id: Id, shadow: Shadow) {
         self.earn(ADOPTED);
         self.idle = 0;
-        self.members.insert(id);
         self.older.insert(id, shadow);
+    }
+
+    /// Sends closed ids to the quarantine, and takes some that have served their time.
+    #[inline(never)]
+    fn exchange(&mut self, quarantine: &Lock<Quarantine>) {
+        let mut quarantine = quarantine.lock();
+        if quarantine.ids.len() < quarantine.length() + SPARE {
+            quarantine.ids.extend(&self.closed);
+            self.closed.clear();
+        }
+        let free = quarantine.ids.len().saturating_sub(quarantine.length());
+        self.spare.extend(quarantine.ids.drain(..free.min(BATCH - self.spare.len())));
     }
 
     /// Gives an id to a new dataspace, in which everything is selected.
     #[inline(always)]
-    pub fn hand_out(&mut self, extent: &[u64], most: &[u64], site: Site) -> Option<Id> {
-        (self.credit > 0 && self.has_room() && self.closed.len() > QUARANTINE).then_some(())?;
+    pub fn hand_out(&mut self, extent: &[u64], most: &[u64], site: Site, quarantine: &Lock<Quarantine>) -> Option<Id> {
+        if self.credit <= 0 || !self.has_room() {
+            return None;
+        }
+        if self.spare.is_empty() {
+            self.exchange(quarantine);
+        }
+        let id = *self.spare.last()?;
         let place = self.recent_place(None).unwrap_or_else(|| self.make_place());
         let shadow = &mut self.recent[place];
         (shadow.references, shadow.has_new_extent, shadow.is_changed, shadow.is_shared) = (1, true, true, false);
         shadow.space.reset(extent, most);
         shadow.made_by = Some(site);
-        self.recent_ids[place] = self.closed.pop_front();
-        self.recent_ids[place]
+        self.recent_ids[place] = self.spare.pop();
+        Some(id)
     }
 
     /// Drops a reference, and says how many are left.
     #[inline(always)]
-    pub fn close(&mut self, id: Id) -> Option<u32> {
-        let is_full = self.closed.len() >= QUARANTINE + SPARE;
+    pub fn close(&mut self, id: Id, quarantine: &Lock<Quarantine>) -> Option<u32> {
+        if self.closed.len() == BATCH {
+            self.exchange(quarantine);
+        }
+        let is_full = self.closed.len() == BATCH;
         let shadow = self.change(id).filter(|shadow| shadow.references > 1 || !is_full)?;
         shadow.references -= 1;
         let left = shadow.references;
@@ -159,7 +194,7 @@ impl Pool {
                 Some(place) => self.recent_ids[place] = None,
                 None => self.forget_older(id),
             }
-            self.closed.push_back(id);
+            self.closed.push(id);
         }
         Some(left)
     }
@@ -169,14 +204,19 @@ impl Pool {
         self.older.remove(&id);
     }
 
+    fn forget_closed(&mut self, id: Id) -> bool {
+        let before = self.closed.len() + self.spare.len();
+        self.closed.retain(|&other| other != id);
+        self.spare.retain(|&other| other != id);
+        self.closed.len() + self.spare.len() < before
+    }
+
     pub fn reveal(&mut self, id: Id) -> Option<Revealed> {
-        self.members.remove(&id).then_some(())?;
         let recent = self.recent_place(Some(id)).inspect(|&place| self.recent_ids[place] = None);
         let Some(shadow) =
             recent.map(|place| std::mem::take(&mut self.recent[place])).or_else(|| self.older.remove(&id))
         else {
-            self.closed.remove(self.closed.iter().position(|&closed| closed == id)?);
-            return Some(Revealed::Closed);
+            return self.forget_closed(id).then_some(Revealed::Closed);
         };
         self.earn(if shadow.has_new_extent { REVEALED } else { 0 });
         self.departed.extend(shadow.made_by.filter(|_| ledger::counts_calls()).map(|site| (id, site)));
@@ -194,7 +234,7 @@ impl Pool {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
-        self.closed.iter().chain(self.recent_ids.iter().flatten()).chain(self.older.keys()).copied()
+        self.closed.iter().chain(&self.spare).chain(self.recent_ids.iter().flatten()).chain(self.older.keys()).copied()
     }
 }
 
@@ -204,17 +244,27 @@ mod tests {
     use crate::intercept::creators::Creator;
 
     #[test]
-    fn a_closed_id_returns_only_after_the_quarantine() {
-        let (mut pool, mut last_closed, mut next_real) = (Pool::default(), FxHashMap::default(), 0);
-        for closes in 0..10_000 {
-            let id = pool.hand_out(&[1], &[1], Site { creator: Creator::SCALAR, caller: 0 }).unwrap_or_else(|| {
-                next_real += 1;
-                pool.adopt(Id(next_real), Shadow { references: 1, ..Shadow::default() });
-                Id(next_real)
-            });
-            assert!(last_closed.insert(id, closes).is_none_or(|then| closes - then > QUARANTINE));
-            assert_eq!((pool.close(id), pool.close(id)), (Some(0), None));
+    fn a_closed_id_returns_only_after_the_quarantine_and_more_pools_take_few_more_ids() {
+        for pools in [1, 2, 64] {
+            let quarantine = Lock::new(Quarantine { pools, ..Quarantine::default() });
+            let mut all: Vec<Pool> = (0..pools).map(|_| Pool::default()).collect();
+            let (mut last_closed, mut next_real) = (FxHashMap::default(), 0);
+            for closes in 0..50_000_usize {
+                // Some pools are busy, and others keep what they have closed for long.
+                let pool = &mut all[if closes % 3 == 0 { closes / 3 % pools } else { 0 }];
+                let site = Site { creator: Creator::SCALAR, caller: 0 };
+                let id = pool.hand_out(&[1], &[1], site, &quarantine).unwrap_or_else(|| {
+                    next_real += 1;
+                    pool.adopt(Id(next_real), Shadow { references: 1, ..Shadow::default() });
+                    Id(next_real)
+                });
+                assert!(last_closed.insert(id, closes).is_none_or(|then| closes - then > QUARANTINE));
+                if pool.close(id, &quarantine).is_none() {
+                    assert!(matches!(pool.reveal(id), Some(Revealed::Open(_))));
+                }
+                assert_eq!(pool.close(id, &quarantine), None);
+            }
+            assert!(next_real as usize <= QUARANTINE + 3 * pools * BATCH, "{next_real} for {pools}");
         }
-        assert_eq!(next_real as usize, QUARANTINE + 1);
     }
 }

@@ -10,13 +10,14 @@ use super::arguments::Arguments;
 use super::creators::{Creator, Site};
 use super::gathering::is_straight_write;
 use super::lanes::Lane;
-use super::pool::Pool;
+use super::pool::{Pool, Quarantine};
 use super::requests::{BUFFER, ELEMENT, IN_FILE, IN_MEMORY, LIST, plan};
 use super::table::{Direction, Quick};
-use crate::chunks::{self, Origin, Piece, Served, State, Transfer};
+use crate::chunks::{self, Format, Origin, Piece, Served, State, Transfer};
 use crate::hdf5::{self, Id, IdKind, Picked, Slab, Space};
 use crate::queue::Route;
 use crate::settings;
+use crate::system::lock::Lock;
 
 /// A write to more chunks than this is long enough to wait for the turn.
 const MOST_PIECES: usize = 16;
@@ -28,13 +29,13 @@ fn product(sides: impl IntoIterator<Item = u64>) -> Option<i64> {
 }
 
 #[inline]
-fn create_simple(pool: &mut Pool, arguments: &Arguments) -> Option<Id> {
+fn create_simple(pool: &mut Pool, arguments: &Arguments, quarantine: &Lock<Quarantine>) -> Option<Id> {
     let rank = Some(arguments.word(0) as u32 as usize).filter(|rank| (1..=hdf5::H5S_MAX_RANK).contains(rank))?;
     let extent: &[u64] = Some(arguments.array(1, rank)).filter(|extent| !extent.is_empty())?;
     let most = if arguments.word(2) == 0 { extent } else { arguments.array(2, rank) };
     product(extent.iter().copied())
         .filter(|_| extent.iter().zip(most).all(|(side, most)| side <= most && *side < HUGE))?;
-    pool.hand_out(extent, most, Site { creator: Creator::SIMPLE_SPACE, caller: arguments.caller })
+    pool.hand_out(extent, most, Site { creator: Creator::SIMPLE_SPACE, caller: arguments.caller }, quarantine)
 }
 
 #[inline]
@@ -58,6 +59,16 @@ fn select_hyperslab(pool: &mut Pool, arguments: &Arguments) -> Option<()> {
         (0..start.len()).for_each(|axis| slabs.push(slab(axis)));
     }
     Some(())
+}
+
+/// Whether HDF5 would allocate chunks for this growth, which therefore cannot wait.
+#[inline]
+fn allocates(format: &Format, old: &[u64], new: &[u64]) -> bool {
+    let gains_chunks = |axis: usize| {
+        let side = format.grid.shape[axis];
+        old[axis].div_ceil(side) != new[axis].div_ceil(side)
+    };
+    format.allocates_early && (0..old.len()).any(gains_chunks)
 }
 
 fn describe_to_program(space: &Space, arguments: &mut Arguments) -> i64 {
@@ -87,19 +98,19 @@ impl Library {
     #[inline(always)]
     fn answer_from(&self, lane: &mut Lane, quick: Quick, arguments: &mut Arguments) -> Option<i64> {
         let (id, Lane { pool, datasets, .. }) = (arguments.id(0), lane);
-        let caller = arguments.caller;
+        let (caller, quarantine) = (arguments.caller, &self.lanes.quarantine);
         let site = |creator| Site { creator, caller };
         Some(match quick {
             Quick::Open => 0,
             // The C++ API makes a scalar for each dataspace that it asks for.
             Quick::Create => {
-                (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[], site(Creator::SCALAR)))??.0
+                (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[], site(Creator::SCALAR), quarantine))??.0
             }
-            Quick::CreateSimple => create_simple(pool, arguments)?.0,
+            Quick::CreateSimple => create_simple(pool, arguments, quarantine)?.0,
             Quick::SelectHyperslab => select_hyperslab(pool, arguments).map(|()| 0)?,
             Quick::SelectAll => pool.change(id).map(|shadow| shadow.space.picked = Picked::All).map(|()| 0)?,
-            Quick::Close => pool.close(id).map(|_| 0)?,
-            Quick::DropReference => pool.close(id)?.into(),
+            Quick::Close => pool.close(id, quarantine).map(|_| 0)?,
+            Quick::DropReference => pool.close(id, quarantine)?.into(),
             Quick::AddReference => {
                 let references = &mut pool.change(id)?.references;
                 *references += 1;
@@ -123,15 +134,16 @@ impl Library {
                 let served = &datasets.get(&id)?.0;
                 let state =
                     served.state.try_lock().filter(|state| state.allows_quick_reads || state.allows_quick_writes)?;
-                pool.hand_out(&state.extent, &served.format.grid.most, site(Creator::DATASETS_SPACE))?.0
+                pool.hand_out(&state.extent, &served.format.grid.most, site(Creator::DATASETS_SPACE), quarantine)?.0
             }
             Quick::SetExtent => {
-                let served = &datasets.get(&id).filter(|(served, _)| !served.format.allocates_early)?.0;
+                let served = &datasets.get(&id)?.0;
                 let mut state = served.state.try_lock().filter(|state| state.allows_quick_writes)?;
                 let extent = arguments.array(1, state.extent.len());
-                state
-                    .may_grow_to(&served.format, extent)
-                    .then(|| state.extent.iter_mut().zip(extent).for_each(|(side, new)| *side = *new))?;
+                if !state.may_grow_to(&served.format, extent) || allocates(&served.format, &state.extent, extent) {
+                    return None;
+                }
+                state.extent.iter_mut().zip(extent).for_each(|(side, new)| *side = *new);
                 0
             }
             Quick::Transfer(direction) => {

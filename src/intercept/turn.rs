@@ -4,18 +4,19 @@
 //! it are one step. In other builds it is what makes threads safe. Those builds let a callback wait for another thread
 //! that calls HDF5, so there a waiter gives up Python's lock, and in the end goes ahead as it would without us.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::ledger::Book;
 use crate::queue::workers;
-use crate::system::lock::{NAP, RawLock};
+use crate::system::lock::{LONG_SLEEP, NAP, RawLock};
 use crate::system::process::{thread_id, undisturbed};
 use crate::system::waiting::{ThreadClock, without_python_lock};
 
-/// A wait is brief for this many naps.
-const BRIEF_NAPS: u32 = 2;
+/// A longer wait is worth letting go of Python's lock.
+const BRIEF: Duration = Duration::from_millis(2);
 /// A call on a pass that has not returned after this many naps has been left by an exception or a `longjmp`.
 const EXHAUSTED: usize = 10_000;
 /// A holder that has not run for this long, and waits for neither a disk nor a worker, is
@@ -40,12 +41,20 @@ impl Standing {
     }
 }
 
+/// The gate's passes, on which calls enter HDF5 without the turn.
+pub trait Passes: Send + Sync {
+    fn take_back(&self);
+    /// Whether a call is under way on one.
+    fn are_in_use(&self) -> bool;
+}
+
 #[derive(Default)]
 pub struct Turn {
+    passes: OnceLock<Box<dyn Passes>>,
     lock: RawLock,
     /// Guests wait for one another.
     guests: RawLock,
-    pub is_thread_safe: bool,
+    is_thread_safe: bool,
     /// Where waits are counted.
     book: Option<&'static Book>,
     has_stopped_waiting: AtomicBool,
@@ -67,6 +76,11 @@ impl Turn {
         Self { is_thread_safe, book: Some(book), ..Self::default() }
     }
 
+    /// Before any pass is given.
+    pub fn learn_of(&self, passes: impl Passes + 'static) {
+        self.passes.get_or_init(|| Box::new(passes));
+    }
+
     /// `frame` is an address in the stack frame of this call's gate.
     #[inline]
     pub fn enter(&self, frame: usize) -> Standing {
@@ -83,11 +97,10 @@ impl Turn {
 
     #[cold]
     fn enter_as_guest(&self) -> Standing {
-        let began = Instant::now();
         let is_first = !self.is_thread_safe
             && !self.guests.is_mine()
             && (self.guests.try_take()
-                || without_python_lock(|| self.guests.take_unless(|| began.elapsed() > STALL * 5)));
+                || without_python_lock(|| self.guests.take_within(STALL * 5)));
         if is_first { Standing::FirstGuest } else { Standing::Guest }
     }
 
@@ -122,14 +135,14 @@ impl Turn {
         }
         let has_stopped = || self.has_stopped_waiting.load(Relaxed);
         if self.is_thread_safe {
-            return self.lock.take_unless(has_stopped);
+            return self.lock.take_unless(LONG_SLEEP, has_stopped);
         }
-        let (began, mut has_stalled) = (Instant::now(), self.watch_holder());
+        let mut has_stalled = self.watch_holder();
         if self.guests.is_mine() || self.stalled_at.load(Relaxed) != 0 && !self.lock.is_free() && has_stalled() {
             return false;
         }
-        self.lock.take_unless(|| began.elapsed() > NAP * BRIEF_NAPS)
-            || without_python_lock(|| self.lock.take_unless(|| has_stopped() || has_stalled()))
+        self.lock.take_within(BRIEF)
+            || without_python_lock(|| self.lock.take_unless(LONG_SLEEP, || has_stopped() || has_stalled()))
     }
 
     /// Gives a function that says whether the thread that was last inside HDF5 has stalled.
@@ -147,14 +160,24 @@ impl Turn {
         }
     }
 
-    /// For a moment that is no call to HDF5.
+    /// For a moment that is no call to HDF5. It waits as a call does, since a wait without a bound must not keep other
+    /// threads out.
+    pub fn enter_between_calls(&self) -> Standing {
+        if self.lock.is_mine() {
+            return Standing::Nested;
+        }
+        self.admit_between_calls();
+        self.enter(usize::MAX)
+    }
+
+    /// The same with a bound, and ahead of other threads.
     pub fn enter_within(&self, most: Duration) -> Standing {
         if self.lock.is_mine() {
             return Standing::Nested;
         }
-        let began = Instant::now();
+        self.admit_between_calls();
         self.urgent.fetch_add(1, SeqCst);
-        let is_taken = self.lock.take_unless(|| began.elapsed() > most);
+        let is_taken = self.lock.take_within(most);
         self.urgent.fetch_sub(1, SeqCst);
         if is_taken { self.took(usize::MAX) } else { Standing::Guest }
     }
@@ -191,9 +214,25 @@ impl Turn {
         self.has_second_thread.load(SeqCst)
     }
 
+    /// Before a thread takes the turn for a call. A call on a pass is inside HDF5 without the turn, so when a second
+    /// thread comes, passes end, and such calls finish.
+    #[inline]
+    pub fn admit(&self) {
+        if self.is_newcomer() {
+            self.end_passes();
+        }
+    }
+
+    /// A thread-safe HDF5 itself keeps our calls apart from one that is on a pass.
+    fn admit_between_calls(&self) {
+        if !self.is_thread_safe {
+            self.admit();
+        }
+    }
+
     /// Whether this thread is another than the first to use the library, and may be the first such to wait for it.
     #[inline]
-    pub fn is_newcomer(&self) -> bool {
+    fn is_newcomer(&self) -> bool {
         let me = thread_id();
         if self.first_thread.load(Relaxed) == me || self.is_settled.load(Relaxed) {
             return false;
@@ -205,12 +244,14 @@ impl Turn {
 
     /// Waits until no call is under way without the turn. The first nap lets the first thread's stores be seen.
     #[cold]
-    pub fn settle(&self, is_on_pass: impl Fn() -> bool) {
+    fn end_passes(&self) {
+        let Some(passes) = self.passes.get() else { return };
+        passes.take_back();
         undisturbed(|| {
             std::thread::sleep(NAP);
             let began = Instant::now();
             let waits =
-                || is_on_pass() && (began.elapsed() < STALL || ThreadClock(self.last_clock.load(Relaxed)).is_at_work());
+                || passes.are_in_use() && (began.elapsed() < STALL || ThreadClock(self.last_clock.load(Relaxed)).is_at_work());
             if waits() {
                 without_python_lock(|| {
                     std::iter::repeat_n(NAP, EXHAUSTED).take_while(|_| waits()).for_each(std::thread::sleep)

@@ -7,15 +7,17 @@ use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::system::process::{is_single_threaded, thread_id};
 use crate::system::sync::{AtomicU32, AtomicUsize, sleep_while_one, wake_one};
 use crate::system::{injection, postponed};
 
-/// A release is a plain store, so it can miss a thread that is just going to sleep. That thread then looks again
-/// after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
+/// A release is a plain store, so it can miss a thread that has only just asked to be woken. That thread then looks
+/// again after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
 pub const NAP: Duration = Duration::from_millis(1);
+/// Any later release is sure to wake a sleeper. It looks this often only to see whether it should give up.
+pub const LONG_SLEEP: Duration = Duration::from_millis(200);
 
 /// A lock without data. Taking and releasing it are separate calls, so they may be in different stack frames.
 #[derive(Default)]
@@ -50,22 +52,29 @@ impl RawLock {
     #[inline]
     pub fn take(&self) {
         if !self.try_take() {
-            self.take_unless(|| false);
+            self.take_unless(LONG_SLEEP, || false);
         }
     }
 
-    /// Asks after each nap whether to give up. Leaves `sleepers` set, so that this thread's release wakes the next one.
+    /// False if it is still held after this long.
+    pub fn take_within(&self, most: Duration) -> bool {
+        let began = Instant::now();
+        self.take_unless(most.min(LONG_SLEEP), || began.elapsed() >= most)
+    }
+
+    /// Asks at least this often whether to give up. Leaves `sleepers` set, so that the next release wakes another.
     #[cold]
-    pub fn take_unless(&self, mut gives_up: impl FnMut() -> bool) -> bool {
+    pub fn take_unless(&self, interval: Duration, mut gives_up: impl FnMut() -> bool) -> bool {
         loop {
-            self.sleepers.store(1, SeqCst);
+            // One thread that looks again soon is enough: if it finds the lock free, its own release wakes the next.
+            let may_be_missed = self.sleepers.swap(1, SeqCst) == 0;
             if self.try_take() {
                 return true;
             }
             if gives_up() {
                 return false;
             }
-            sleep_while_one(&self.sleepers, NAP);
+            sleep_while_one(&self.sleepers, if may_be_missed { NAP } else { interval });
         }
     }
 
