@@ -1,6 +1,6 @@
 """The three problems as h5py users meet them, without and with h5tame."""
 
-from measuring import measure
+from measuring import measure_in, prepared
 
 PROBLEMS = [
     ("Reading chunked slices", "slices.py", [("peak memory", "peak_mib", "MiB"), ("time", "wall_s", "s")]),
@@ -21,7 +21,8 @@ def main() -> None:
     print(f"{'':32}{'stock':>10}{'':4}{'h5tame':>10}")
     for title, workload, lines in PROBLEMS:
         print(f"{title} ({workload})", flush=True)
-        results = measure(workload, None, {"stock": 1, "h5tame": 1})
+        with prepared(workload, None) as scratch:
+            results = measure_in(scratch, workload, None, {"stock": 1, "h5tame": 1})
         for label, key, unit in lines:
             print(f"  {label:30}" + "".join(f"{figures[key]:10,.1f} {unit:3}" for figures in results.values()))
 

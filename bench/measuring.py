@@ -4,7 +4,8 @@ import json
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -67,7 +68,20 @@ def summary(runs: list[Figures]) -> Figures:
     return {key: BEST.get(key, statistics.median)([run[key] for run in runs]) for key in runs[0]}
 
 
-def measure(
+@contextmanager
+def prepared(workload: str, build: Build | None) -> Iterator[Path]:
+    """A scratch folder with the workload's input."""
+    program, *options = workload.split()
+    with tempfile.TemporaryDirectory(dir=ROOT / "target", prefix="bench-") as folder:
+        scratch = Path(folder)
+        if has_input(program, options):
+            command = [*programs.command(program, build, scratch), *options, "--prepare"]
+            output_of(command, environment(False), scratch, "preparing the input")
+        yield scratch
+
+
+def measure_in(
+    scratch: Path,
     workload: str,
     build: Build | None,
     repeats: Mapping[str, int],
@@ -85,28 +99,24 @@ def measure(
         if checksum != expected:
             raise Failure(f"{name} and {other} {verb} different data")
 
-    with tempfile.TemporaryDirectory(dir=ROOT / "target", prefix="bench-") as folder:
-        scratch = Path(folder)
-        if has_input(program, options):
-            command = [*programs.command(program, build, scratch), *options, "--prepare"]
-            output_of(command, environment(False), scratch, "preparing the input")
-        for turn in range(max(repeats.values())):
-            for name in (name for name in repeats if turn < repeats[name]):
-                variant = VARIANTS[name]
-                command = [*programs.command(variant.program or program, build, scratch), *variant.arguments, *options]
-                env = environment(False, **settings | variant.settings)
-                env |= {"LD_PRELOAD": str(library) if variant.preload else variant.allocator or ""}
-                figures = json.loads(output_of(command, env, scratch, name).splitlines()[-1])
-                expect_same("read", name, int(figures.pop("checksum"), 16))
-                figures["growth_mib"] = figures["peak_mib"] - figures["start_mib"]
-                if written := [path for path in scratch.glob("out*") if path.suffix in (".h5", ".nc")]:
-                    figures["file_mib"] = sum(path.stat().st_size for path in written) / 2**20
-                    if compared == "all" or (compared == "first" and turn == 0):
-                        try:
-                            expect_same("wrote", name, contents.digest(written))
-                        except (OSError, RuntimeError, KeyError) as error:
-                            raise Failure(f"{name} wrote a file that cannot be read: {error}") from error
-                runs[name].append(figures)
-                for path in scratch.glob("out*"):
-                    path.unlink()
+    for turn in range(max(repeats.values())):
+        for name in (name for name in repeats if turn < repeats[name]):
+            variant = VARIANTS[name]
+            command = [*programs.command(variant.program or program, build, scratch), *variant.arguments, *options]
+            env = environment(False, **settings | variant.settings)
+            env |= {"LD_PRELOAD": str(library) if variant.preload else variant.allocator or ""}
+            figures = json.loads(output_of(command, env, scratch, name).splitlines()[-1])
+            expect_same("read", name, int(figures.pop("checksum"), 16))
+            figures["growth_mib"] = figures["peak_mib"] - figures["start_mib"]
+            if written := [path for path in scratch.glob("out*") if path.suffix in (".h5", ".nc")]:
+                figures["file_mib"] = sum(path.stat().st_size for path in written) / 2**20
+                figures["disk_mib"] = sum(path.stat().st_blocks for path in written) * 512 / 2**20
+                if compared == "all" or (compared == "first" and turn == 0):
+                    try:
+                        expect_same("wrote", name, contents.digest(written))
+                    except (OSError, RuntimeError, KeyError) as error:
+                        raise Failure(f"{name} wrote a file that cannot be read: {error}") from error
+            runs[name].append(figures)
+            for path in scratch.glob("out*"):
+                path.unlink()
     return {name: summary(runs[name]) | {"runs": len(runs[name])} for name in runs}

@@ -1,10 +1,14 @@
 """Turns the name of a workload into a command, compiling it if need be."""
 
+import atexit
+import functools
+import shutil
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
-from builds import WORKLOADS, Build, conda
+from builds import ROOT, WORKLOADS, Build, conda
 
 LIBRARIES = {"appenders_cxx": ["-lhdf5_cpp"], "large_write": ["-ldeflate"]}
 
@@ -25,11 +29,16 @@ HDF5_2 = conda("2.2.0")
 H5PY_WHEEL = WheelBuild("the h5py wheel's libhdf5", HDF5_2.include, Path(sysconfig.get_path("platlib")) / "h5py.libs")
 
 
+@functools.cache
+def compiled(name: str, build: Build) -> Path:
+    folder = tempfile.mkdtemp(dir=ROOT / "target", prefix="bench-")
+    atexit.register(shutil.rmtree, folder)
+    source = next(WORKLOADS.glob(f"{name}.c*"))
+    return build.compile(source, Path(folder) / name, *LIBRARIES.get(name, []), link=name != "appenders_copies")
+
+
 def command(name: str, build: Build | None, scratch: Path) -> list[str]:
     """Runs the workload `name` in the folder `scratch`. Python workloads need no build."""
     if build is None or name.endswith(".py"):
         return [sys.executable, str(WORKLOADS / name), str(scratch)]
-    if not (scratch / name).exists():
-        source = next(WORKLOADS.glob(f"{name}.c*"))
-        build.compile(source, scratch / name, *LIBRARIES.get(name, []), link=name != "appenders_copies")
-    return [str(scratch / name), str(scratch)]
+    return [str(compiled(name, build)), str(scratch)]

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import varied
 from builds import H5TAME, Build
-from measuring import VARIANTS, Failure, Results, measure
+from measuring import VARIANTS, Failure, Results, measure_in, prepared
 from rows import TOPICS, Row
 
 COLUMNS = {"wall_s": "wall s", "cpu_s": "CPU s", "start_mib": "start MiB", "peak_mib": "peak MiB", "end_mib": "end MiB"}
@@ -16,6 +17,11 @@ def variant_names(text: str) -> list[str]:
     if unknown := [name for name in text.split(",") if name not in VARIANTS]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(VARIANTS)}")
     return text.split(",")
+
+
+def program_numbers(text: str) -> list[int]:
+    spans = [[int(end) for end in span.split("-")] for span in text.split(",")]
+    return [number for span in spans for number in range(span[0], span[-1] + 1)]
 
 
 def selected(names: list[str], with_long: bool) -> list[Row]:
@@ -31,11 +37,16 @@ def selected(names: list[str], with_long: bool) -> list[Row]:
 def results_of(row: Row, build: Build | None, options: argparse.Namespace) -> Results:
     runs = row.runs or options.repeats * row.repeats_factor
     repeats = {name: 1 if name in row.once else runs for name in row.variants if name in options.variants}
-    results = measure(row.workload, build, repeats, row.compared, options.library, **row.settings)
+
+    def measure(workload: str) -> Results:
+        with prepared(workload, build) as scratch:
+            return measure_in(scratch, workload, build, repeats, row.compared, options.library, **row.settings)
+
+    results = measure(row.workload)
     if row.tenfold:
         program, *rest = row.workload.split()
         larger = " ".join([program, row.tenfold, *rest])
-        results["tenfold"] = measure(larger, build, repeats, row.compared, options.library, **row.settings)["h5tame"]
+        results["tenfold"] = measure(larger)["h5tame"]
     if options.cpu:
         return {name: figures | {"wall_s": figures["cpu_s"]} for name, figures in results.items()}
     return results
@@ -75,7 +86,7 @@ def run(row: Row, build: Build | None, options: argparse.Namespace) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"a topic ({', '.join(TOPICS)}), or part of a row's name")
+    parser.add_argument("names", nargs="*", help=f"a topic ({', '.join(TOPICS)}, varied), or part of a row's name")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each variant (default: 3; more in close rows)")
     parser.add_argument("--long", action="store_true", help="add the long rows: up to an hour, and 10 GB of disk")
     parser.add_argument("--cpu", action="store_true", help="take CPU time for wall time, as a busy machine needs")
@@ -83,17 +94,25 @@ def main() -> None:
     parser.add_argument(
         "--variants", type=variant_names, default=list(VARIANTS), help=f"run only some of {','.join(VARIANTS)}"
     )
+    parser.add_argument("--seed", type=int, default=1, help="that of the varied programs (default: 1)")
+    parser.add_argument(
+        "--programs", type=program_numbers, default="1-300", help="which varied programs to run (default: 1-300)"
+    )
     options = parser.parse_args()
     options.library = options.library.resolve()
     if not options.library.is_file():
         parser.error(f"{options.library} does not exist")
     rows = [row for row in selected(options.names, options.long) if set(row.variants) & set(options.variants)]
-    if not rows:
+    runs_varied = "varied" in (options.names or ["varied"])
+    if not rows and not runs_varied:
         parser.error("no row matches" + ("" if options.long else "; the long ones need --long"))
     began, missed = time.monotonic(), 0
-    print(f"{'':10}" + "".join(f"{title:>11}" for title in COLUMNS.values()))
+    if rows:
+        print(f"{'':10}" + "".join(f"{title:>11}" for title in COLUMNS.values()))
     for row in rows:
         missed += sum(run(row, build, options) for build in ((None,) if ".py" in row.workload else row.builds))
+    if runs_varied:
+        missed += varied.run(options)
     print(f"\nGoals missed: {missed}, in {(time.monotonic() - began) / 60:.1f} minutes")
 
 
