@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from generator import generate
+from runner import BUILDS, compiled, find_build
 
 from builds import DEBIAN, RELEASES, ROOT, environment
 
@@ -13,8 +15,34 @@ DIFFERENTIAL = Path(__file__).parent / "differential"
 # How many programs each build gets in CI. The other releases get theirs only with --thorough.
 IN_CI = {"debian": 150, "1.10.1": 30, "1.10.5": 20, "1.10.6": 30, "1.12.2": 30, "1.14.6": 50, "2.2.0": 50, "wheel": 50}
 PROGRAMS_OF_OTHERS = 100
-BUILDS = ["debian", *RELEASES, "wheel"]
 WITHOUT_CACHE_OR_QUEUE = RELEASES[: RELEASES.index("1.10.6")]
+# The setters that no program calls, by how their names begin.
+NEVER_SET = {
+    "H5Pset_all_coll_metadata_ops": "only for MPI",
+    "H5Pset_coll_metadata_write": "only for MPI",
+    "H5Pset_dxpl_mpio": "only for MPI",
+    "H5Pset_fapl_ioc": "only for MPI",
+    "H5Pset_fapl_mpio": "only for MPI",
+    "H5Pset_fapl_subfiling": "only for MPI",
+    "H5Pset_mpi_params": "only for MPI",
+    "H5Pset_fapl_hdfs": "needs a server",
+    "H5Pset_fapl_mirror": "needs a server",
+    "H5Pset_fapl_ros3": "needs a server",
+    "H5Pset_fapl_windows": "only for Windows",
+    "H5Pset_map_iterate_hints": "the native connector has no maps",
+}
+SHARED = """file f0 a.h5 create +file_locking=0
+create d0 f0 data dims=8 chunk=4
+write d0 seed=1
+snapshot f0 state1.h5
+spawn exec
+> file f0 a.h5 read +file_locking=0 cache={cache}
+> open d0 f0 data
+> look d0 data type=i32 at=0 box=8
+write d0 seed=2
+snapshot f0 state2.h5
+> look d0 data type=i32 at=0 box=8
+"""
 SERIES = """file f0 a.h5 create
 create d0 f0 data dims=0 max=inf chunk=4 filters=deflate1
 repeat 10 append d0 rows=3
@@ -80,6 +108,33 @@ def test_programs_that_once_differed_agree(judge, name):
     assert number("same", judge("--builds", name, "--replay", *programs, status=0)) == len(programs)
 
 
+def setters(text):
+    return set(re.findall(r"\bH5(?:Pset_\w+|TSset_internal_threads)", text))
+
+
+@on_every_release
+def test_the_interpreter_calls_every_setter_that_the_build_has(name):
+    build, _ = find_build(name)
+    command = ["gcc", "-E", "-P", f"-I{build.include}", build.include / "hdf5.h"]
+    declared = setters(subprocess.check_output(command, text=True))
+    exported = setters(subprocess.check_output(["nm", "-D", "--defined-only", build.library], text=True))
+    called = setters(subprocess.check_output(["nm", "-D", "--undefined-only", compiled(name)], text=True))
+    assert len(called) > 70
+    assert not [setter for setter in (declared & exported) - called if not setter.startswith(tuple(NEVER_SET))]
+
+
+def test_the_generator_uses_every_property_and_driver_of_the_interpreter():
+    names = re.findall(r"(?m)^    PROPERTY\((\w+)", (DIFFERENTIAL / "interpreter/properties.c").read_text())
+    drivers = re.findall(r'is\(driver, "(\w+)"', (DIFFERENTIAL / "interpreter/drivers.c").read_text())
+    unused = {f" +{name}=" for name in names} | {f" driver={name}" for name in drivers}
+    unused |= {"szip", "list=selecting", "internal "}
+    for seed in range(20_000):
+        text = str(generate(seed, ["mixed"]))
+        if not (unused := {words for words in unused if words not in text}):
+            break
+    assert len(names) > 50 and len(drivers) > 10 and not unused
+
+
 def test_kills_at_random_moments_cost_no_flushed_data_that_stock_keeps(judge):
     printed = judge("--seed", 18, "--kills", 16, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) == 16
@@ -98,6 +153,21 @@ def test_which_chunks_are_stored_may_be_as_in_stock_without_its_cache(judge, spo
     program = saved("file f0 a.h5 create format=latest\n" + ending)
     printed = judge("--library", spoiler("UNCACHED"), "--replay", program, status=0)
     assert "1 same, but for which chunks are stored" in printed
+
+
+@pytest.mark.parametrize(
+    ("fault", "cache", "status", "verdict"),
+    [
+        ("UNCACHED", 4096, 0, "1 same, but for fresher reads"),
+        ("STALE", 0, 1, "8 are stale and 0 were never there"),
+        ("BLANK", 4096, 1, "0 are stale and 1 were never there"),
+    ],
+    ids=["fresher", "staler", "neither"],
+)
+def test_a_second_process_may_read_only_what_stock_does_or_fresher(
+    judge, spoiler, saved, fault, cache, status, verdict
+):
+    assert verdict in judge("--library", spoiler(fault), "--replay", saved(SHARED.format(cache=cache)), status=status)
 
 
 def test_a_spoiled_read_is_found_shrunk_and_replayed(judge, spoiler, tmp_path):

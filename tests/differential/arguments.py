@@ -2,6 +2,7 @@
 
 import math
 
+import properties
 from script import Dataset, Script, listed
 
 INTEGERS = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i32le", "i16be", "i32be", "u64be"]
@@ -53,6 +54,8 @@ def filters(script: Script, type_: str) -> list[str]:
         return script.choice([["nbit"], ["nbit", deflate]])
     if type_ in ("i32", "u16", "i64", "f32", "f64") and script.chance(0.07):
         return ["scale-float" if type_ in FLOATS else "scale-int", *script.choice([[], [deflate]])]
+    if type_ in NUMBERS and script.chance(script.unusual / 4):
+        return ["szip"]
     if script.chance(0.7):
         return script.choice([[], [], [deflate], [deflate], ["shuffle", deflate], ["shuffle", deflate, "fletcher32"]])
     return script.sample(["shuffle", deflate, "fletcher32", *script.choice([[], ["scramble"]])], script.randint(1, 3))
@@ -159,18 +162,20 @@ def data(script: Script) -> dict[str, object]:
     return {"data": script.weighted({None: 10, "noise": 5, "same": 1, "zero": 1}), "seed": script.randrange(1000)}
 
 
-def list_changes(dataset: Dataset, type_: str | None) -> list[str]:
+def transfer_properties(script: Script, dataset: Dataset, type_: str | None, always: bool = False) -> dict[str, int]:
     """Stock can crash in a transform of anything but numbers.
 
     One on a type that is not native fails. In a write, that can leave a blank chunk in stock's cache, which it then
     gives in place of the file's. So it does with a damaged chunk that has been read unchecked.
     """
+    table = dict(properties.TRANSFER)
     numbers = dataset.type in NUMBERS and type_ in (None, *NUMBERS)
     is_native = not (type_ or dataset.type).endswith(("be", "17"))
-    return [
-        "plain" if dataset.damaged else "unchecked",
-        *["transform"] * (numbers and is_native and not dataset.unfilled),
-    ]
+    if not numbers or not is_native or dataset.unfilled:
+        del table["data_transform"]
+    if dataset.damaged:
+        del table["edc_check"], table["filter_callback"]
+    return properties.some(script, table, 1 if always else script.unusual + 0.02)
 
 
 def transfer(script: Script, dataset: Dataset) -> dict[str, object]:
@@ -187,11 +192,15 @@ def transfer(script: Script, dataset: Dataset) -> dict[str, object]:
         "file": file,
         "memory": script.maybe(0.02, "wrong", "scalar") or (memory if memory != "same" else None),
         "type": type_,
-        "list": script.maybe(0.08, "plain", "small", *list_changes(dataset, type_)),
+        "list": script.maybe(0.03 + script.unusual / 4, "new", "selecting"),
         "skew": script.maybe(0.05, 1, 4),
         "close": script.maybe(0.05, "decref"),
         "buffer": script.maybe(0.004, "null"),
-    }
+    } | transfer_properties(script, dataset, type_)
+
+
+def without_list(options: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if name != "list" and not name.startswith("+")}
 
 
 def chunk_offset(script: Script, dataset: Dataset) -> list[int]:

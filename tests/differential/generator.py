@@ -4,12 +4,13 @@ Each kind of program sets a scene, then takes random steps in it. A program uses
 steps make h5tame store what it holds, and a fault may need a long stretch without that.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import arguments
 import dataspaces
 import objects
+import processes
 import transfers
 from program import Program
 from runner import LOG
@@ -137,7 +138,7 @@ def long_appends(script: Script, datasets: list[Dataset]) -> None:
     if script.chance(0.3):
         slot, spare = objects.handle(script, datasets[0]), script.new_slot("p")
         reads = operation("read", slot, file=arguments.slab([0] * 4, [1] * 4), step=[script.choice([1, 8])])
-        body.append(script.choice([reads, reads, f"attribute {slot} a", f"list {spare} plain ; close {spare}"]))
+        body.append(script.choice([reads, reads, f"attribute {slot} a", f"list {spare} new ; close {spare}"]))
     if body:
         script.emit("repeat", times, " ; ".join(body))
 
@@ -211,7 +212,7 @@ BETWEEN_FLUSHES: dict[Step, float] = {
 
 def killed(script: Script) -> None:
     """Writes to one file in rounds, each after a flush or a fresh open, and dies at any moment after the first."""
-    file = objects.new_file(script, driver=None)
+    file = objects.new_file(script, plain=True)
     for _ in range(script.randint(1, 8)):
         type_ = script.choice(["i32", "f64", "u8", "i16be", "record", None])
         transfers.write(script, objects.new_dataset(script, file, type_=type_, series=script.chance(0.7)))
@@ -247,6 +248,9 @@ KINDS: dict[Callable[[Script], None], float] = {
     lifetimes: 10,
     threaded: 7,
     killed: 3,
+    processes.forked_reader: 3,
+    processes.separate_reader: 4,
+    processes.copied_over: 1,
 }
 
 
@@ -262,9 +266,12 @@ def settings(script: Script) -> dict[str, str]:
     return {name: value for name, value in chosen.items() if value}
 
 
-def generate(seed: int, kills: bool = False, repeatable: bool = False) -> Program:
+def generate(seed: int, kinds: Collection[str] = (), repeatable: bool = False) -> Program:
+    """Of any kind, unless some are named."""
     script = Script(seed)
-    kind = killed if kills else script.weighted(KINDS)
+    kind = script.weighted({kind: weight for kind, weight in KINDS.items() if not kinds or kind.__name__ in kinds})
+    if script.chance(0.1):
+        script.emit("internal", script.randint(2, 3))
     kind(script)
     if kind is not killed:
         for dataset in script.datasets:

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from generator import generate
+from generator import KINDS, generate
 from program import Program
 from runner import BUILDS, WORK, Runner
 from shrinker import shrink
@@ -41,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     how_many = parser.add_mutually_exclusive_group().add_argument
     how_many("--programs", type=int, help=f"how many in all (default: {DEFAULT_PROGRAMS}, unless --seconds is given)")
     how_many("--kills", type=int, help="run so many programs that are killed at a random moment, and no others")
+    add("--kinds", nargs="+", default=[], choices=[kind.__name__ for kind in KINDS], help="only such programs")
     add("--repeatable", action="store_true", help="kill no program by a timer, or while it has workers")
     add("--seconds", type=float, help="start no program after this long")
     add("--builds", default="debian", help=f"some of {','.join(BUILDS)}, or all (default: debian)")
@@ -59,7 +60,8 @@ def parse_arguments() -> argparse.Namespace:
     for path in () if arguments.show else (arguments.library, *arguments.replay):
         if not path.is_file():
             parser.error(f"{path} is missing")
-    arguments.programs = arguments.kills or arguments.programs
+    if arguments.kills:
+        arguments.programs, arguments.kinds = arguments.kills, ["killed"]
     if arguments.programs is None and arguments.seconds is None:
         arguments.programs = DEFAULT_PROGRAMS
     return arguments
@@ -73,7 +75,7 @@ def trials(runners: list[Runner], arguments: argparse.Namespace) -> Iterator[tup
     for number, runner in enumerate(itertools.islice(itertools.cycle(runners), arguments.programs)):
         if time.monotonic() > deadline:
             return
-        yield runner, generate(arguments.seed + number, bool(arguments.kills), arguments.repeatable)
+        yield runner, generate(arguments.seed + number, arguments.kinds, arguments.repeatable)
 
 
 def verdicts(
@@ -127,7 +129,7 @@ def judge_all(runners: list[Runner], summary: Summary, arguments: argparse.Names
 def main() -> int:
     arguments = parse_arguments()
     if arguments.show:
-        print(generate(arguments.seed, bool(arguments.kills), arguments.repeatable), end="")
+        print(generate(arguments.seed, arguments.kinds, arguments.repeatable), end="")
         return 0
     summary = Summary(arguments.builds)
     with tempfile.TemporaryDirectory(prefix="h5tame-differential-") as folder, ExitStack() as stack:

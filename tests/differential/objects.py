@@ -4,18 +4,27 @@ import dataclasses
 import math
 
 import arguments
+import properties
 from script import Dataset, File, Script, listed
 
 
-def new_file(script: Script, **fixed: object) -> File:
+def new_file(script: Script, plain: bool = False, **fixed: object) -> File:
+    """A `plain` one has the default driver, and no further properties."""
+    access, creation = ({}, {}) if plain else properties.of_a_file(script)
     options = {
         "format": script.choice([None, "earliest", "latest"]),
         "close": script.maybe(0.2, "strong", "strong", "semi"),
-        "driver": script.maybe(0.04, "core", "stdio"),
-    } | fixed
-    file = File(script.new_name("file") + ".h5", options, [script.new_slot("f")])
+        "driver": None if plain else properties.driver(script),
+    }
+    options |= fixed if "format" in fixed else access | fixed
+    if "+page_buffer_size" in options:
+        creation["+file_space_strategy"] = properties.PAGED
+    # The judge dumps only what ends in .h5. The other files are read back by the program alone.
+    ending = "-%d.part" if options["driver"] in properties.MANY_FILE_DRIVERS else ".h5"
+    file = File(script.new_name("file") + ending, options, [script.new_slot("f")])
     script.files.append(file)
-    script.emit("file", file.handles[0], file.path, "create", userblock=script.maybe(0.12, 512, 4096), **options)
+    userblock = None if "+alignment" in options or creation else script.maybe(0.12, 512, 4096)
+    script.emit("file", file.handles[0], file.path, "create", userblock=userblock, **options, **creation)
     return file
 
 
@@ -91,7 +100,8 @@ def open_dataset(script: Script, dataset: Dataset) -> str:
     file, name = script.choice([(dataset.file, dataset.name), *dataset.links])
     slot = script.new_slot("d")
     cache = None if dataset.unfilled or dataset.virtual else script.maybe(0.1, 0, 300, 1 << 22)
-    script.emit("open", slot, script.choice(file.handles), name, by=script.maybe(0.3, "object"), cache=cache)
+    access = properties.some(script, properties.DATASET_ACCESS)
+    script.emit("open", slot, script.choice(file.handles), name, by=script.maybe(0.3, "object"), cache=cache, **access)
     dataset.handles.append(slot)
     return slot
 
@@ -122,6 +132,8 @@ def new_dataset(
     if not (shape or series) and script.chance(0.07):
         dataset.chunk, dataset.max = None, list(dims)
         options["layout"] = script.maybe(0.3, "compact") if dataset.size < 2000 else None
+        if not options["layout"] and type_ not in arguments.POINTERS:
+            options |= properties.some(script, properties.CONTIGUOUS_CREATION)
         if any(line.startswith("delete ") for line in script.lines):
             # Otherwise stock shows what the deleted dataset left in the file.
             options["filltime"] = "alloc"
@@ -137,6 +149,8 @@ def new_dataset(
             options |= script.choice([{"filltime": "never"}, {"fill": "undefined", "filltime": None}])
         else:
             options |= {"allocate": script.maybe(0.1, "early", "late"), "cache": script.maybe(0.08, 0, 300, 1 << 22)}
+    for table in (properties.DATASET_CREATION, properties.DATASET_ACCESS | properties.LINK_CREATION):
+        options |= properties.some(script, table)
     dataset.handles.append(script.new_slot("d"))
     script.datasets.append(dataset)
     script.emit(
@@ -189,7 +203,7 @@ def reopen(script: Script, _: Dataset) -> None:
 def link(script: Script, dataset: Dataset) -> None:
     file = script.choice(script.files)
     alike = file.options == dataset.file.options
-    if file.writable and not dataset.is_copy and (file is dataset.file or (alike and not file.options["close"])):
+    if file.writable and (file is dataset.file or (alike and not file.options["close"])):
         name = script.new_name("link")
         kind = script.choice(["hard", "soft"]) if file is dataset.file else dataset.file.path
         script.emit("link", script.choice(file.handles), name, dataset.name, kind)
@@ -201,7 +215,7 @@ def replace(script: Script, dataset: Dataset) -> None:
     if not dataset.file.writable or dataset.is_source or dataset.links:
         return
     name, file = dataset.name, dataset.file
-    if script.chance(0.2) and not dataset.is_copy:
+    if script.chance(0.2):
         dataset.name = script.new_name("data")
         script.emit("delete", script.choice(file.handles), name, to=dataset.name)
     else:
@@ -221,7 +235,7 @@ def replace(script: Script, dataset: Dataset) -> None:
 def copy(script: Script, dataset: Dataset) -> None:
     # In copying a cached chunk, stock overruns a buffer that a filter has made smaller than the chunk.
     shrinking = any(name.startswith("deflate") for name in dataset.filters[:-1])
-    overruns = shrinking or any(name.startswith(("nbit", "scale")) for name in dataset.filters)
+    overruns = shrinking or any(name.startswith(("nbit", "scale", "szip")) for name in dataset.filters)
     # It also misplaces the chunks of an open dataset that has grown along a later axis, in the newest format.
     misplaces = dataset.file.options["format"] == "latest" and math.inf in dataset.max[1:]
     # And it garbles a dataset with unfiltered edges, in a file of an older format.
@@ -231,7 +245,8 @@ def copy(script: Script, dataset: Dataset) -> None:
     if overruns or misplaces:
         close_dataset(script, dataset)
     file, name = script.choice(script.files), script.new_name("copy")
-    script.emit("copy", script.choice(dataset.file.handles), dataset.name, script.choice(file.handles), name)
+    options = properties.some(script, properties.OBJECT_COPY | properties.LINK_CREATION)
+    script.emit("copy", script.choice(dataset.file.handles), dataset.name, script.choice(file.handles), name, **options)
     changes = {"file": file, "name": name, "dims": list(dataset.dims), "handles": [], "links": [], "is_source": False}
     script.datasets.append(dataclasses.replace(dataset, **changes))
 
@@ -267,6 +282,8 @@ def virtual(script: Script, first: Dataset) -> None:
         dims=part,
         sources=paths,
         fill=script.maybe(0.5, 3),
+        rows=script.maybe(0.3, "all"),
+        **properties.some(script, properties.VIRTUAL_CREATION | properties.DATASET_ACCESS, 2 * script.unusual),
     )
 
 

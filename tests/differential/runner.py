@@ -81,14 +81,21 @@ def wheel() -> tuple[Build, list[str]]:
     libraries = Path(importlib.util.find_spec("h5py").origin).parent.with_name("h5py.libs")
     link = WORK / "wheel/libhdf5.so"
     link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(next(libraries.glob("libhdf5-*")))
+    # Tests that run at once must never find it missing.
+    fresh = link.with_suffix(f".{os.getpid()}")
+    fresh.symlink_to(next(libraries.glob("libhdf5-*")))
+    fresh.replace(link)
     return Build("wheel", conda("2.2.0").include, link.parent), [f"-Wl,-rpath,{libraries}"]
+
+
+def find_build(name: str) -> tuple[Build, list[str]]:
+    """With the flags to link with it."""
+    return wheel() if name == "wheel" else (DEBIAN if name == "debian" else conda(name), [])
 
 
 def compiled(name: str) -> Path:
     """The interpreter, which is kept until its sources change."""
-    build, flags = wheel() if name == "wheel" else (DEBIAN if name == "debian" else conda(name), [])
+    build, flags = find_build(name)
     if not build.library.exists():
         raise SystemExit(f"{build.library} is missing; `make test THOROUGH=1` installs every release")
     sources = sorted(SOURCES.glob("*.[ch]"))
@@ -97,7 +104,8 @@ def compiled(name: str) -> Path:
     if not path.exists():
         WORK.mkdir(parents=True, exist_ok=True)
         first, *others = (source for source in sources if source.suffix == ".c")
-        build.compile(first, path.with_name(f"{path.name}.{os.getpid()}"), *map(str, others), *flags).rename(path)
+        draft = path.with_name(f"{path.name}.{os.getpid()}")
+        build.compile(first, draft, *map(str, others), "-O1", *flags).rename(path)
     return path
 
 

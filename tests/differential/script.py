@@ -49,11 +49,6 @@ class Dataset:
         return math.prod(self.dims)
 
     @property
-    def is_copy(self) -> bool:
-        """Which of its chunks are stored depends on what was in HDF5's cache. The dump goes by the name too."""
-        return self.name.startswith("copy")
-
-    @property
     def writable(self) -> bool:
         """Whether any write may be made. One into a damaged chunk may fail later than in stock, as documented.
 
@@ -95,11 +90,15 @@ class Script(random.Random):
         self.datasets: list[Dataset] = []
         self.spaces: list[Space] = []
         self.thread: int | None = None
+        self.is_elsewhere = False
+        # The chance that an operation sets properties.
+        self.unusual = self.weighted({0: 14, 0.1: 3, 0.35: 3})
         self._names = itertools.count()
         self._slots = {kind: itertools.cycle(range(SLOTS)) for kind in "fdstp"}
 
     def emit(self, *words: object, **options: object) -> None:
-        self.lines.append(("" if self.thread is None else f"@{self.thread} ") + operation(*words, **options))
+        prefix = "> " if self.is_elsewhere else "" if self.thread is None else f"@{self.thread} "
+        self.lines.append(prefix + operation(*words, **options))
 
     def new_name(self, stem: str) -> str:
         return f"{stem}{next(self._names)}"

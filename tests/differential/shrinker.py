@@ -13,9 +13,9 @@ ESSENTIAL = ("dims=", "at=", "sources=", "like=")
 
 def simpler_lines(line: str) -> Iterator[str]:
     """The line with less in it, the largest cuts first."""
-    thread, times, fork, body = re.fullmatch(r"(@\d+ )?(?:repeat (\d+) )?(fork )?(.*)", line).groups("")
+    thread, times, fork, body = re.fullmatch(r"(@\d+ |> )?(?:repeat (\d+) )?(fork )?(.*)", line).groups("")
     start = f"{thread}repeat {times} " if times else thread + fork
-    if thread:
+    if thread.startswith("@"):
         yield line.removeprefix(thread)
     if times or fork:
         yield thread + body
@@ -28,6 +28,8 @@ def simpler_lines(line: str) -> Iterator[str]:
     if " & " in body:
         yield start + body.rsplit(" & ", 1)[0]
     words = body.split()
+    if words[0] == "look":
+        return
     for index, word in enumerate(words):
         if "=" in word and not word.startswith(ESSENTIAL):
             yield start + " ".join(words[:index] + words[index + 1 :])

@@ -69,6 +69,29 @@ hid_t H5Fcreate(const char *name, unsigned flags, hid_t creation, hid_t access)
     return REAL(H5Fcreate)(name, flags, creation, access);
 }
 
+hid_t H5Fopen(const char *name, unsigned flags, hid_t access)
+{
+    H5Pset_cache(access, 0, 101, 0, 0.75);
+    return REAL(H5Fopen)(name, flags, access);
+}
+
+#elif defined(STALE)
+/* Keeps chunks for a program that has asked for no cache. */
+hid_t H5Fopen(const char *name, unsigned flags, hid_t access)
+{
+    H5Pset_cache(access, 0, 101, 1 << 20, 0.75);
+    return REAL(H5Fopen)(name, flags, access);
+}
+
+#elif defined(BLANK)
+/* Gives 0 for the first element of every read. */
+herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)
+{
+    herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
+    *(int *)buffer = 0;
+    return result;
+}
+
 #elif defined(REFUSAL)
 /* Changes the buffer of a read that HDF5 refuses. */
 herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)

@@ -23,7 +23,7 @@ def write(script: Script, dataset: Dataset) -> None:
     if dataset.writable or (not dataset.file.writable and script.chance(0.1)):
         script.emit("write", handle(script, dataset), **arguments.transfer(script, dataset), **arguments.data(script))
     elif dataset.virtual:
-        options = arguments.transfer(script, dataset) | {"type": None, "list": None}
+        options = arguments.without_list(arguments.transfer(script, dataset)) | {"type": None}
         script.emit("write", handle(script, dataset), **options, **arguments.data(script))
     else:
         read(script, dataset)
@@ -40,8 +40,9 @@ def multi(script: Script, dataset: Dataset, among: list[Dataset] | None = None) 
     parts = [part for part in (dataset, *script.sample(others, min(len(others), 2))) if not part.virtual]
     if parts:
         verb = "write" if all(part.writable for part in parts) and script.chance(0.5) else "read"
-        plain = {"list": None, "buffer": None, "seed": script.randrange(1000)}
-        texts = [operation(handle(script, part), **arguments.transfer(script, part) | plain) for part in parts]
+        plain = {"buffer": None, "seed": script.randrange(1000)}
+        options = (arguments.without_list(arguments.transfer(script, part)) | plain for part in parts)
+        texts = [operation(handle(script, part), **given) for part, given in zip(parts, options, strict=True)]
         script.emit(verb, " & ".join(texts), by="multi")
 
 
@@ -116,8 +117,9 @@ def appending(script: Script, dataset: Dataset, times: int, **fixed: object) -> 
         "memory": script.maybe(0.25, "flat", "flat", "framed", "lifted"),
         "type": arguments.memory_type(script, dataset) if script.chance(0.5) else None,
         "close": script.maybe(0.1, "decref"),
-        "list": script.maybe(0.05, "plain"),
+        "list": script.maybe(0.05, "new"),
     } | arguments.data(script)
+    options |= arguments.transfer_properties(script, dataset, options["type"])
     if script.chance(0.15):
         options["memory"] = script.new_slot("s")
         script.emit("space", options["memory"], dims=[rows * row])
@@ -148,7 +150,7 @@ def set_extent(script: Script, dataset: Dataset, dims: list[int]) -> None:
 
 
 def resize(script: Script, dataset: Dataset) -> None:
-    if dataset.damaged or dataset.virtual or (not dataset.chunk and script.chance(0.8)):
+    if dataset.virtual or (not dataset.chunk and script.chance(0.8)):
         return
     before, dims = list(dataset.dims), list(dataset.dims)
     for axis in script.sample(range(len(dims)), script.choice([1, 1, len(dims)])):
@@ -177,7 +179,7 @@ def refresh(script: Script, dataset: Dataset) -> None:
 
 def ask(script: Script, dataset: Dataset) -> None:
     what = script.weighted({"extent": 4, "storage": 2, "status": 1, "chunks": 2, "settings": 1, "type": 1})
-    if dataset.is_copy or (what == "chunks" and not dataset.chunk):
+    if what == "chunks" and not dataset.chunk:
         what = "extent"
     script.emit("ask", handle(script, dataset), what)
 
@@ -185,6 +187,8 @@ def ask(script: Script, dataset: Dataset) -> None:
 def count_ids(script: Script, dataset: Dataset) -> None:
     if script.chance(0.3):
         script.emit("identify", handle(script, dataset))
+    elif script.chance(0.3):
+        script.emit("settings", script.choice(dataset.file.handles))
     else:
         script.emit("counts", script.choice(["all", *dataset.file.handles]))
 
@@ -197,7 +201,7 @@ def changing_type(script: Script, dataset: Dataset) -> None:
     """Uses one memory type while it changes, and after it is closed."""
     slot = script.new_slot("t")
     script.emit("type", slot, arguments.memory_type(script, dataset) or dataset.type)
-    options = arguments.transfer(script, dataset) | {"type": slot, "list": None}
+    options = arguments.without_list(arguments.transfer(script, dataset)) | {"type": slot}
     for _ in range(script.randint(2, 4)):
         verb = "write" if dataset.writable and script.chance(0.5) else "read"
         script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
@@ -208,9 +212,9 @@ def changing_type(script: Script, dataset: Dataset) -> None:
 def changing_list(script: Script, dataset: Dataset) -> None:
     """Uses one transfer list while it changes, and after it is closed."""
     slot = script.new_slot("p")
-    options = arguments.transfer(script, dataset) | {"list": slot}
-    kind = script.choice(arguments.list_changes(dataset, options["type"]))
-    for change in (f"list {slot} plain", f"list {slot} {kind}", f"close {slot}"):
+    options = arguments.without_list(arguments.transfer(script, dataset)) | {"list": slot}
+    changed = arguments.transfer_properties(script, dataset, options["type"], always=True)
+    for change in (f"list {slot} new", operation("list", slot, **changed), f"close {slot}"):
         script.emit(change)
         verb = "write" if dataset.writable and script.chance(0.5) else "read"
         script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
@@ -218,10 +222,14 @@ def changing_list(script: Script, dataset: Dataset) -> None:
 
 def direct(script: Script, dataset: Dataset) -> None:
     """Stock keeps the old mask of a chunk that is overwritten with one of its size, so masks are left alone here."""
-    if not dataset.chunk or not dataset.size or dataset.raw_edges or dataset.is_copy:
+    if not dataset.chunk or not dataset.size:
         return
     slot, at = handle(script, dataset), arguments.chunk_offset(script, dataset)
-    verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * (dataset.writable and not dataset.masked)])
+    may_store = dataset.writable and not (dataset.masked or dataset.raw_edges)
+    verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * may_store])
+    # HDF5 accepts a chunk that starts at the extent's end. Within a limit, that is in its index.
+    if dataset.dims[0] % dataset.chunk[0] == 0 and dataset.max[0] == math.inf and verb != "copy" and script.chance(0.3):
+        at[0] = dataset.dims[0]
     if verb == "copy":
         # Whether a shrink stores a chunk of fill values depends on HDF5's cache, and no data may depend on that.
         if dataset.shrunk:
@@ -264,6 +272,16 @@ def damage(script: Script, dataset: Dataset) -> None:
     script.emit("read", handle(script, dataset))
     at = arguments.chunk_offset(script, dataset)
     script.emit("putchunk", handle(script, dataset), at=at, damage=script.choice(kinds), **arguments.data(script))
+    if dataset.filters[-1] == "fletcher32" and script.chance(0.4):
+        # Stock would go on giving the unchecked chunk from its cache, so the dataset is closed.
+        unchecked = script.choice([{"+edc_check": 0}, {"+filter_callback": 1}])
+        script.emit(
+            script.choice(["read", "write"]),
+            handle(script, dataset),
+            file=arguments.slab(at, [1] * len(at)),
+            **unchecked,
+        )
+        close_dataset(script, dataset)
     script.emit("read", handle(script, dataset))
 
 
@@ -274,4 +292,9 @@ def fork(script: Script, dataset: Dataset) -> None:
             for part in (dataset, script.choice(script.datasets))
             if not part.file.options["driver"]
         ]
-        script.emit("fork", " ; ".join([*reads, f"read {handle(script, dataset)}"]))
+        line = " ; ".join([*reads, f"read {handle(script, dataset)}"])
+        if any(file.options["driver"] for file in script.files) or script.chance(0.5):
+            script.emit("fork", line)
+        else:
+            for words in (("spawn", "fork"), (">", line), ("leave", script.choice(["by=exit", "by=close"]))):
+                script.emit(*words)

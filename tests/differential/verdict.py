@@ -16,15 +16,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import kills
+import sharing
 from program import Program
 from runner import Outcome, Runner, usage
 
 # In memory, which halves the time that the kernel takes.
 SCRATCH = "/dev/shm"
 GARBAGE = [0, 85, 170]
+# Of a line that is shown.
+LONGEST = 300
 # Stock leaves an entry on the error stack after a few successful calls, such as a read of nothing. An empty stack is
 # right there too.
-LEFTOVER = re.compile(r" leftover=\d+")
+# So is a copy of an open file that is not marked as in use.
+LEFTOVER = re.compile(r" leftover=\d+| unclosed$")
 STORAGE = re.compile(r" (storage|allocated|stored|visited)=\S+")
 
 
@@ -52,6 +56,7 @@ Verdict = Same | Difference | Discarded
 @dataclass
 class Run:
     runner: Runner
+    program: Program
     folder: Path
     outcome: Outcome
     dumps: list[str | None] = field(default_factory=list)
@@ -75,11 +80,17 @@ def agrees(expected: str, found: str) -> bool:
 
 def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -> Verdict:
     verdict, ours, theirs = Same(), preloaded.lines(where), stock.lines(where)
+    history = sharing.History(stock.runner, stock.program, stock.folder)
     pairs = itertools.zip_longest(theirs, ours, fillvalue="nothing") if ours != theirs else ()
     for index, (expected, found) in enumerate(pairs):
         if agrees(expected, found):
             continue
-        detail = f"line {index + 1} of the {where}\n  stock:     {expected}\n  preloaded: {found}"
+        detail = f"line {index + 1} of the {where}\n  stock:     {expected[:LONGEST]}\n  preloaded: {found[:LONGEST]}"
+        if sharing.LOOK.match(expected):
+            if not (complaint := history.complaint(theirs[:index], expected, found)):
+                verdict = Same("but for fresher reads of a file that another process changes")
+                continue
+            detail += f"\n  {complaint}"
         if only_storage_differs(expected, found):
             [uncached] = rerun(cached=False).lines(where)[index : index + 1] or ["nothing"]
             if agrees(uncached, found):
@@ -88,6 +99,8 @@ def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -
             detail += f"\n  uncached:  {uncached}"
         if any(rerun(garbage=byte).lines(where)[: index + 1] != theirs[: index + 1] for byte in GARBAGE):
             return Discarded("stock is not deterministic")
+        if rerun(harmless=True).lines(where)[: index + 1] != theirs[: index + 1]:
+            return Discarded("stock's child damages the file as it ends")
         return Difference(where, detail + (f"\n  preloaded, at last: {ours[-1]}" if ours[-1:] != theirs[-1:] else ""))
     return verdict
 
@@ -120,14 +133,17 @@ def judge_kill(program: Program, preloaded: Run) -> Verdict:
 
 def judge_in(folder: Path, runner: Runner, program: Program, used: Counter[str]) -> Verdict:
     @functools.cache
-    def rerun(**options: int) -> Run:
+    def rerun(harmless: bool = False, **options: int) -> Run:
+        version = sharing.with_harmless_children(program) if harmless else program
         place = Path(tempfile.mkdtemp(dir=folder)) / "stock"
-        return Run(runner, place, runner.stock(kills.without_early_death(program), place, **options))
+        return Run(runner, program, place, runner.stock(kills.without_early_death(version), place, **options))
 
+    if sharing.looks_between_flushes(program):
+        return Discarded("it reads what another process has not flushed")
     stock = rerun()
     if reason := failure(stock.outcome, program):
         return Discarded(reason)
-    preloaded = Run(runner, folder / "preloaded", runner.preloaded(program, folder / "preloaded"))
+    preloaded = Run(runner, program, folder / "preloaded", runner.preloaded(program, folder / "preloaded"))
     if (preloaded.folder / "progress").exists():
         used.update(usage(preloaded.folder))
     if program.is_killed and preloaded.outcome.status == -signal.SIGKILL:

@@ -5,11 +5,12 @@ bool without_chunk_cache;
 
 static hid_t access_list(const Operation *op)
 {
-    if (!option(op, "cache", NULL) || without_chunk_cache)
-        return DEFAULT;
-    hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
-    H5Pset_chunk_cache(access, 31, number(op, "cache", 0), 1);
-    return access;
+    hid_t access = DEFAULT;
+    if (option(op, "cache", NULL) && !without_chunk_cache) {
+        access = H5Pcreate(H5P_DATASET_ACCESS);
+        H5Pset_chunk_cache(access, 31, number(op, "cache", 0), 1);
+    }
+    return with_properties(access, DATASET_ACCESS, op);
 }
 
 static Filter add_filter(hid_t creation, const char *name)
@@ -29,8 +30,10 @@ static Filter add_filter(hid_t creation, const char *name)
         CALL(H5Pset_scaleoffset, creation, H5Z_SO_INT, H5Z_SO_INT_MINBITS_DEFAULT);
     else if (after(name, "scale-float"))
         CALL(H5Pset_scaleoffset, creation, H5Z_SO_FLOAT_DSCALE, 1);
-    else
+    else if (!after(name, "szip"))
         malformed(name);
+    else if (H5Zfilter_avail(H5Z_FILTER_SZIP) > 0)
+        CALL(H5Pset_szip, creation, H5_SZIP_NN_OPTION_MASK, 4);
     return OTHER_FILTER;
 }
 
@@ -71,12 +74,14 @@ static void create(const Operation *op, Dataset *dataset, hid_t space, hid_t cre
     snprintf(dataset->type, sizeof dataset->type, "%s", option(op, "type", "i32"));
     hid_t type = named_type(dataset->type, &dataset->element, &owned);
     set_fill(op, creation, type, dataset->element);
+    with_properties(creation, DATASET_CREATION, op);
+    hid_t linking = with_properties(DEFAULT, LINK_CREATION, op);
     bool named;
     if (option(op, "by", NULL)) {
         id = CALL(H5Dcreate_anon, file, type, space, creation, access);
-        named = CALL(H5Olink, id, file, word(op, 3), DEFAULT, DEFAULT) >= 0;
+        named = CALL(H5Olink, id, file, word(op, 3), linking, DEFAULT) >= 0;
     } else {
-        id = CALL(H5Dcreate2, file, word(op, 3), type, space, DEFAULT, creation, access);
+        id = CALL(H5Dcreate2, file, word(op, 3), type, space, linking, creation, access);
         named = id >= 0;
     }
     fill_slot(slot(word(op, 1)), id);
@@ -85,9 +90,9 @@ static void create(const Operation *op, Dataset *dataset, hid_t space, hid_t cre
         name_dataset(word(op, 3), dataset, NULL);
     if (owned)
         CALL(H5Tclose, type);
-    if (access != DEFAULT)
-        CALL(H5Pclose, access);
-    CALL(H5Pclose, creation);
+    close_list(linking);
+    close_list(access);
+    close_list(creation);
 }
 
 /* create SLOT FILE NAME [type=] [dims=] [max=] [space=SLOT] [chunk=] [layout=compact] [filters=A,B] [edges=raw]
@@ -106,10 +111,42 @@ void do_create(const Operation *op)
         close_space(space, false);
 }
 
-/* virtual SLOT FILE NAME dims= sources=PATH:NAME,... [type=] [fill=]: stacks a corner of each source, of that size,
- * and ends with one row that has no source. */
+/* The sources take turns row by row, for as many rows as they have. */
+static void interleave(const Operation *op)
+{
+    Shape row = shape_option(op, "dims"), max = row, start = {0}, origin = {0}, stride = row, count = row;
+    char *copy = strdup(option(op, "sources", "")), *rest = copy;
+    for (int axis = 0; axis < row.rank; axis++)
+        stride.dims[axis] = count.dims[axis] = 1;
+    row.dims[0] = 1;
+    max.dims[0] = count.dims[0] = H5S_UNLIMITED;
+    hid_t space = CALL(H5Screate_simple, row.rank, row.dims, max.dims), rows = CALL(H5Scopy, space);
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    CALL(H5Sselect_hyperslab, rows, H5S_SELECT_SET, origin.dims, stride.dims, count.dims, row.dims);
+    for (const char *comma = copy; (comma = strchr(comma, ',')); comma++)
+        stride.dims[0]++;
+    for (char *name; (name = strsep(&rest, ",")); start.dims[0]++) {
+        char *path = strsep(&name, ":");
+        CALL(H5Sselect_hyperslab, space, H5S_SELECT_SET, start.dims, stride.dims, count.dims, row.dims);
+        CALL(H5Pset_virtual, creation, space, path, name, rows);
+    }
+    CALL(H5Sselect_all, space);
+    Dataset *dataset = calloc(1, sizeof *dataset);
+    *dataset = (Dataset){.extent = row, .follows_sources = true};
+    create(op, dataset, space, creation);
+    close_space(rows, false);
+    close_space(space, false);
+    free(copy);
+}
+
+/* virtual SLOT FILE NAME dims= sources=PATH:NAME,... [type=] [fill=] [rows=all]: stacks a corner of each source, of
+ * that size, and ends with one row that has no source. With `rows` it interleaves them, and grows as they do. */
 void do_virtual(const Operation *op)
 {
+    if (option(op, "rows", NULL)) {
+        interleave(op);
+        return;
+    }
     Shape part = shape_option(op, "dims"), start = {0}, origin = {0};
     char *copy = strdup(option(op, "sources", "")), *rest = copy;
     Dataset *dataset = calloc(1, sizeof *dataset);
@@ -135,13 +172,13 @@ void do_virtual(const Operation *op)
 /* open SLOT FILE NAME [by=object] [cache=BYTES] */
 void do_open(const Operation *op)
 {
-    hid_t file = slot(word(op, 2))->id, access = access_list(op);
+    bool as_object = option(op, "by", NULL);
+    hid_t file = slot(word(op, 2))->id;
+    hid_t access = as_object ? with_properties(DEFAULT, LINK_ACCESS, op) : access_list(op);
     Slot *opened = slot(word(op, 1));
-    fill_slot(opened, option(op, "by", NULL) ? CALL(H5Oopen, file, word(op, 3), DEFAULT)
-                                             : CALL(H5Dopen2, file, word(op, 3), access));
+    fill_slot(opened, as_object ? CALL(H5Oopen, file, word(op, 3), access) : CALL(H5Dopen2, file, word(op, 3), access));
     opened->dataset = dataset_named(word(op, 3));
-    if (access != DEFAULT)
-        CALL(H5Pclose, access);
+    close_list(access);
 }
 
 /* extent DATASET DIMS */
@@ -201,7 +238,7 @@ static void ask_settings(hid_t dataset)
     CALL(H5Pget_chunk_cache, access, &slots, &bytes, &weight);
     say(" cache=%zu,%zu,%g filters=%d", slots, bytes, weight, (int)CALL(H5Pget_nfilters, creation));
     CALL(H5Pclose, creation);
-    CALL(H5Pclose, access);
+    say_properties("access", access);
 }
 
 /* ask DATASET extent|storage|status|chunks|settings|type: of a compressed size, only whether it is zero is told. */

@@ -43,11 +43,7 @@ static bool dump_box(const Source *source, const Shape *start, const Shape *box)
     if (holds_pointers(source->element)) {
         say_hash("values", hash_and_free_values(values, count, source->element));
     } else if (each_element) {
-        say(" bytes=");
-        for (size_t i = 0; i < size; i++) {
-            putc_unlocked("0123456789abcdef"[values[i] >> 4], output);
-            putc_unlocked("0123456789abcdef"[values[i] & 15], output);
-        }
+        say_bytes(values, size);
     } else {
         say_hash("values", hash(0, values, size));
     }
@@ -106,8 +102,7 @@ static void dump_header(Source *source)
     say_list("chunk", chunked ? source->chunk.rank : 0, source->chunk.dims);
 #if H5_VERSION_GE(1, 10, 5)
     hsize_t stored = 0;
-    /* H5Ocopy also stores the chunks of fill values that happen to be in HDF5's cache. */
-    if (chunked && !strstr(source->name, ":copy") && H5Dget_num_chunks(source->id, source->space, &stored) >= 0)
+    if (chunked && H5Dget_num_chunks(source->id, source->space, &stored) >= 0)
         say_list("stored", 1, &stored);
 #endif
     say("\n");
@@ -144,7 +139,8 @@ static hid_t open_unclosed(const char *path)
     H5Pset(access, "clear_status_flags", &(hbool_t){true});
     hid_t file = H5Fopen(path, H5F_ACC_RDWR, access);
     H5Pclose(access);
-    say("%s %s\n", path, file < 0 ? "is unreadable" : "was not closed");
+    if (file < 0)
+        say("%s is unreadable\n", path);
     return file;
 }
 
@@ -156,9 +152,11 @@ void dump_folder(bool by_element)
         return;
     for (char **path = found.gl_pathv; *path; path++) {
         hid_t file = H5Fopen(*path, H5F_ACC_RDONLY, DEFAULT);
-        if (file < 0 && (file = open_unclosed(*path)) < 0)
+        bool is_marked = file < 0;
+        if (is_marked && (file = open_unclosed(*path)) < 0)
             continue;
-        say("%s listed=%d\n", *path, H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, NULL, dump_link, *path));
+        herr_t listed = H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, NULL, dump_link, *path);
+        say("%s listed=%d%s\n", *path, listed, is_marked ? " unclosed" : "");
         H5Aiterate2(file, H5_INDEX_NAME, H5_ITER_INC, NULL, dump_attribute, *path);
         H5Fclose(file);
     }

@@ -4,7 +4,7 @@
 enum { MAX_ATTRIBUTE_VALUES = 2048 };
 
 /* file SLOT PATH create|write|read [format=earliest|latest] [userblock=N] [close=strong|semi] [cache=BYTES]
- *      [driver=core|stdio] */
+ *      [driver=NAME] */
 void do_file(const Operation *op)
 {
     const char *path = word(op, 2), *mode = word(op, 3), *format = option(op, "format", NULL);
@@ -16,17 +16,28 @@ void do_file(const Operation *op)
         H5Pset_fclose_degree(access, is(degree, "strong") ? H5F_CLOSE_STRONG : H5F_CLOSE_SEMI);
     if (option(op, "cache", NULL) || without_chunk_cache)
         H5Pset_cache(access, 0, 101, without_chunk_cache ? 0 : number(op, "cache", 0), 0.75);
-    if (is(driver, "core"))
-        H5Pset_fapl_core(access, 1 << 16, true);
-    else if (driver)
-        H5Pset_fapl_stdio(access);
+    if (driver)
+        path = set_driver(access, driver, path, is(mode, "read"));
     H5Pset_userblock(creation, number(op, "userblock", 0));
+    with_properties(access, FILE_ACCESS, op);
+    with_properties(creation, FILE_CREATION, op);
     Slot *file = slot(word(op, 1));
     fill_slot(file, is(mode, "create") ? CALL(H5Fcreate, path, H5F_ACC_TRUNC, creation, access)
                                        : CALL(H5Fopen, path, is(mode, "read") ? H5F_ACC_RDONLY : H5F_ACC_RDWR, access));
     file->path = strdup(path);
     CALL(H5Pclose, creation);
     CALL(H5Pclose, access);
+}
+
+/* settings FILE: what the getters tell. */
+void do_settings(const Operation *op)
+{
+    hid_t file = slot(word(op, 1))->id;
+    H5AC_cache_config_t config = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    CALL(H5Fget_mdc_config, file, &config);
+    say(" metadata=%zu,%zu,%d,%d", config.min_size, config.max_size, config.incr_mode, config.decr_mode);
+    say_properties("access", CALL(H5Fget_access_plist, file));
+    say_properties("creation", CALL(H5Fget_create_plist, file));
 }
 
 /* reopen SLOT FILE */
@@ -83,6 +94,16 @@ void do_snapshot(const Operation *op)
     fclose(to);
 }
 
+/* overwrite PATH FROM [by=truncating]: copies a file over another, which stays the same file. */
+void do_overwrite(const Operation *op)
+{
+    FILE *to = option(op, "by", NULL) ? NULL : fopen(word(op, 1), "r+");
+    if (!to)
+        to = fopen(word(op, 1), "w");
+    save_copy(word(op, 2), to);
+    fclose(to);
+}
+
 /* swmr FILE */
 void do_swmr(const Operation *op) { CALL(H5Fstart_swmr_write, slot(word(op, 1))->id); }
 
@@ -114,7 +135,12 @@ void do_delete(const Operation *op)
 /* copy FILE NAME TO_FILE TO_NAME */
 void do_copy(const Operation *op)
 {
-    if (CALL(H5Ocopy, slot(word(op, 1))->id, word(op, 2), slot(word(op, 3))->id, word(op, 4), DEFAULT, DEFAULT) < 0)
+    hid_t copying = with_properties(DEFAULT, OBJECT_COPY, op), linking = with_properties(DEFAULT, LINK_CREATION, op);
+    hid_t from = slot(word(op, 1))->id, to = slot(word(op, 3))->id;
+    herr_t result = CALL(H5Ocopy, from, word(op, 2), to, word(op, 4), copying, linking);
+    close_list(linking);
+    close_list(copying);
+    if (result < 0)
         return;
     Dataset *copy = malloc(sizeof *copy);
     *copy = *dataset_named(word(op, 2));

@@ -14,6 +14,8 @@
 
 #define DEFAULT H5P_DEFAULT
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
+/* H5Pset_file_locking and the splitter came in 1.12.1, and were taken back to 1.10.7. */
+#define HAS_FILE_LOCKING (H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 12, 0)))
 enum { MAX_RANK = 8, MAX_WORDS = 48, MAX_FILTERS = 6, SLOTS = 64, THREADS = 8 };
 
 /* words.c */
@@ -48,6 +50,7 @@ void forget_failure(void);
 void check_stack(void);
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void say_list(const char *name, int count, const hsize_t *values);
+void say_bytes(const unsigned char *bytes, size_t size);
 uint64_t hash(uint64_t state, const void *bytes, size_t size);
 void say_hash(const char *name, uint64_t state);
 
@@ -78,6 +81,7 @@ typedef struct {
     int filter_count;
     Filter filters[MAX_FILTERS];
     bool damaged;
+    bool follows_sources; /* a virtual dataset without a limit, whose extent only HDF5 knows */
 } Dataset;
 
 typedef struct {
@@ -95,6 +99,7 @@ bool is_slot(const char *name);
 Slot *slot(const char *name);
 void fill_slot(Slot *slot, hid_t id);
 void empty_slots(void);
+void close_files(void);
 void prepare_to_end(void);
 void close_space(hid_t space, bool by_reference);
 hid_t get_space(hid_t dataset);
@@ -107,6 +112,33 @@ Shape select_in(hid_t space, const Shape *extent, const char *selection, const S
 /* datasets.c */
 extern bool without_chunk_cache;
 bool has_filter(const Dataset *dataset, Filter filter);
+
+/* properties.c */
+typedef enum {
+    TRANSFER = 1,
+    FILE_ACCESS = 2,
+    FILE_CREATION = 4,
+    DATASET_ACCESS = 8,
+    DATASET_CREATION = 16,
+    LINK_ACCESS = 32,
+    LINK_CREATION = 64,
+    OBJECT_COPY = 128,
+} ListKind;
+
+hid_t with_properties(hid_t list, ListKind kind, const Operation *op);
+void close_list(hid_t list);
+void say_properties(const char *name, hid_t list);
+void say_callbacks(void);
+
+/* drivers.c */
+extern bool has_used_many_files;
+const char *set_driver(hid_t access, const char *driver, const char *path, bool only_reads);
+
+/* processes.c */
+_Noreturn void follow(int socket);
+void run_in_child(const char *line);
+void run_in_second_process(const char *line);
+void end_second_process(void);
 
 /* filter.c */
 enum { SCRAMBLE_ID = 300, SCRAMBLE_TRAILER = 3 };
@@ -140,8 +172,10 @@ Verb do_close, do_incref, do_identify, do_counts;                               
 Verb do_type, do_retype;                                                                           /* types.c */
 Verb do_space, do_getspace, do_select, do_resize, do_copyspace, do_combine, do_describe, do_region; /* spaces.c */
 Verb do_file, do_reopen, do_flush, do_snapshot, do_swmr, do_link, do_delete, do_copy, do_attribute; /* files.c */
+Verb do_overwrite, do_settings;                                                                    /* files.c */
 Verb do_create, do_virtual, do_open, do_extent, do_refresh, do_ask;                                /* datasets.c */
 Verb do_list, do_read, do_write, do_append;                                                        /* transfers.c */
 Verb do_putchunk, do_getchunk, do_chunkinfo;                                                       /* chunks.c */
 Verb do_kill, do_live;                                                                             /* deaths.c */
 Verb do_retire;                                                                                    /* threads.c */
+Verb do_spawn, do_leave, do_look, do_pause, do_internal;                                           /* processes.c */

@@ -5,24 +5,28 @@
  *       glibc fills new and freed memory with `garbage`
  *   interpreter dump|elements FOLDER...
  *       prints what the files in each folder hold
+ *   interpreter follow [uncached]
+ *       is the second process of a program
  *   interpreter serve
  *       takes lines of a folder and the arguments above, runs each in a child with `stdout` and `stderr` in that
  *       folder, and prints its wait status. Loading and starting HDF5 takes longer than most programs
  *
- * A line is a verb, its arguments, and options as name=value. Each verb is described at its do_ function. Ids live in
- * slots: f0 a file, d0 a dataset, s0 a dataspace, t0 a type, p0 a transfer list. A call on an empty or closed slot
- * fails in HDF5, so any line may be removed. Whatever is open at the end stays open.
+ * A line is a verb, its arguments, and options as name=value. Each verb is described at its do_ function, and
+ * options as +name=value in properties.c. Ids live in slots: f0 a file, d0 a dataset, s0 a dataspace, t0 a type, p0 a
+ * transfer list. A call on an empty or closed slot fails in HDF5, so any line may be removed. Whatever is open at the
+ * end stays open.
  *
  *   # ...                  a comment
  *   repeat N A ; B ...     runs the operations N times; data and selections may move with the iteration
  *   fork A ; B ...         runs them in a child, which leaves by _exit
+ *   > LINE                 runs the line in the second process, if there is one: see processes.c
  *   @N LINE                runs the line on thread N: see threads.c */
 #include "interpreter.h"
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { MAX_OPERATIONS = 16, MAX_DESCRIPTORS = 32, CHILD_SECONDS = 30 };
+enum { MAX_OPERATIONS = 16 };
 /* Nearly all programs take under two seconds, so this much is an endless loop, or a deadlock even on a busy machine.
    Stock gets less, so that a program near its limit is not taken for a hang of h5tame's. */
 enum { STOCK_CPU_SECONDS = 15, CPU_SECONDS = 45, WALL_SECONDS = 120 };
@@ -62,7 +66,8 @@ static const struct {
     VERB(combine),  VERB(copyspace), VERB(describe), VERB(region),    VERB(file),    VERB(reopen),   VERB(flush),
     VERB(snapshot), VERB(swmr),      VERB(link),     VERB(delete),    VERB(copy),    VERB(create),   VERB(attribute),
     VERB(virtual),  VERB(open),      VERB(extent),   VERB(refresh),   VERB(ask),     VERB(putchunk), VERB(getchunk),
-    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(invert),    VERB(live),
+    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(invert),  VERB(live),     VERB(spawn),
+    VERB(leave),    VERB(look),      VERB(pause),    VERB(overwrite), VERB(internal), VERB(settings),
 };
 
 static void run_operation(const Operation *op)
@@ -93,34 +98,13 @@ static void run_sequence(char *text, long times)
     iteration = 0;
 }
 
-static void run_in_child(char *text)
-{
-    /* Old versions seek and remember where they are, and the child would move the shared position. It is noted
-     * in the child, since h5tame may write at the fork itself. */
-    off_t positions[MAX_DESCRIPTORS];
-    fflush(output);
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(CHILD_SECONDS);
-        for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
-            positions[descriptor] = lseek(descriptor, 0, SEEK_CUR);
-        run_sequence(text, 1);
-        for (int descriptor = 3; descriptor < MAX_DESCRIPTORS; descriptor++)
-            if (positions[descriptor] >= 0)
-                lseek(descriptor, positions[descriptor], SEEK_SET);
-        fflush(output);
-        _exit(0);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    say("fork: status=%d\n", status);
-}
-
 void run_line(const char *line)
 {
     char *text = strdup(line), *rest = text;
     if (after(text, "fork ")) {
         run_in_child(text + strlen("fork "));
+    } else if (after(text, "> ")) {
+        run_in_second_process(text + strlen("> "));
     } else {
         long times = after(text, "repeat ") ? strtol(text + strlen("repeat "), &rest, 10) : 1;
         run_sequence(rest, times);
@@ -156,6 +140,7 @@ static void run_program(const char *path)
         else
             run_line(lines[next++]);
     }
+    end_second_process();
     prepare_to_end();
 }
 
@@ -178,14 +163,19 @@ static _Noreturn void obey(const Operation *command, rlim_t seconds)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds + 1});
     output = stdout;
-    if (!is(word(command, 0), "run"))
+    if (is(word(command, 0), "dump") || is(word(command, 0), "elements"))
         dump_folders(command);
-    for (int i = 2; i < command->count; i++) {
+    for (int i = 1; i < command->count; i++) {
         threads_in_turn |= is(word(command, i), "in-turn");
         without_chunk_cache |= is(word(command, i), "uncached");
     }
     if (number(command, "garbage", 0))
         mallopt(M_PERTURB, number(command, "garbage", 0));
+    if (is(word(command, 0), "follow")) {
+        empty_slots();
+        start_hdf5();
+        follow(STDIN_FILENO);
+    }
     run_program(word(command, 1));
     exit(0);
 }

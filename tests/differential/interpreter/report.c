@@ -83,6 +83,15 @@ void say_list(const char *name, int count, const hsize_t *values)
         say(i ? ",%lld" : "%lld", (long long)values[i]);
 }
 
+void say_bytes(const unsigned char *bytes, size_t size)
+{
+    say(" bytes=");
+    for (size_t i = 0; i < size; i++) {
+        putc_unlocked("0123456789abcdef"[bytes[i] >> 4], output);
+        putc_unlocked("0123456789abcdef"[bytes[i] & 15], output);
+    }
+}
+
 static uint64_t mix(uint64_t state, uint64_t value)
 {
     state = (state ^ value) * 0x9e3779b97f4a7c15u;

@@ -53,16 +53,20 @@ void empty_slots(void)
             fill_slot(&slots[kind][i], -1);
 }
 
-/* HDF5 1.10.1 crashes when it ends with the id of a writable file open. */
-void prepare_to_end(void)
+void close_files(void)
 {
-#if !H5_VERSION_GE(1, 10, 2)
     for (int i = 2 * SLOTS - 1; i >= 0; i--) { /* datasets, then files */
         hid_t id = slots[i / SLOTS][i % SLOTS].id;
         if (id >= 0 && H5Iis_valid(id) > 0)
             H5Idec_ref(id);
     }
-#endif
+}
+
+/* HDF5 1.10.1 crashes when it ends with the id of a writable file open, and later ones with the multi driver's. */
+void prepare_to_end(void)
+{
+    if (!H5_VERSION_GE(1, 10, 2) || has_used_many_files)
+        close_files();
 }
 
 void close_space(hid_t space, bool by_reference)

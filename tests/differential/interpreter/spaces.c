@@ -92,7 +92,10 @@ void do_space(const Operation *op)
 void do_getspace(const Operation *op)
 {
     Slot *dataset = slot(word(op, 2));
-    keep_space(word(op, 1), CALL(H5Dget_space, dataset->id), dataset->dataset->extent);
+    hid_t space = CALL(H5Dget_space, dataset->id);
+    if (dataset->dataset->follows_sources)
+        CALL(H5Sget_simple_extent_dims, space, dataset->dataset->extent.dims, NULL);
+    keep_space(word(op, 1), space, dataset->dataset->extent);
 }
 
 /* select SLOT SELECTION [step=] */
@@ -123,14 +126,17 @@ void do_resize(const Operation *op)
 
 static hid_t recoded(hid_t space)
 {
-    unsigned char bytes[1 << 16];
+    unsigned char bytes[1 << 16] = {0};
     size_t size = sizeof bytes;
 #if H5_VERSION_GE(1, 12, 0)
     herr_t result = CALL(H5Sencode2, space, bytes, &size, DEFAULT);
 #else
     herr_t result = CALL(H5Sencode, space, bytes, &size);
 #endif
-    return result < 0 || size > sizeof bytes ? -1 : CALL(H5Sdecode, bytes);
+    if (result < 0 || size > sizeof bytes)
+        return -1;
+    say_hash("encoded", hash(0, bytes, size));
+    return CALL(H5Sdecode, bytes);
 }
 
 /* copyspace SLOT FROM [by=encoding] */

@@ -14,24 +14,13 @@ typedef struct {
     bool damaged, failed;
 } Transfer;
 
-static void adjust_list(hid_t list, const char *kind)
-{
-    /* Before 1.10.7, HDF5 crashes in a transform once it has converted a compound. */
-    if (is(kind, "transform") && (H5_VERSION_GE(1, 10, 7) || !made_a_compound))
-        CALL(H5Pset_data_transform, list, "x+3");
-    else if (is(kind, "unchecked"))
-        CALL(H5Pset_edc_check, list, H5Z_DISABLE_EDC);
-    else if (is(kind, "small"))
-        CALL(H5Pset_buffer, list, 256, NULL, NULL);
-}
-
-/* list SLOT plain|transform|unchecked|small: `plain` makes a transfer list, and the others change it. */
+/* list SLOT [new]: makes a transfer list, or changes it. */
 void do_list(const Operation *op)
 {
     Slot *list = slot(word(op, 1));
-    if (is(word(op, 2), "plain"))
+    if (op->count > 2 && is(word(op, 2), "new"))
         fill_slot(list, CALL(H5Pcreate, H5P_DATASET_XFER));
-    adjust_list(list->id, word(op, 2));
+    with_properties(list->id, TRANSFER, op);
 }
 
 /* A memory space for that many elements, in the file's `box` if they form one. Gives the size of its extent.
@@ -114,10 +103,22 @@ static bool fits(const Shape *space, const Shape *dataset)
     return space->rank == dataset->rank;
 }
 
+static bool learn_extent(const Slot *dataset)
+{
+    Shape *extent = &dataset->dataset->extent;
+    hid_t space = get_space(dataset->id);
+    int rank = CALL(H5Sget_simple_extent_dims, space, extent->dims, NULL);
+    close_space(space, false);
+    say_list("dims", rank, extent->dims);
+    return rank > 0;
+}
+
 static bool prepare(Transfer *t, const Operation *op, bool writes)
 {
     Slot *dataset = slot(word(op, 1));
     const char *selection = option(op, "file", NULL);
+    if (dataset->dataset->follows_sources && !learn_extent(dataset))
+        return false;
     Shape extent = dataset->dataset->extent, box = extent, step = shape_option(op, "step");
     t->file = H5S_ALL;
     if (is_slot(selection)) {
@@ -158,12 +159,29 @@ static void finish(Transfer *t, const Operation *op, bool writes)
         CALL(H5Tclose, t->type);
 }
 
+/* Puts a regular hyperslab in the transfer list, where there is such a property. Gives the file space to name. */
+static hid_t move_selection(hid_t file, hid_t list)
+{
+#if H5_VERSION_GE(1, 14, 0)
+    hsize_t start[MAX_RANK], stride[MAX_RANK], count[MAX_RANK], block[MAX_RANK];
+    if (file > H5S_ALL && CALL(H5Sget_select_type, file) == H5S_SEL_HYPERSLABS && H5Sis_regular_hyperslab(file) > 0) {
+        CALL(H5Sget_regular_hyperslab, file, start, stride, count, block);
+        CALL(H5Pset_dataset_io_hyperslab_selection, list, H5Sget_simple_extent_ndims(file), H5S_SELECT_SET, start,
+             stride, count, block);
+        return H5S_PLIST;
+    }
+#endif
+    (void)list;
+    return file;
+}
+
 static void call_hdf5(Transfer *parts, int count, const Operation *op, bool writes)
 {
     const char *kind = option(op, "list", NULL);
     hid_t list = !kind ? DEFAULT : is_slot(kind) ? slot(kind)->id : CALL(H5Pcreate, H5P_DATASET_XFER);
-    if (kind && !is_slot(kind))
-        adjust_list(list, kind);
+    if (!is_slot(kind))
+        list = with_properties(list, TRANSFER, op);
+    hid_t file = is(kind, "selecting") && count == 1 ? move_selection(parts->file, list) : parts->file;
 #if H5_VERSION_GE(1, 14, 0)
     if (count > 1 || option(op, "by", NULL)) {
         hid_t datasets[MAX_PARTS], types[MAX_PARTS], memories[MAX_PARTS], files[MAX_PARTS];
@@ -181,14 +199,16 @@ static void call_hdf5(Transfer *parts, int count, const Operation *op, bool writ
 #endif
     for (Transfer *t = parts; t < parts + count; t++) {
         void *buffer = option(op, "buffer", NULL) ? NULL : t->values;
+        hid_t space = t == parts ? file : t->file;
         if (writes)
-            CALL(H5Dwrite, t->dataset, t->type, t->memory, t->file, list, buffer);
+            CALL(H5Dwrite, t->dataset, t->type, t->memory, space, list, buffer);
         else
-            t->failed = CALL(H5Dread, t->dataset, t->type, t->memory, t->file, list, buffer) < 0;
+            t->failed = CALL(H5Dread, t->dataset, t->type, t->memory, space, list, buffer) < 0;
     }
     check_stack();
-    if (kind && !is_slot(kind))
-        CALL(H5Pclose, list);
+    say_callbacks();
+    if (!is_slot(kind))
+        close_list(list);
 }
 
 static void transfer(const Operation *op, bool writes)
@@ -212,8 +232,8 @@ static void transfer(const Operation *op, bool writes)
         finish(&transfers[i], &parts[i], writes);
 }
 
-/* read DATASET [file=SELECTION|whole|SLOT] [step=] [memory=FORM|all|SLOT] [type=NAME|SLOT] [list=KIND|SLOT]
- *      [skew=BYTES] [buffer=null] [close=decref] [by=multi] [& DATASET ...]
+/* read DATASET [file=SELECTION|whole|SLOT] [step=] [memory=FORM|all|SLOT] [type=NAME|SLOT]
+ *      [list=new|selecting|SLOT] [skew=BYTES] [buffer=null] [close=decref] [by=multi] [& DATASET ...]
  * Without `file`, it is H5S_ALL. Several parts make one H5Dread_multi where there is such a call. */
 void do_read(const Operation *op) { transfer(op, false); }
 
