@@ -138,6 +138,18 @@ typedef struct h5tame_counters {
    * The most chunks that were in the library's queue when one of these joined it.
    */
   uint64_t peak_queue_depth;
+  /**
+   * How often a file's held writes were committed, at a flush or at its close.
+   */
+  uint64_t commits;
+  /**
+   * The bytes that were held back until those commits.
+   */
+  uint64_t committed_bytes;
+  /**
+   * How often a file was found torn by a kill in a commit, and was mended or read as if it had been.
+   */
+  uint64_t recoveries;
 } h5tame_counters;
 
 #ifdef __cplusplus

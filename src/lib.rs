@@ -16,6 +16,8 @@ mod limits;
 mod queue;
 #[forbid(unsafe_code)]
 mod settings;
+#[forbid(unsafe_code)]
+mod storage;
 mod system;
 
 const KIB: u64 = 1 << 10;

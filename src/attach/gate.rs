@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
 use super::stubs::gate_stub;
-use crate::intercept::{Arguments, Call, Direction, Library, Passage, Passes, Quick, Recall, WORDS};
+use crate::intercept::{Arguments, Direction, Library, Passage, Passes, Quick, WORDS};
 use crate::system::process::{contain, thread_id};
 
 /// Lets one thread's next few calls of a function go straight to HDF5.
@@ -46,21 +46,15 @@ fn note_given(stub: usize) {
     }
 }
 
-pub fn take_back_passes(slot: usize) {
-    take_back(slot, |_| true);
-}
-
 /// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
-fn take_back(slot: usize, applies_to: impl Fn(usize) -> bool) {
+pub fn take_back_passes(slot: usize) {
     for (index, given) in GIVEN.iter().enumerate().skip(slot * FUNCTIONS / 64).take(FUNCTIONS / 64) {
         let mut bits = given.load(SeqCst);
         while bits != 0 {
             let (stub, bit) = (index * 64 + bits.trailing_zeros() as usize, bits & bits.wrapping_neg());
-            if applies_to(stub % FUNCTIONS) {
-                given.fetch_and(!bit, SeqCst);
-                PASSES[stub].thread.store(0, Relaxed);
-                PASSES[stub].shortcut.store(0, Relaxed);
-            }
+            given.fetch_and(!bit, SeqCst);
+            PASSES[stub].thread.store(0, Relaxed);
+            PASSES[stub].shortcut.store(0, Relaxed);
             bits ^= bit;
         }
     }
@@ -191,24 +185,17 @@ pub unsafe extern "C-unwind" fn leave(frame: &mut Frame) -> i64 {
         let Some((stub, caller, passage)) = frame.way_out.assume_init_ref() else { return result };
         let (attached, route) = route_of(*stub);
         let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real, *caller);
-        let grant = |recall, passes| grant(attached, *stub, recall, passes);
+        let grant = |recalls, passes| grant(attached, *stub, recalls, passes);
         attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result, grant)
     }
 }
 
 #[inline]
-fn grant(attached: &Attached, stub: usize, recall: Option<Recall>, passes: u8) {
-    if let Some(recall) = recall {
-        let may_change = |call: &Call| call.changes_files() && call.may_pass;
-        if recall == Recall::All || attached.changes_have_passes.load(Relaxed) {
-            attached.changes_have_passes.store(false, Relaxed);
-            take_back(stub / FUNCTIONS, |function| {
-                recall == Recall::All || may_change(&attached.routes[function].call)
-            });
-        }
+fn grant(attached: &Attached, stub: usize, recalls: bool, passes: u8) {
+    if recalls {
+        take_back_passes(stub / FUNCTIONS);
     } else if passes > 0 {
         let route = &attached.routes[stub % FUNCTIONS];
-        route.call.changes_files().then(|| attached.changes_have_passes.store(true, Relaxed));
         let pass = &PASSES[stub];
         pass.real.store(route.real, Relaxed);
         pass.left.store(passes.into(), Relaxed);

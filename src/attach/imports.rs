@@ -14,15 +14,17 @@ use super::stubs::import_stub;
 use super::{lifetime, slots};
 use crate::hdf5::DISCARD;
 use crate::intercept::Library;
+use crate::ledger;
 use crate::system::c_heap::cast;
-use crate::system::process::contain;
+use crate::system::descriptor::BorrowedFile;
+use crate::system::process::{contain, set_errno};
 
 /// Hands the list of hooks to a macro.
 macro_rules! with_hooks {
     ($then:ident) => {
         $then! {
             free, malloc, calloc, realloc, posix_memalign, strdup, strndup, vasprintf, vasprintf_chk,
-            open, close, read, write, pread, pwrite,
+            open, close, read, write, pread, pwrite, ftruncate, flock,
             cxa_atexit, cxa_finalize, mpi_comm_create_keyval
         }
     };
@@ -68,7 +70,7 @@ impl Hook {
             Self::posix_memalign => [scratch as usize, 16, 1],
             Self::strdup | Self::strndup => [c"".as_ptr() as usize, 0, 0],
             Self::open | Self::close | Self::read | Self::write | Self::pread | Self::pwrite => return None,
-            Self::mpi_comm_create_keyval => return None,
+            Self::ftruncate | Self::flock | Self::mpi_comm_create_keyval => return None,
             // Zeros serve as a flag, as a format and as a list of arguments.
             Self::vasprintf | Self::vasprintf_chk => [scratch as usize, zeros(), zeros()],
             Self::cxa_atexit => [nothing as *const () as usize, 0, 0],
@@ -198,37 +200,67 @@ unsafe fn copied(library: &Library, copy: *mut c_char) -> *mut c_char {
     taken(library, copy.cast(), size).cast()
 }
 
+/// Runs a handler that stands between HDF5 and the disk, and so must not be left out. A panic gets a second try.
+pub(super) fn surely<T>(handler: impl Fn() -> T) -> Option<T> {
+    contain(&handler).or_else(|| contain(&handler))
+}
+
+fn failure(error: &std::io::Error) -> isize {
+    set_errno(error);
+    -1
+}
+
+fn own_fault() -> isize {
+    failure(&std::io::Error::from_raw_os_error(libc::EIO))
+}
+
+/// After a read of a patched file, which has given `length`.
+unsafe fn patched(library: &Library, fd: c_int, offset: i64, buffer: Block, size: usize, length: isize) -> isize {
+    let Ok(length) = usize::try_from(length) else { return length };
+    // SAFETY: the buffer has room for `size` bytes, and so many of them have been read or are filled here.
+    unsafe {
+        // HDF5 takes what lies past the end for zeros, but held bytes may lie there.
+        if length == 0 {
+            buffer.write_bytes(0, size);
+        }
+        let length = if length == 0 { size } else { length };
+        match surely(|| library.patch_read(fd, offset as u64, std::slice::from_raw_parts_mut(buffer.cast(), length))) {
+            Some(Ok(())) => length as isize,
+            Some(Err(error)) => failure(&error),
+            None => own_fault(),
+        }
+    }
+}
+
+/// `None` if the file has no journal, so that the write is still to be made.
+unsafe fn journaled(library: &Library, fd: c_int, offset: i64, buffer: Block, size: usize) -> Option<isize> {
+    // SAFETY: HDF5 is writing so much from the buffer.
+    let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
+    let Some(outcome) = surely(|| library.write_with_journal(fd, offset as u64, bytes)) else {
+        return Some(own_fault());
+    };
+    Some(outcome?.map_or_else(|error| failure(&error), |()| size as isize))
+}
+
 #[inline]
-unsafe fn reading(
-    library: &Library,
-    fd: c_int,
-    buffer: Block,
-    read: impl FnOnce() -> isize,
-    offset: impl FnOnce(i64) -> i64,
-) -> isize {
-    let began = library.disk.begin_read();
-    let length = read();
-    if length > 0 {
-        // SAFETY: so much has just been read into the buffer.
-        let block = unsafe { std::slice::from_raw_parts(buffer.cast(), length as usize) };
-        contain(|| library.on_read(fd, block, began, || offset(length as i64)));
+fn count_read(library: &Library, fd: c_int, length: isize) -> isize {
+    if length > 0 && ledger::counts_calls() {
+        contain(|| library.count_traffic(fd, |total| total.disk_bytes_read += length as u64));
     }
     length
 }
 
 #[inline]
-unsafe fn written(library: &Library, fd: c_int, buffer: Block, length: isize) -> isize {
-    if length > 0 {
-        // SAFETY: so much has just been written from the buffer.
-        let block = unsafe { std::slice::from_raw_parts(buffer.cast(), length as usize) };
-        contain(|| library.on_write(fd, block));
-    } else if length < 0 {
+fn count_write(library: &Library, fd: c_int, length: isize) -> isize {
+    if length < 0 {
         library.on_failed_write(fd, std::io::Error::last_os_error());
+    } else if ledger::counts_calls() {
+        contain(|| library.count_traffic(fd, |total| total.disk_bytes_written += length as u64));
     }
     length
 }
 
-fn is_discarded(buffer: Block) -> bool {
+pub(super) fn is_discarded(buffer: Block) -> bool {
     std::ptr::addr_eq(buffer, &raw const DISCARD)
 }
 
@@ -270,33 +302,72 @@ hooks! {
     fn open(name: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int = |library, real| {
         let fd = real(name, flags, mode);
         if fd >= 0 {
-            contain(|| library.on_open(fd, CStr::from_ptr(name).to_bytes()));
+            // What uses the file is dropped or no longer reached once `close` has been seen.
+            surely(|| library.on_open(BorrowedFile::new(fd), CStr::from_ptr(name).to_bytes(), flags));
         }
         fd
     };
     fn close(fd: c_int) -> c_int = |library, real| {
-        contain(|| library.on_close(fd));
+        surely(|| library.on_close(fd));
         real(fd)
     };
+    fn flock(fd: c_int, operation: c_int) -> c_int = |library, real| {
+        let unlocks = operation & libc::LOCK_UN != 0;
+        if unlocks {
+            surely(|| library.on_lock(fd, false));
+        }
+        let result = real(fd, operation);
+        if result == 0 && !unlocks {
+            surely(|| library.on_lock(fd, true));
+        }
+        result
+    };
+    fn ftruncate(fd: c_int, length: i64) -> c_int = |library, real| {
+        match surely(|| library.set_length_with_journal(fd, length as u64)) {
+            Some(None) => real(fd, length),
+            Some(Some(outcome)) => outcome.map_or_else(|error| failure(&error) as c_int, |()| 0),
+            None => own_fault() as c_int,
+        }
+    };
+
+    fn pread(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
+        if is_discarded(buffer) {
+            library.on_discarded_read(fd, offset, size);
+            return size as isize;
+        }
+        let length = count_read(library, fd, real(fd, buffer, size, offset));
+        let is_patched = surely(|| library.is_patched(fd)) != Some(false);
+        if is_patched { patched(library, fd, offset, buffer, size, length) } else { length }
+    };
+    fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
+        let length = journaled(library, fd, offset, buffer, size).unwrap_or_else(|| real(fd, buffer, size, offset));
+        count_write(library, fd, length)
+    };
+
+    // Before 1.10.5, the default driver seeks and then uses these two.
     fn read(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
         if is_discarded(buffer) {
             let end = libc::lseek(fd, size as i64, libc::SEEK_CUR);
             library.on_discarded_read(fd, end - size as i64, size);
             return if end < 0 { -1 } else { size as isize };
         }
-        reading(library, fd, buffer, || real(fd, buffer, size), |length| libc::lseek(fd, 0, libc::SEEK_CUR) - length)
-    };
-    fn pread(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
-        if is_discarded(buffer) {
-            library.on_discarded_read(fd, offset, size);
-            return size as isize;
+        if surely(|| library.is_patched(fd)) == Some(false) {
+            return count_read(library, fd, real(fd, buffer, size));
         }
-        reading(library, fd, buffer, || real(fd, buffer, size, offset), |_| offset)
+        let offset = libc::lseek(fd, 0, libc::SEEK_CUR);
+        let length = patched(library, fd, offset, buffer, size, count_read(library, fd, real(fd, buffer, size)));
+        libc::lseek(fd, offset + length.max(0) as i64, libc::SEEK_SET);
+        length
     };
-    fn write(fd: c_int, buffer: Block, size: usize) -> isize =
-        |library, real| written(library, fd, buffer, real(fd, buffer, size));
-    fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize =
-        |library, real| written(library, fd, buffer, real(fd, buffer, size, offset));
+    fn write(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
+        if surely(|| library.is_patched(fd)) != Some(false)
+            && let Some(length) = journaled(library, fd, libc::lseek(fd, 0, libc::SEEK_CUR), buffer, size)
+        {
+            libc::lseek(fd, length.max(0) as i64, libc::SEEK_CUR);
+            return count_write(library, fd, length);
+        }
+        count_write(library, fd, real(fd, buffer, size))
+    };
 
     fn mpi_comm_create_keyval(copy: usize, delete: usize, key: Block, extra: usize) -> c_int = |_library, real, slot| {
         // The first key that HDF5 makes is the one by which `MPI_Finalize` shuts it down.

@@ -11,8 +11,8 @@ use crate::ledger::Ending;
 use crate::queue::workers;
 use crate::system::c_heap::cast;
 use crate::system::lock::RawLock;
-use crate::system::own_heap;
-use crate::system::process::{contain, learn_of_threads_from, thread_id};
+use crate::system::process::{blocks_signals, contain, learn_of_threads_from, thread_id};
+use crate::system::{exit_status, own_heap};
 use crate::{ledger, settings};
 
 /// The process that our state belongs to. A `vfork` child shares the state but has another id.
@@ -33,6 +33,8 @@ extern "C" fn start() {
     PROCESS.store(std::process::id(), Relaxed);
 
     signals::start();
+    super::exec::start();
+    exit_status::check_at_exit();
     // SAFETY: the names end in a zero, and the handlers are never unloaded.
     unsafe {
         let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
@@ -53,10 +55,18 @@ extern "C" fn end() {
     }
 }
 
+/// Before `_exit` or `exec`. In a signal handler, which may have interrupted `malloc`, HDF5 cannot be called.
+pub fn save_overwrites() {
+    if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() && !blocks_signals() {
+        contain(|| slots::libraries().iter().for_each(|library| library.before_abrupt_end()));
+    }
+}
+
 /// Ends the process without exit handlers, as the children of `multiprocessing` do. The log is still written.
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
+        save_overwrites();
         signals::before_dying(|| _ = contain(|| ledger::finish(Ending::Abrupt)));
     }
     // SAFETY: the address is that of the next `_exit`, or 0 before our start.
@@ -187,6 +197,8 @@ extern "C" fn in_child() {
         PROCESS.store(std::process::id(), Relaxed);
         contain(|| {
             workers::forked();
+            exit_status::forget_losses();
+            crate::intercept::checkpoints::forked();
             slots::libraries().iter().for_each(|library| library.forked());
             ledger::restart();
         });

@@ -7,7 +7,9 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod assembly;
 mod code;
+mod driver;
 mod elf;
+mod exec;
 mod gate;
 mod imports;
 mod lifetime;
@@ -30,6 +32,7 @@ pub use slots::libraries;
 use self::elf::Object;
 use self::imports::Hook;
 use self::slots::{Attached, FUNCTIONS, Route};
+use crate::hdf5::driver::Driver;
 use crate::hdf5::{Api, Version};
 use crate::intercept::{Call, Library};
 use crate::ledger;
@@ -103,11 +106,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         return Err("the system forbids changing its symbol table");
     }
 
-    // SAFETY: the loader has relocated the library. Its functions and its heap are used only by its own stubs and
-    // hooks, which nothing can reach once it is unloaded.
-    let (api, (imports, import_words)) = unsafe {
-        (Api::new(version, |name| object.find(name), |name| variable(object, name)), imports::resolve(object))
-    };
+    // SAFETY: the loader has relocated the library.
+    let (imports, import_words) = unsafe { imports::resolve(object) };
     let heap = heap_behind(imports[Hook::malloc as usize].address(), namespace);
     let is_thread_safe = ["H5TS_mutex_lock", "H5TS_api_lock"].iter().any(|lock| object.find(lock).is_some());
     let own = object.bindings().filter(|binding| binding.is_defined && Call::may_be_public(binding.name));
@@ -124,22 +124,17 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
             stopwatch: Default::default(),
         })
         .collect();
-    let slot = slots::fill(|| {
+    let slot = slots::fill(|slot| {
+        let driver = Driver::new(driver::hooks_for(slot), object.span(), version);
+        // SAFETY: the library's functions are used only by its own stubs and hooks, which nothing can reach once it is
+        // unloaded.
+        let api = unsafe { Api::new(version, driver, |name| object.find(name), |name| variable(object, name)) };
         let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;
         library.lanes.is_forbidden.store(is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk), Relaxed);
-        let (changes_have_passes, mpi_shutdown, is_unloading, is_gone) = Default::default();
-        Attached {
-            library,
-            routes,
-            imports,
-            code: object.span(),
-            changes_have_passes,
-            mpi_shutdown,
-            is_unloading,
-            is_gone,
-        }
+        let (mpi_shutdown, is_unloading, is_gone) = Default::default();
+        Attached { library, routes, imports, code: object.span(), mpi_shutdown, is_unloading, is_gone }
     })
     .ok_or("64 copies of HDF5 are attached already")?;
 

@@ -28,8 +28,6 @@ pub struct Attached {
     pub routes: Vec<Route>,
     pub imports: [Import; HOOKS],
     pub code: Range<usize>,
-    /// Whether a function that changes files may have a pass. Only the holder of the turn uses it.
-    pub changes_have_passes: AtomicBool,
     /// In a parallel build, the function that it asks `MPI_Finalize` to call.
     pub mpi_shutdown: OnceLock<usize>,
     /// Set once the library's destructors have begun, at `dlclose` or at exit.
@@ -52,14 +50,14 @@ pub unsafe fn get(slot: usize) -> &'static Attached {
 
 /// Puts a library in a free slot. Slots are used in turn, so that one whose library has only just run its
 /// destructors, as at exit, is the last to be used again.
-pub fn fill(make: impl FnOnce() -> Attached) -> Option<usize> {
+pub fn fill(make: impl FnOnce(usize) -> Attached) -> Option<usize> {
     let mut next = NEXT.lock();
     // SAFETY: the lock keeps what the pointers point to.
     let is_free =
         |&slot: &usize| unsafe { ATTACHED[slot].load(Acquire).as_ref() }.is_none_or(|old| old.is_gone.load(Relaxed));
     let slot = (0..SLOTS).map(|step| (*next + step) % SLOTS).find(is_free)?;
     *next = slot + 1;
-    let old = ATTACHED[slot].swap(Box::into_raw(Box::new(make())), Release);
+    let old = ATTACHED[slot].swap(Box::into_raw(Box::new(make(slot))), Release);
     if !old.is_null() {
         // SAFETY: the pointer came from a box, and its library can no longer reach it.
         drop(unsafe { Box::from_raw(old) });

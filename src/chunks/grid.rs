@@ -9,6 +9,11 @@ use crate::hdf5::{Dims, Picked, Slab, Space};
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct ChunkKey(u128);
 
+impl ChunkKey {
+    /// No chunk lies beyond it.
+    pub const LAST: Self = Self(u128::MAX);
+}
+
 pub struct Grid {
     pub shape: Dims,
     /// The largest extent that the dataset may take.

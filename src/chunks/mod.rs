@@ -31,6 +31,14 @@ use crate::ledger::Meter;
 use crate::system::bytes::Memory;
 use crate::system::lock::Lock;
 
+/// A dataset's file, as any thread may read it.
+pub trait FileBytes: Send + Sync {
+    /// Gives what HDF5 would read there, with the writes that have not reached the disk.
+    fn read(&self, offset: u64, into: &mut [u8]) -> Option<()>;
+    /// Whether cached chunks are sure to be what the file holds. If not, only the turn's holder can find out.
+    fn is_unchanged(&self) -> bool;
+}
+
 /// What never changes about a chunked dataset while its file is open.
 pub struct Format {
     pub grid: Grid,
@@ -43,6 +51,7 @@ pub struct Format {
     /// Whether a chunk that does not exist reads as blank. If not, HDF5 leaves the program's buffer alone.
     pub reads_as_blank: bool,
     pub descriptor: RawFd,
+    pub file: Box<dyn FileBytes>,
     /// How many bytes of its chunks HDF5's own cache would hold.
     pub stock_cache: u64,
     pub allocates_early: bool,
@@ -54,11 +63,6 @@ impl Format {
     #[inline]
     pub fn is_unfiltered(&self) -> bool {
         self.filters.as_ref().is_some_and(Vec::is_empty)
-    }
-
-    /// Whether a rewritten chunk can change its size, and so its place in the file.
-    pub fn may_move_chunks(&self) -> bool {
-        self.filters.as_ref().is_none_or(|filters| filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
     }
 
     pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
@@ -91,8 +95,6 @@ pub struct Served {
     pub queued: AtomicU32,
     /// Set once a chunk could not be stored.
     pub has_failed: AtomicBool,
-    /// Set while its new chunks are handed to HDF5's own cache, which makes encoding them a waste.
-    pub goes_through_hdf5: AtomicBool,
     /// Set if a panic may have left its pending writes half changed.
     pub is_doubtful: AtomicBool,
 }
@@ -120,7 +122,8 @@ pub struct State {
     pub same_type: Option<(Id, u64)>,
     pub meter: Option<Arc<Meter>>,
     pub pending: Pendings,
-    /// No chunk beyond this one exists, on disk or in the queue.
+    /// No chunk beyond this one exists, on disk or in the queue. The extent is no such bound: `H5Dwrite_chunk` accepts
+    /// a chunk that begins at its end, and no shrink removes that. So only a dataset that we saw empty has one.
     pub frontier: Option<ChunkKey>,
     /// Whether the cache may hold any of its chunks.
     pub has_clean: bool,
@@ -139,7 +142,7 @@ pub struct Transfer<'a> {
 impl Served {
     pub fn new(key: ObjectKey, format: Format) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        let (state, deflate, queued, has_failed, goes_through_hdf5, is_doubtful) = Default::default();
+        let (state, deflate, queued, has_failed, is_doubtful) = Default::default();
         Self {
             serial: Serial(LAST.fetch_add(1, Relaxed)),
             key,
@@ -148,7 +151,6 @@ impl Served {
             deflate,
             queued,
             has_failed,
-            goes_through_hdf5,
             is_doubtful,
         }
     }

@@ -288,8 +288,12 @@ impl Pendings {
         if self.finished > finished { u64::MAX } else { self.writes - writes }
     }
 
-    pub fn changes_stored_chunks(&self) -> bool {
-        self.chunks.values().any(|chunk| chunk.origin == Origin::Stored)
+    /// The stored chunks that have writes pending, and up to `most` of those that were last stored unfinished.
+    pub fn likely_to_be_rewritten(&self, most: usize) -> Vec<ChunkKey> {
+        let mut departed: Vec<_> = self.departed.iter().collect();
+        departed.sort_unstable_by_key(|&(_, &last_write)| std::cmp::Reverse(last_write));
+        let pending = self.chunks.iter().filter(|(_, chunk)| chunk.origin == Origin::Stored).map(|(key, _)| key);
+        pending.chain(departed.into_iter().map(|(key, _)| key).take(most)).copied().collect()
     }
 
     /// In the order in which they are best stored.

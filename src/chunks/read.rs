@@ -7,7 +7,7 @@ use super::unfiltered::{Spread, is_worth_loading};
 use super::{ChunkKey, Format, Piece, Place, Run, Served, State, Transfer, cache};
 use crate::hdf5::{Location, StoredChunk};
 use crate::queue::workers;
-use crate::system::bytes::{Buffer, Memory, Rows, Spacing, read_exactly};
+use crate::system::bytes::{Buffer, Memory, Rows, Spacing};
 
 /// A batch ends at this many chunks, or when the buffers that it takes for the time being reach this size.
 const BATCH_CHUNKS: usize = 256;
@@ -85,9 +85,9 @@ fn decode<'a>(
     out: Option<&'a mut [u8]>,
 ) -> Option<&'a [u8]> {
     match (format.filters.as_deref()?, out) {
-        ([], Some(out)) => read_exactly(format.descriptor, stored.offset, out).map(|()| &*out),
+        ([], Some(out)) => format.file.read(stored.offset, out).map(|()| &*out),
         (filters, out) => {
-            read_exactly(format.descriptor, stored.offset, codec.stored(stored.bytes, format.chunk_bytes)?)?;
+            format.file.read(stored.offset, codec.stored(stored.bytes, format.chunk_bytes)?)?;
             codec.decode(filters, stored.mask, format.chunk_bytes, out)
         }
     }

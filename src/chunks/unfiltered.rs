@@ -4,7 +4,7 @@
 
 use super::codec::Codec;
 use super::{ChunkKey, Format, Piece, Place};
-use crate::system::bytes::{Memory, Rows, Spacing, read_exactly};
+use crate::system::bytes::{Memory, Rows, Spacing};
 
 /// A read from the page cache costs about as much as copying this many bytes more.
 const CALL: usize = 4 << 10;
@@ -46,7 +46,7 @@ impl Spread {
         let mut total = 0;
         let mut read = |at: usize, into: &mut [u8]| {
             total += into.len() as u64;
-            read_exactly(format.descriptor, offset + at as u64, into)
+            format.file.read(offset + at as u64, into)
         };
         let window = codec.scratch(self.dense_until.map_or(0, |end| end.min(WINDOW)))?;
         let (mut held, mut outcome) = (0..0, Some(()));

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ffi::{self, H5S_MAX_RANK, Id};
 use super::session::{Session, plainly, quietly};
 use super::{Dims, Errors};
-use crate::system::bytes::Memory;
+use crate::system::bytes::{Buffer, Memory};
 
 /// The buffer of a read whose data nobody wants. Our `read` and `pread` only note its place, and it is read-only
 /// memory, so a read that got past them would fail rather than overflow.
@@ -228,6 +228,22 @@ impl Session<'_> {
         }
         let fills = time != ffi::H5D_FILL_TIME_NEVER && status == ffi::H5D_FILL_VALUE_USER_DEFINED;
         Some(!fills && self.is_plain(self.type_of(dataset)?.id, true)?)
+    }
+
+    /// Runs `change` on a dataset, and then gives the selected elements back the values that they had before it.
+    pub fn keeping_selection(
+        &self,
+        dataset: Id,
+        selection: Id,
+        change: impl FnOnce() -> Result<(), Errors>,
+    ) -> Result<(), Errors> {
+        let (element, count) = self.noting_errors(|| self.type_of(dataset).zip(self.selected(selection)))?;
+        let bytes = count as usize * self.noting_errors(|| self.type_bytes(element.id))?;
+        let (in_memory, mut kept) = self.noting_errors(|| self.new_space(&[count], &[count]).zip(Buffer::of(bytes)))?;
+        let ids = [dataset, element.id, in_memory.id, selection, Id::DEFAULT];
+        self.transfer_for_program(ids, (&mut kept[..]).into(), false)?;
+        change()?;
+        self.transfer_for_program(ids, (&mut kept[..]).into(), true)
     }
 
     /// Over at least so many bytes at the start of a contiguous dataset, some rows of one axis at a time.

@@ -142,6 +142,11 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Dget_offset(dataset)) }
     }
 
+    pub fn storage_size(&self, dataset: Id) -> u64 {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Dget_storage_size(dataset)) }.unwrap_or(0)
+    }
+
     pub fn has_address(&self, dataset: Id) -> bool {
         self.address(dataset).is_some()
     }
@@ -186,17 +191,6 @@ impl Session<'_> {
                 is_filtered: filters > 0,
                 is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
                 allocates_early: self.allocates_early(creation)?,
-            })
-        }
-    }
-
-    /// Errs towards yes: HDF5 reports variable-length strings as strings.
-    pub fn uses_global_heap(&self, dataset: Id) -> bool {
-        // SAFETY: no pointers.
-        unsafe {
-            self.type_of(dataset).is_none_or(|element| {
-                let classes = [ffi::H5T_VLEN, ffi::H5T_STRING, ffi::H5T_REFERENCE];
-                classes.into_iter().any(|class| quietly!(self, H5Tdetect_class(element.id, class)) != Some(0))
             })
         }
     }

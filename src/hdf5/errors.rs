@@ -13,12 +13,21 @@ pub struct Errors {
     records: Vec<([Id; 3], c_uint, [CString; 3])>,
     is_late: bool,
     /// The cause, if it was not HDF5's and not a lack of memory.
-    own_cause: Option<&'static str>,
+    own_cause: Option<String>,
 }
 
 impl Errors {
     pub fn of_own_fault() -> Self {
-        Self { own_cause: Some("a fault in h5tame may have damaged it"), ..Self::default() }
+        Self { own_cause: Some("a fault in h5tame may have damaged it".into()), ..Self::default() }
+    }
+
+    /// For a write that the disk has refused, of which HDF5 has not been told. h5py reads the number from these words.
+    pub fn of_disk(file_name: &str, error: &std::io::Error) -> Self {
+        let errno = error.raw_os_error().unwrap_or(libc::ENOMEM);
+        let message = error.to_string().replace(&format!(" (os error {errno})"), "");
+        let cause =
+            format!("file write failed: filename = '{file_name}', errno = {errno}, error message = '{message}'");
+        Self { own_cause: Some(cause), is_late: true, ..Self::default() }
     }
 
     /// Adds a record that says why a call fails that seems to have nothing to do with the failure.
@@ -26,12 +35,17 @@ impl Errors {
         Self { is_late: true, ..self }
     }
 
+    /// Whether a call of HDF5's has failed, and so may have been left half done.
+    pub fn are_hdf5s(&self) -> bool {
+        !self.records.is_empty()
+    }
+
     /// The innermost description, on one line.
     pub fn cause(&self) -> String {
         let cause = self
             .records
             .first()
-            .map_or(self.own_cause.unwrap_or("out of memory").into(), |(_, _, [.., description])| {
+            .map_or(self.own_cause.as_deref().unwrap_or("out of memory").into(), |(_, _, [.., description])| {
                 description.to_string_lossy()
             });
         cause.replace(char::is_control, " ")
@@ -115,8 +129,8 @@ impl Session<'_> {
             unsafe extern "C" fn(Id, *const c_char, *const c_char, c_uint, Id, Id, Id, *const c_char, ...) -> c_int;
         let own_ids = [Variable::ErrorClass, Variable::DatasetError, Variable::WriteError]
             .map(|id| self.variable(id).unwrap_or(Id(-1)));
-        let own =
-            (own_ids, 0, [c"h5tame", c"h5tame_store", c"can't store data of an earlier write"].map(CString::from));
+        let cause = errors.own_cause.as_deref().unwrap_or("can't store data of an earlier write");
+        let own = (own_ids, 0, [c"h5tame".into(), c"h5tame_store".into(), CString::new(cause).unwrap_or_default()]);
         // Asking for it clears the stack.
         let handler = self.error_handler();
         self.clear_errors();

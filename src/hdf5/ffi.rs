@@ -35,6 +35,7 @@ pub const H5F_ACC_RDWR: c_uint = 1;
 pub const H5F_ACC_EXCL: c_uint = 4;
 pub const H5F_ACC_SWMR_WRITE: c_uint = 0x20;
 pub const H5F_ACC_SWMR_READ: c_uint = 0x40;
+pub const H5F_CLOSE_WEAK: c_int = 1;
 pub const H5F_CLOSE_STRONG: c_int = 3;
 pub const H5F_SCOPE_LOCAL: c_int = 0;
 pub const H5O_INFO_BASIC: c_uint = 1;
@@ -170,6 +171,7 @@ macro_rules! with_functions {
                 H5Dget_create_plist(Id) -> Id;
                 H5Dget_offset(Id) -> u64;
                 H5Dget_space(Id) -> Id;
+                H5Dget_storage_size(Id) -> u64;
                 H5Dget_type(Id) -> Id;
                 H5Dopen2(Id, *const c_char, Id) -> Id;
                 H5Dread(Id, Id, Id, Id, Id, *mut c_void) -> c_int;
@@ -187,6 +189,7 @@ macro_rules! with_functions {
                 H5Fcreate(*const c_char, c_uint, Id, Id) -> Id;
                 H5Fflush(Id, c_int) -> c_int;
                 H5Fget_access_plist(Id) -> Id;
+                H5Fget_create_plist(Id) -> Id;
                 H5Fget_intent(Id, *mut c_uint) -> c_int;
                 H5Fget_mdc_config(Id, *mut CacheConfig) -> c_int;
                 H5Fget_mdc_size(Id, *mut usize, *mut usize, *mut usize, *mut c_int) -> c_int;
@@ -224,6 +227,7 @@ macro_rules! with_functions {
                 H5Pget_layout(Id) -> c_int;
                 H5Pget_nfilters(Id) -> c_int;
                 H5Pget_page_buffer_size(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
+                H5Pget_shared_mesg_nindexes(Id, *mut c_uint) -> c_int;
                 H5Pget_virtual_count(Id, *mut usize) -> c_int;
                 H5Pget_virtual_dsetname(Id, usize, *mut c_char, usize) -> isize;
                 H5Pget_virtual_filename(Id, usize, *mut c_char, usize) -> isize;
@@ -231,6 +235,7 @@ macro_rules! with_functions {
                 H5Pset_char_encoding(Id, c_int) -> c_int;
                 H5Pset_chunk(Id, c_int, *const u64) -> c_int;
                 H5Pset_chunk_cache(Id, usize, usize, f64) -> c_int;
+                H5Pset_fclose_degree(Id, c_int) -> c_int;
                 H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
                 H5Screate_simple(c_int, *const u64, *const u64) -> Id;
                 H5Sextent_copy(Id, Id) -> c_int;

@@ -14,11 +14,22 @@ pub enum Intent {
     Swmr,
 }
 
-/// A metadata cache's limit and content, in the bytes that entries take on disk.
-#[derive(Clone, Copy, Debug)]
-pub struct CacheUse {
-    pub limit: u64,
-    pub held: u64,
+/// For the flags of `H5Fopen` and `H5Fcreate`.
+pub fn opens_for_writing(flags: u32) -> bool {
+    flags & ffi::H5F_ACC_RDWR != 0
+}
+
+pub fn opens_for_swmr(flags: u32) -> bool {
+    flags & (ffi::H5F_ACC_SWMR_READ | ffi::H5F_ACC_SWMR_WRITE) != 0
+}
+
+/// A file of the default driver, `sec2`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PlainFile {
+    pub descriptor: RawFd,
+    /// Where the part ends that HDF5 uses.
+    pub end: u64,
+    pub has_page_buffer: bool,
 }
 
 impl Session<'_> {
@@ -43,8 +54,8 @@ impl Session<'_> {
         // SAFETY: the pointer is to a local of the declared type.
         unsafe { quietly!(self, H5Fget_intent(file, &mut flags))? };
         Some(match flags {
-            _ if flags & (ffi::H5F_ACC_SWMR_READ | ffi::H5F_ACC_SWMR_WRITE) != 0 => Intent::Swmr,
-            _ if flags & ffi::H5F_ACC_RDWR != 0 => Intent::Write,
+            _ if opens_for_swmr(flags) => Intent::Swmr,
+            _ if opens_for_writing(flags) => Intent::Write,
             _ => Intent::Read,
         })
     }
@@ -76,19 +87,58 @@ impl Session<'_> {
         Some(degree == ffi::H5F_CLOSE_STRONG)
     }
 
-    /// The descriptor of a file that uses the default driver, `sec2`, without a page buffer. `access` is the list
-    /// that it was first opened with.
-    pub fn plain_descriptor(&self, file: Id, access: Id) -> Option<RawFd> {
-        let access = if access == Id::DEFAULT { self.variable(Variable::DefaultFileAccess)? } else { access };
+    fn default_driver(&self) -> Option<Id> {
+        // SAFETY: no arguments.
+        self.variable(Variable::Sec2Driver).or_else(|| unsafe { quietly!(self, H5FD_sec2_init()) })
+    }
+
+    fn file_access_or_default(&self, access: Id) -> Option<Id> {
+        if access == Id::DEFAULT { self.variable(Variable::DefaultFileAccess) } else { Some(access) }
+    }
+
+    pub fn uses_default_driver(&self, access: Id) -> bool {
+        // SAFETY: no pointers.
+        let driver =
+            self.file_access_or_default(access).and_then(|list| unsafe { quietly!(self, H5Pget_driver(list)) });
+        driver.is_some() && driver == self.default_driver()
+    }
+
+    /// `None` unless the file uses the default driver, and our hooks are in that or could be put there. `access` is
+    /// the list that it was first opened with.
+    pub fn plain_file(&self, file: Id, access: Id) -> Option<PlainFile> {
+        let access = self.file_access_or_default(access).filter(|&access| self.uses_default_driver(access))?;
         let (mut page_buffer, mut handle) = (0, null_mut());
         // SAFETY: the pointers are null where that is allowed, or to locals. The handle of `sec2` points to an `int`.
         unsafe {
-            let sec2 = self.variable(Variable::Sec2Driver).or_else(|| quietly!(self, H5FD_sec2_init()))?;
             quietly!(self, H5Pget_page_buffer_size(access, &mut page_buffer, null_mut(), null_mut()));
-            quietly!(self, H5Pget_driver(access)).filter(|&driver| driver == sec2 && page_buffer == 0)?;
             quietly!(self, H5Fget_vfd_handle(file, access, &mut handle))?;
-            handle.cast::<c_int>().as_ref().copied()
+            let descriptor = *handle.cast::<c_int>().as_ref()?;
+            let end = self.api.driver.hook(handle, self.default_driver()?)?;
+            Some(PlainFile { descriptor, end, has_page_buffer: page_buffer != 0 })
         }
+    }
+
+    pub fn shares_messages(&self, file: Id) -> Option<bool> {
+        let mut indexes = 0;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe {
+            let creation = self.own(quietly!(self, H5Fget_create_plist(file)))?;
+            quietly!(self, H5Pget_shared_mesg_nindexes(creation.id, &mut indexes))?;
+        }
+        Some(indexes > 0)
+    }
+
+    /// Flushes a file that HDF5 has opened for a virtual dataset in the file of `object`. No id leads to it, but
+    /// opening it again with the same list gives one.
+    pub fn flush_source(&self, object: Id, source: RawFd) -> Option<()> {
+        let (access, name) =
+            (self.file_access(self.file_of(object)?.id)?, CString::new(format!("/proc/self/fd/{source}")).ok()?);
+        // SAFETY: the name ends in a zero.
+        let source = unsafe {
+            quietly!(self, H5Pset_fclose_degree(access.id, ffi::H5F_CLOSE_WEAK))?;
+            self.own(quietly!(self, H5Fopen(name.as_ptr(), ffi::H5F_ACC_RDWR, access.id)))?
+        };
+        self.flush(source.id)
     }
 
     /// `initial_size` in the result is the cache's present limit.
@@ -105,11 +155,12 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Fset_mdc_config(file, config)).map(drop) }
     }
 
-    pub fn cache_use(&self, file: Id) -> Option<CacheUse> {
-        let (mut limit, mut held) = (0, 0);
-        // SAFETY: the pointers are null, which is allowed, or to locals.
-        unsafe { quietly!(self, H5Fget_mdc_size(file, &mut limit, null_mut(), &mut held, null_mut()))? };
-        Some(CacheUse { limit: limit as u64, held: held as u64 })
+    /// A metadata cache's limit, in the bytes that entries take on disk.
+    pub fn cache_limit(&self, file: Id) -> Option<u64> {
+        let mut limit = 0;
+        // SAFETY: the pointers are null, which is allowed, or to a local.
+        unsafe { quietly!(self, H5Fget_mdc_size(file, &mut limit, null_mut(), null_mut(), null_mut()))? };
+        Some(limit as u64)
     }
 
     /// What a failed flush could not write stays dirty, so the program meets the error at its own flush or close.

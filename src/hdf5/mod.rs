@@ -7,6 +7,7 @@
 mod abi;
 mod chunks;
 mod datasets;
+pub mod driver;
 mod errors;
 mod ffi;
 mod files;
@@ -20,7 +21,7 @@ pub use chunks::{ChunkBox, DISCARD, Filter, Location, StoredChunk};
 pub use datasets::{ChunkCache, Chunking, Region};
 pub use errors::Errors;
 pub use ffi::{CacheConfig, H5D_CHUNK_IDX_SINGLE, H5S_MAX_RANK, H5S_SCALAR, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
-pub use files::Intent;
+pub use files::{Intent, PlainFile, opens_for_swmr, opens_for_writing};
 pub use objects::{FileNumber, ObjectKey};
 pub use session::{Api, Owned, Session};
 pub use spaces::{Dims, Picked, Slab, Space};

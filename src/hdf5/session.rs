@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::chunks::Discarded;
+use super::driver::Driver;
 use super::ffi::{Functions, Id};
 use super::{Errors, Version};
 
@@ -20,6 +21,7 @@ pub struct Api {
     /// The address of `H5Epush2`, which is variadic.
     pub(super) push_error: Option<usize>,
     pub discarded: Discarded,
+    pub driver: Driver,
     /// Built with MPI, where a file's settings must be the same on every rank.
     pub is_parallel: bool,
     pub(super) has_direct_chunks: OnceLock<bool>,
@@ -64,6 +66,7 @@ impl Api {
     /// variables. The result may be used only while that library is loaded.
     pub unsafe fn new(
         version: Version,
+        driver: Driver,
         function: impl Fn(&str) -> Option<usize>,
         variable: impl Fn(&str) -> Option<usize>,
     ) -> Self {
@@ -72,7 +75,7 @@ impl Api {
         // SAFETY: the caller's promise.
         let functions = unsafe { Functions::find(function) };
         let (discarded, has_direct_chunks) = Default::default();
-        Self { functions, version, variables, push_error, discarded, is_parallel, has_direct_chunks }
+        Self { functions, version, variables, push_error, discarded, driver, is_parallel, has_direct_chunks }
     }
 }
 

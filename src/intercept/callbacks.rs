@@ -14,7 +14,7 @@ const H5Z_FILTER_RESERVED: u32 = 256;
 pub struct Callbacks {
     pub filter_may_jump: bool,
     pub conversion_may_jump: bool,
-    /// Why files are only counted from now on, if a callback of the program's is the reason.
+    /// Why files are only counted from now on, if a callback or a property of the program's is the reason.
     pub lasting_reason: Option<&'static str>,
 }
 
@@ -34,9 +34,14 @@ impl Work<'_> {
 
     /// HDF5 closes the id that such a link's callback returns, and miscounts the program's references to it.
     pub fn before_register_links(&mut self) {
-        const REASON: &str = "the program has a class of links of its own";
-        self.open.callbacks.lasting_reason = Some(REASON);
-        self.become_passive(REASON);
+        self.become_passive_for_good("the program has a class of links of its own");
+    }
+
+    pub fn become_passive_for_good(&mut self, reason: &'static str) {
+        if self.open.callbacks.lasting_reason.is_none() {
+            self.open.callbacks.lasting_reason = Some(reason);
+            self.become_passive(reason);
+        }
     }
 
     pub fn after_register_conversion(&mut self, arguments: &Arguments) {

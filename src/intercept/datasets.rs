@@ -78,9 +78,10 @@ impl Work<'_> {
         self.drop_record(key);
         self.open.handles.get_mut(&id)?.naming = naming;
         let dataset = self.open.datasets.get_mut(&key)?;
-        dataset.born = Some(self.open.files.get(&key.file)?.flushes.begun);
+        dataset.was_created = true;
         // Asking the dataset itself would take several calls.
         dataset.is_virtual = self.library.has_served.load(Relaxed).then(|| self.hdf5.makes_virtual(creation));
+        self.note_new_storage(key);
         Some(())
     }
 
@@ -142,8 +143,6 @@ impl Work<'_> {
         // One mapping with a block number in its names stands for any number of sources.
         let is_open_ended = samples.iter().flatten().any(|name| name.windows(2).any(|pair| pair == b"%b"));
         let sources = if is_open_ended { u64::MAX } else { mappings as u64 };
-        // Closing a source that the program has open for writing flushes it.
-        self.open.files.values_mut().for_each(|file| file.flushes.begun += u64::from(file.is_durable()));
         let samples: Vec<Chunking> = samples.iter().filter_map(|names| self.source_chunking(id, names)).collect();
         self.open.datasets.get_mut(&key)?.virtual_since = Some((began, began.elapsed()));
         let ours = match limit {

@@ -1,44 +1,84 @@
-//! Handlers for libhdf5's own file I/O: they count it, and tell when metadata is read again.
+//! What we know of each file descriptor that libhdf5 has open.
+//!
+//! system_calls.rs and driver.rs keep it up to date from inside HDF5's calls, where HDF5 itself cannot be asked
+//! anything. What needs HDF5 is left as *news*, which the next call attends to.
 
+use std::io;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Library;
-use super::library::Activity;
-use crate::KIB;
-use crate::ledger::{self, AccountId};
-use crate::limits::blocks::{self, Metadata};
-use crate::limits::groups::SMALLEST;
+use crate::chunks::FileBytes;
+use crate::ledger::AccountId;
 use crate::limits::reloads::{History, Reloads};
+use crate::settings::Policy;
+use crate::storage::format::device::Device;
+use crate::storage::{Content, JournaledFile, KeptBlocks, Overlay, Snapshot, Stamp, Watch};
+use crate::system::descriptor::BorrowedFile;
 use crate::system::lock::{Guard, Lock, RawLock};
 
-/// A file's cache is looked at whenever this much more has been loaded into it.
-const LOOK_BYTES: u64 = 256 * KIB;
 /// One read in this many is timed.
 const TIMED_READS: u32 = 8;
-/// The time of a larger read tells of copying, not of the storage.
-const SMALL_READ: u64 = 16 * KIB;
 
-#[derive(Default)]
 pub struct Descriptor {
-    name: Vec<u8>,
+    pub file: BorrowedFile,
+    pub name: Vec<u8>,
     /// Tells it from earlier files with the same number.
-    serial: u64,
-    account: Option<AccountId>,
+    pub serial: u64,
+    pub account: Option<AccountId>,
+    /// Whether a file that we know uses it.
+    pub is_claimed: bool,
+    pub is_writable: bool,
+    /// Whether HDF5 holds a lock on it, which it does not if locking is off.
+    pub is_locked: bool,
+    /// Whether it existed before, or has been flushed: a kill could then cost something.
+    pub has_flushed_data: bool,
+    pub has_been_written: bool,
+    /// Whether the disk has refused a write.
+    pub has_refused: bool,
+    /// Whether it was open in the parent when this process was forked.
+    pub is_inherited: bool,
+
     pub reloads: Reloads,
     /// What has passed so far: the largest heap of a group's names, and any global heap.
     pub largest_name_heap: u64,
     pub has_global_heap: bool,
-    /// Whether HDF5 has written since the last flush. If that was a filtered chunk, it has freed the old one.
-    pub may_have_moved_chunk: bool,
-    /// The same, for its writes during a transfer.
-    pub transfer_may_have_moved_chunk: bool,
-    /// Whether a file that we know uses it.
-    pub is_claimed: bool,
+    /// HDF5 reads a large global heap in two steps. This is where the second will begin.
+    pub rest_of_heap: Option<u64>,
+    /// What stock's metadata cache would hold. `kept` serves loads once our cache `is_smaller`.
+    pub kept: Option<KeptBlocks>,
+    pub snapshot: Option<Snapshot>,
+    pub is_smaller: bool,
+
+    pub journal: Option<JournaledFile<BorrowedFile>>,
+    /// Whether it gets a journal if the default driver turns out to use it.
+    pub awaits_journal: bool,
+    /// What the driver is writing, and whether it has been told to truncate, which only a flush of the whole file does.
+    pub content: Content,
+    pub is_flushing: bool,
+    pub new_storage: NewStorage,
+    /// Bytes that this process must see in place of the disk's, and that it will never store. Later ones lie on top.
+    pub views: Vec<Overlay>,
+    /// If the view is of a torn commit: the file's stamp while that lasts.
+    pub torn_stamp: Option<Stamp>,
+    /// During a fork: a view for the child.
+    pub frozen_chunks: Option<Overlay>,
+
+    pub watch: Arc<Watch>,
+    /// Whether this process has changed the file since its watch was last given a stamp.
+    pub has_own_changes: bool,
+}
+
+/// The datasets that may have been given space since the last commit, which may have been another object's then.
+#[derive(Default)]
+pub struct NewStorage {
+    /// By the address of their header.
+    pub datasets: FxHashSet<u64>,
+    pub may_be_any: bool,
 }
 
 /// A large heap of names that has just been loaded.
@@ -50,27 +90,116 @@ pub struct LargeHeap {
     pub later_heaps: usize,
 }
 
+/// A write or a commit that the disk has refused. HDF5 has not been told, so one of the program's calls must fail.
+pub struct Refusal {
+    pub name: Vec<u8>,
+    pub error: io::Error,
+    /// Whether the file has closed, so that what was held is lost.
+    pub is_final: bool,
+}
+
 #[derive(Default)]
 pub struct Descriptors {
     pub open: FxHashMap<RawFd, Box<Descriptor>>,
+    pub opened: u64,
+    pub policy: Policy,
+    /// Set during an `H5Fopen` or `H5Fcreate` whose file is to have a journal from its first write on.
+    pub opens_with_journal: bool,
+    /// Whether a file has been written through a driver that may be made of several of the default one's.
+    pub has_other_driver: bool,
+
     pub history: History,
     /// Whether a global heap has been read from any file.
     pub any_global_heap: bool,
     pub large_heap: Option<LargeHeap>,
-    opened: u64,
-    /// For the next call to attend to: claimed descriptors that have closed, and those whose loads deserve a look.
-    closed: Vec<RawFd>,
-    busy: Vec<RawFd>,
+
+    /// The news: claimed descriptors that have closed, and those that need a look.
+    pub closed: Vec<RawFd>,
+    pub busy: Vec<RawFd>,
+    /// For the end of the present call.
+    pub refusals: Vec<Refusal>,
+    pub with_own_changes: Vec<RawFd>,
+    pub overwritten: Option<RawFd>,
 }
 
 #[derive(Default)]
 pub struct Disk {
-    descriptors: Lock<Descriptors>,
+    descriptors: Arc<Lock<Descriptors>>,
     has_news: AtomicBool,
+    /// Whether there is anything to do at the end of the present call.
+    pub has_loose_ends: AtomicBool,
+    /// Whether any file has had a journal or a view, and whether any has had committed data to protect.
+    pub may_patch_reads: AtomicBool,
+    pub protects_data: AtomicBool,
     reads: AtomicU32,
 }
 
+impl Descriptor {
+    pub fn new(file: BorrowedFile, name: &[u8], serial: u64) -> Self {
+        Self {
+            file,
+            name: name.into(),
+            serial,
+            account: None,
+            is_claimed: false,
+            is_writable: false,
+            is_locked: false,
+            has_flushed_data: false,
+            has_been_written: false,
+            has_refused: false,
+            is_inherited: false,
+            reloads: Reloads::default(),
+            largest_name_heap: 0,
+            has_global_heap: false,
+            rest_of_heap: None,
+            kept: None,
+            snapshot: None,
+            is_smaller: false,
+            journal: None,
+            awaits_journal: false,
+            content: Content::Metadata,
+            is_flushing: false,
+            new_storage: NewStorage::default(),
+            views: Vec::new(),
+            torn_stamp: None,
+            frozen_chunks: None,
+            watch: Arc::default(),
+            has_own_changes: false,
+        }
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        Some(Stamp::of(&self.file.metadata().ok()?))
+    }
+
+    /// Makes bytes that have been read from the disk what HDF5 expects there.
+    pub fn patch(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        // Another process has mended the file, or is completing its commit.
+        if self.torn_stamp.is_some() && self.stamp() != self.torn_stamp {
+            (self.views, self.torn_stamp) = (Vec::new(), None);
+            self.file.read(offset, bytes)?;
+        }
+        for view in &self.views {
+            view.patch(offset, bytes)?;
+        }
+        self.journal.as_ref().map_or(Ok(()), |journal| journal.patch(offset, bytes))
+    }
+
+    /// Whether a kill could cost flushed data unless HDF5 is left to store things when it would without us.
+    pub fn is_unprotected(&self) -> bool {
+        self.is_writable && self.has_flushed_data && self.journal.is_none()
+    }
+}
+
 impl Descriptors {
+    /// The files of which this process holds raw data that stock would have put on disk.
+    pub fn holding_raw_data(&self) -> Vec<RawFd> {
+        let holds = |journal: &JournaledFile<_>| journal.holds_raw_data() && !journal.is_inherited();
+        let holders =
+            self.open.iter().filter(|(_, seen)| seen.journal.as_ref().is_some_and(holds) && !seen.has_refused);
+        holders.map(|(&fd, _)| fd).collect()
+    }
+
     /// Whether the latest `open` gave this descriptor.
     pub fn is_newest(&self, fd: RawFd) -> bool {
         self.open.get(&fd).is_some_and(|descriptor| descriptor.serial == self.opened)
@@ -88,6 +217,14 @@ impl Disk {
         self.descriptors().open.get_mut(&fd?).map(|seen| work(seen))
     }
 
+    pub fn with_journal<T>(
+        &self,
+        fd: Option<RawFd>,
+        work: impl FnOnce(&mut JournaledFile<BorrowedFile>) -> T,
+    ) -> Option<T> {
+        self.with(fd, |seen| seen.journal.as_mut().map(work))?
+    }
+
     pub fn lock(&self) -> &RawLock {
         self.descriptors.raw()
     }
@@ -95,6 +232,14 @@ impl Disk {
     #[inline]
     pub fn has_news(&self) -> bool {
         self.has_news.load(Relaxed)
+    }
+
+    /// Adds a descriptor to a list of news.
+    pub fn announce(&self, list: &mut Vec<RawFd>, fd: RawFd) {
+        if !list.contains(&fd) {
+            list.push(fd);
+        }
+        self.has_news.store(true, Relaxed);
     }
 
     pub fn take_closed(&self) -> Vec<RawFd> {
@@ -114,102 +259,35 @@ impl Disk {
         self.reads.store(reads.wrapping_add(1), Relaxed);
         reads.is_multiple_of(TIMED_READS).then(Instant::now)
     }
+
+    /// A file as any thread may read it, for as long as it is open.
+    pub fn bytes_of(&self, fd: RawFd) -> Option<Box<dyn FileBytes>> {
+        let bytes = |seen: &mut Descriptor| {
+            let descriptors = (seen.is_writable || !seen.views.is_empty()).then(|| self.descriptors.clone());
+            Box::new(SharedFile { fd, file: seen.file.clone(), watch: seen.watch.clone(), descriptors }) as _
+        };
+        self.with(Some(fd), bytes)
+    }
 }
 
-impl Library {
-    pub fn on_open(&self, fd: RawFd, name: &[u8]) {
-        let mut descriptors = self.disk.descriptors();
-        descriptors.opened += 1;
-        let descriptor = Descriptor { name: name.into(), serial: descriptors.opened, ..Descriptor::default() };
-        descriptors.open.insert(fd, Box::new(descriptor));
-        ledger::watches().then(|| self.watch_open());
-    }
+struct SharedFile {
+    fd: RawFd,
+    file: BorrowedFile,
+    watch: Arc<Watch>,
+    /// Set if its reads may need patching.
+    descriptors: Option<Arc<Lock<Descriptors>>>,
+}
 
-    pub fn on_close(&self, fd: RawFd) {
-        let mut descriptors = self.disk.descriptors();
-        let Some(descriptor) = descriptors.open.remove(&fd) else { return };
-        if descriptor.is_claimed {
-            descriptors.closed.push(fd);
-            self.disk.has_news.store(true, Relaxed);
-        }
-        if let Some(account) = descriptor.account {
-            self.book.accounts().close(account);
+impl FileBytes for SharedFile {
+    fn read(&self, offset: u64, into: &mut [u8]) -> Option<()> {
+        self.file.read(offset, into).ok()?;
+        match &self.descriptors {
+            Some(descriptors) => descriptors.lock().open.get_mut(&self.fd)?.patch(offset, into).ok(),
+            None => Some(()),
         }
     }
 
-    #[inline]
-    pub fn on_read(&self, fd: RawFd, block: &[u8], began: Option<Instant>, offset: impl FnOnce() -> i64) {
-        let (mut is_overdue, metadata) = (false, blocks::classify(block, self.activity().moves_data));
-        if let Some(metadata) = metadata {
-            let took = began.filter(|_| metadata.bytes <= SMALL_READ).map(|began| began.elapsed());
-            let Descriptors { open, history, busy, any_global_heap, .. } = &mut *self.disk.descriptors();
-            if let Some(seen) = open.get_mut(&fd) {
-                seen.largest_name_heap = seen.largest_name_heap.max(metadata.name_heap);
-                seen.has_global_heap |= blocks::is_global_heap(block);
-                *any_global_heap |= seen.has_global_heap;
-                let Descriptor { reloads, serial, .. } = &mut **seen;
-                took.inspect(|took| reloads.timed(took.as_nanos() as f64));
-                let looks = reloads.loaded_bytes / LOOK_BYTES;
-                let is_due = reloads.loaded(history, (*serial, offset()), metadata);
-                is_overdue = reloads.is_overdue();
-                if (is_due || reloads.loaded_bytes / LOOK_BYTES > looks) && !busy.contains(&fd) {
-                    busy.push(fd);
-                    self.disk.has_news.store(true, Relaxed);
-                }
-            }
-        }
-        if ledger::counts_calls() {
-            self.count_traffic(fd, block, Some(metadata));
-        }
-        if is_overdue {
-            self.interject(|work| work.grow_within_call(fd));
-        }
-    }
-
-    #[inline]
-    pub fn on_write(&self, fd: RawFd, block: &[u8]) {
-        if let Some(seen) = self.disk.descriptors().open.get_mut(&fd) {
-            seen.has_global_heap |= blocks::is_global_heap(block);
-            let Activity { frees_nothing, moves_data, .. } = self.activity();
-            seen.may_have_moved_chunk |= !frees_nothing;
-            seen.transfer_may_have_moved_chunk |= !frees_nothing && moves_data;
-        }
-        if ledger::counts_calls() {
-            self.count_traffic(fd, block, None);
-        }
-    }
-
-    /// `read` is `None` for a write, and holds `None` for a read of raw data.
-    #[inline(never)]
-    fn count_traffic(&self, fd: RawFd, block: &[u8], read: Option<Option<Metadata>>) -> Option<()> {
-        let (Descriptors { open, large_heap, .. }, bytes) = (&mut *self.disk.descriptors(), block.len() as u64);
-        let (mut accounts, activity) = (self.book.accounts(), self.activity());
-        let file = open.get_mut(&fd).map_or(AccountId::LIBRARY, |descriptor| {
-            *descriptor.account.get_or_insert_with(|| accounts.open_file(&descriptor.name))
-        });
-        accounts.add_disk_traffic(activity.owner, file, |total| match read {
-            Some(_) => total.disk_bytes_read += bytes,
-            None => total.disk_bytes_written += bytes,
-        });
-        ledger::watches().then_some(())?;
-        if activity.moves_data {
-            match read? {
-                None => accounts.watch(activity.owner)?.raw_reads += 1,
-                Some(node) if blocks::is_chunk_node(block) => {
-                    accounts.watch(activity.owner)?.index_bytes += node.memory
-                }
-                Some(_) => {}
-            }
-            return Some(());
-        }
-        if let Some(heap) = blocks::name_heap(block) {
-            if heap.bytes >= SMALLEST {
-                accounts.file_watch(file)?.add_heap(heap.address, heap.bytes);
-                *large_heap = read.map(|_| LargeHeap { bytes: heap.bytes, file, call: activity.owner, later_heaps: 0 });
-            } else if let Some(large) = large_heap.as_mut().filter(|_| read.is_some()) {
-                large.later_heaps += 1;
-            }
-        }
-        (read.is_some() && bytes >= SMALLEST).then(|| accounts.file_watch(file).map(|watch| watch.loaded(bytes)))?
+    fn is_unchanged(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| self.watch.is_unchanged(Stamp::of(&file)))
     }
 }

@@ -1,21 +1,18 @@
-//! Handlers that decide what we may do with a file, and follow its flushes.
+//! Handlers that decide what we may do with a file.
 
 use std::os::fd::RawFd;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::Recall;
 use super::Work;
-use super::disk::Descriptor;
 use super::open::Naming;
-use crate::hdf5::{FileNumber, Id, Intent};
+use super::serving::Reason;
+use crate::hdf5::{FileNumber, Id, Intent, PlainFile};
 use crate::ledger;
-use crate::limits::appends::Flushes;
 use crate::limits::metadata_cache::MetadataCache;
 use crate::settings::Limit;
 
-/// A cache cannot have grown much in less time, and a look would add a twentieth to a quick flush.
-const FLUSH_LOOKS: Duration = Duration::from_millis(1);
+const HIDDEN: Reason = "its driver or page buffer hides its reads";
+pub const INHERITED: Reason = "it was open for writing when this process was forked";
 
 /// How a file came to be open, if this call opened it.
 #[derive(Clone, Copy)]
@@ -35,27 +32,36 @@ impl Work<'_> {
         {
             match self.hdf5.is_native(id) {
                 true => self.open.default_is_native |= access == Id::DEFAULT,
-                false => self.become_passive("a VOL connector is in use"),
+                false => {
+                    self.end_newest_journal();
+                    self.library.disk.descriptors().has_other_driver = true;
+                    self.become_passive("a VOL connector is in use");
+                }
             }
         }
         let number = self.register(id, Naming::Known)?.file;
         // Examining adds a twentieth to an open, and most files that are only read close before it matters.
         let can_wait = opening.is_none_or(|opening| opening.only_reads) && !ledger::counts_calls();
         let is_fixed = matches!(self.open.policy?.metadata_cache, Limit::Bytes(_));
-        if can_wait && !is_fixed && !self.library.api.is_parallel { None } else { self.examine(number, opening) }
+        if can_wait && !is_fixed && !self.library.api.is_parallel && self.library.driver().is_hooked() {
+            return None;
+        }
+        self.examine(number, opening);
+        if !self.library.driver().is_hooked() {
+            self.end_newest_journal();
+        }
+        Some(())
     }
 
     /// Runs calls that need a file's id. Without one of the program's, we borrow one from an object, which may be
     /// the present call's first argument.
     pub fn with_file_id<T>(&mut self, number: FileNumber, calls: impl FnOnce(&mut Self, Id) -> Option<T>) -> Option<T> {
-        let (hdf5, file) = (self.hdf5, self.open.files.get_mut(&number)?);
+        let (hdf5, file) = (self.hdf5, self.open.files.get(&number)?);
         if let Some(&id) = file.file_ids.first() {
             return calls(self, id);
         }
         let is_in_file = |&id: &Id| hdf5.identify(id).is_some_and(|key| key.file == number);
         let object = file.object_ids.iter().next().copied().or_else(|| Some(self.subject).filter(is_in_file))?;
-        // Closing an id of a file that is open twice flushes it.
-        file.flushes.begun += u64::from(file.ids_seen > 1);
         calls(self, hdf5.file_of(object)?.id)
     }
 
@@ -69,58 +75,80 @@ impl Work<'_> {
 
     fn examine_through(&mut self, number: FileNumber, id: Id, opening: Option<Opening>) -> Option<()> {
         let (hdf5, policy) = (self.hdf5, self.open.policy?);
-        let file = self.open.files.get_mut(&number)?;
-        file.is_examined = true;
-        if let Some(reason) = self.open.passive {
-            return self.pass_through(number, reason);
+        self.open.files.get_mut(&number)?.is_examined = true;
+        if self.open.passive.is_some() && !hdf5.is_native(id) {
+            return self.pass_through(number, self.open.passive?);
         }
         let intent = hdf5.intent(id)?;
-        if intent == Intent::Swmr {
-            return self.pass_through(number, "SWMR");
-        }
-        // The call's access list tells the driver, unless the file was open already.
-        let is_newest = |fd: &_| self.library.disk.descriptors().is_newest(*fd);
-        let told = opening.map(|opening| hdf5.plain_descriptor(id, opening.access));
-        let just_opened = told.flatten().filter(is_newest);
-        self.open.may_hide_mpi |= self.library.api.is_parallel && told == Some(None);
-        let may_ask = told.flatten().is_some() || !self.open.may_hide_mpi;
-        let descriptor =
-            just_opened.or_else(|| may_ask.then(|| hdf5.plain_descriptor(id, hdf5.file_access(id)?.id)).flatten());
-        // Without its reads we would be blind, as in a copy of libhdf5 that runs on another copy's insides.
-        let claim =
-            |seen: &mut Descriptor| (seen.is_claimed, seen.may_have_moved_chunk) = (true, just_opened.is_none());
-        file.descriptor = self.library.disk.with(descriptor, claim).and(descriptor);
+        let plain = self.claim_descriptor(id, opening);
+        let file = self.open.files.get_mut(&number)?;
+        file.descriptor = plain.map(|plain| plain.descriptor);
         self.open.by_descriptor.extend(file.descriptor.map(|fd| (fd, number)));
-
         file.is_writable = intent == Intent::Write;
-        if !opening.is_some_and(|opening| opening.creates) {
-            file.flushes = Flushes { begun: 1, completed: 1, space_freed: false };
-            file.changes_at_flush = just_opened.map(|_| self.open.changes);
-            file.is_writable.then(|| self.library.recall_passes(Recall::Changes));
-            self.open.has_flushed |= file.is_writable;
-        }
-        file.frees_at_flush = if just_opened.is_some() { self.open.frees } else { 0 };
+        file.has_flushed_data |= !opening.is_some_and(|opening| opening.creates);
 
         let fixed = match policy.metadata_cache {
-            Limit::Bytes(bytes) if file.descriptor.is_some() || !self.library.api.is_parallel => Some(bytes),
-            _ if file.descriptor.is_none() => {
-                return self.pass_through(number, "its driver or page buffer hides its reads");
-            }
-            Limit::Keep => return Some(()),
+            Limit::Bytes(bytes) if plain.is_some() || !self.library.api.is_parallel => Some(bytes),
             _ => None,
         };
-        self.library.may_have_new_file.fetch_or(file.is_writable && !file.is_durable(), Relaxed);
+        let is_inherited = self.library.disk.with(file.descriptor, |seen| seen.is_inherited) == Some(true);
+        let reason = match plain {
+            _ if self.open.passive.is_some() => self.open.passive,
+            _ if intent == Intent::Swmr => Some("SWMR"),
+            _ if file.is_writable && is_inherited => Some(INHERITED),
+            None if fixed.is_none() => Some(HIDDEN),
+            Some(plain) if plain.has_page_buffer => Some(HIDDEN),
+            // HDF5 can damage such a file, depending on the order in which its datasets grow.
+            Some(_) if file.is_writable && hdf5.shares_messages(id) != Some(false) => Some("it has shared messages"),
+            _ => None,
+        };
+        if let Some(reason) = reason {
+            return self.pass_through(number, reason);
+        }
+        self.pass_through_if_unprotected(number);
+        let file = self.open.files.get_mut(&number).filter(|file| file.notes.passed_through.is_none())?;
+        if policy.metadata_cache == Limit::Keep {
+            return Some(());
+        }
         file.cache = Some(MetadataCache::new(hdf5.cache_config(id)?, fixed, Instant::now()));
         self.configure_cache(number, id)
     }
 
+    /// `None` unless the file uses the default driver, and we see all that passes through that.
+    fn claim_descriptor(&mut self, id: Id, opening: Option<Opening>) -> Option<PlainFile> {
+        let (hdf5, disk) = (self.hdf5, &self.library.disk);
+        // The call's access list tells the driver, unless the file was open already.
+        let told = opening.map(|opening| hdf5.plain_file(id, opening.access));
+        let just_opened = told.flatten().filter(|plain| disk.descriptors().is_newest(plain.descriptor));
+        self.open.may_hide_mpi |= self.library.api.is_parallel && told == Some(None);
+        let plain = match just_opened {
+            Some(plain) => plain,
+            None if told.flatten().is_none() && self.open.may_hide_mpi => return None,
+            None => hdf5.plain_file(id, hdf5.file_access(id)?.id)?,
+        };
+        // We did not see it opened in a copy of libhdf5 that runs on another copy's insides.
+        disk.with(Some(plain.descriptor), |seen| {
+            seen.is_claimed = true;
+            if let Some(journal) = seen.journal.as_mut().filter(|_| just_opened.is_some()) {
+                journal.ends_at(plain.end);
+            }
+            plain
+        })
+    }
+
     /// Leaves a file to HDF5 from now on, and says so in the log.
     pub fn pass_through(&mut self, number: FileNumber, reason: &'static str) -> Option<()> {
+        self.examine(number, None);
         self.stop_serving(number);
         self.release_cache(number);
         let file = self.open.files.get_mut(&number)?;
-        file.is_examined = true;
         file.notes.passed_through = Some(reason);
+        // What stock's cache would hold matters only if ours has held less.
+        self.library.disk.with(file.descriptor, |seen| {
+            if !seen.is_smaller {
+                (seen.kept, seen.snapshot) = (None, None);
+            }
+        });
         self.publish_notes(number)
     }
 
@@ -146,29 +174,5 @@ impl Work<'_> {
     pub fn subject_file(&self) -> Option<FileNumber> {
         let known = self.open.handles.get(&self.subject).map(|handle| handle.file);
         known.or_else(|| Some(self.hdf5.identify(self.subject)?.file))
-    }
-
-    /// Before a call that may make any part of a file durable.
-    pub fn may_flush(&mut self, number: FileNumber) -> Option<()> {
-        let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
-        file.flushes.begun += 1;
-        self.open.has_flushed = true;
-        self.give_room(number)
-    }
-
-    /// Everything in the file's cache is clean now, so this is when it can be emptied.
-    pub fn flushed(&mut self, number: FileNumber) -> Option<()> {
-        let file = self.open.files.get_mut(&number).filter(|file| file.is_writable)?;
-        file.flushes.completed = file.flushes.begun;
-        (file.changes_at_flush, file.frees_at_flush) = (Some(self.open.changes), self.open.frees);
-        self.library.recall_passes(Recall::Changes);
-        self.library.disk.with(file.descriptor, |seen| {
-            (seen.may_have_moved_chunk, seen.transfer_may_have_moved_chunk) = (false, false)
-        });
-        let now = Instant::now();
-        file.looked_after_flush
-            .is_none_or(|then| now - then > FLUSH_LOOKS)
-            .then(|| file.looked_after_flush = Some(now))?;
-        self.tend_cache(number, None)
     }
 }

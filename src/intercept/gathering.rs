@@ -3,30 +3,36 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Work;
 use super::open::Writes;
 use super::serving::Reason;
 use super::storing::Haste;
-use super::{Recall, Work};
-use crate::chunks::{ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, cache, read_stored};
+use crate::chunks::{
+    ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, budget, cache, read_stored,
+};
 use crate::hdf5::{Errors, Location};
 use crate::ledger;
 use crate::queue::Route;
 use crate::system::bytes::{Buffer, Memory};
-use crate::system::faults;
+use crate::system::{faults, resources};
 
 /// HDF5 writes straight from the program's buffer to an unfiltered chunk that its cache cannot hold. From this size
 /// on, that is faster than gathering.
 const STRAIGHT_WRITE: u64 = 64 << 10;
 
-fn bypasses_cache(format: &Format) -> bool {
+/// For metadata, and for what is written between two looks at the disk.
+const DISK_MARGIN: u64 = 8 << 20;
+
+pub fn bypasses_cache(format: &Format) -> bool {
     format.is_unfiltered() && format.chunk_bytes as u64 > format.stock_cache
 }
 
 /// Whether HDF5 is better left to make this write.
 #[inline]
 pub fn is_straight_write(format: &Format, transfer: &Transfer) -> bool {
-    bypasses_cache(format)
-        && transfer.selection.elements().saturating_mul(format.element_bytes as u64) >= STRAIGHT_WRITE
+    // It writes only the selected part of a chunk that it does not fill, which leaves the file sparse.
+    let is_large = || transfer.selection.elements().saturating_mul(format.element_bytes as u64) >= STRAIGHT_WRITE;
+    bypasses_cache(format) && (!format.reads_as_blank || is_large())
 }
 
 /// A piece's elements, packed and in the dataset's type.
@@ -50,9 +56,13 @@ impl Work<'_> {
         (!is_straight_write(format, transfer))
             .then_some(())
             .ok_or("HDF5 writes its large, unfiltered chunks without a copy")?;
+        let bytes = transfer.selection.elements().saturating_mul(format.element_bytes as u64);
+        if !self.has_room_on_disk(served, bytes.saturating_add(format.chunk_bytes as u64)) {
+            return Err("its disk is nearly full");
+        }
         if !self.library.holds_writes.load(Relaxed) {
             self.library.holds_writes.store(true, Relaxed);
-            self.library.recall_passes(Recall::All);
+            self.library.recall_passes();
         }
         self.library.has_gathered.store(true, Relaxed);
         if let Some(dataset) = self.open.datasets.get_mut(&served.key) {
@@ -70,14 +80,26 @@ impl Work<'_> {
                 }
             };
             if is_finished {
-                self.release(served, state, piece.key, Route::WhenSafe);
+                self.release(served, state, piece.key, Route::Early);
             }
             if state.pending.may_be_stale(format) {
-                state.pending.stale().into_iter().for_each(|key| self.release(served, state, key, Route::WhenSafe));
+                state.pending.stale().into_iter().for_each(|key| self.release(served, state, key, Route::Early));
             }
         }
         self.store(Haste::BeforeReturning);
         Ok(())
+    }
+
+    /// Whether all that we hold is sure to fit, with so many bytes more. If it might not, the program must learn of
+    /// that at the write, as it does in stock: it may never look at the result of a close.
+    fn has_room_on_disk(&mut self, served: &Served, bytes: u64) -> bool {
+        let Some(file) = self.open.files.get_mut(&served.key.file) else { return false };
+        if file.room_on_disk < bytes {
+            // Others fill the disk too, so only half of the room is counted on.
+            let room = resources::room_to_grow(served.format.descriptor);
+            file.room_on_disk = room.saturating_sub(budget::used() + DISK_MARGIN) / 2;
+        }
+        file.room_on_disk >= bytes
     }
 
     fn gather(
@@ -107,11 +129,7 @@ impl Work<'_> {
             if self.library.queue.len() == 0 {
                 let held = state.pending.bytes();
                 if held as u64 > format.stock_cache {
-                    state
-                        .pending
-                        .oldest()
-                        .into_iter()
-                        .for_each(|key| self.release(served, state, key, Route::WhenSafe));
+                    state.pending.oldest().into_iter().for_each(|key| self.release(served, state, key, Route::Early));
                 }
                 (state.pending.bytes() < held).then_some(()).ok_or("the budget is full")?;
             }
@@ -120,14 +138,14 @@ impl Work<'_> {
     }
 
     fn origin(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey) -> Result<Origin, Reason> {
-        const UNKNOWN: Reason = "a chunk may be in HDF5's cache";
+        const UNKNOWN: Reason = "a chunk could not be found";
         if state.is_beyond_frontier(key) {
             return Ok(Origin::New);
         }
         if self.library.queue.holds(&mut self.open.serving.arrived, served, key) {
             self.store_all_of(served);
         }
-        self.tell_extent(served, &state.extent).filter(|()| self.may_locate(served.key)).ok_or(UNKNOWN)?;
+        self.tell_extent(served, &state.extent).ok_or(UNKNOWN)?;
         let format = &served.format;
         match self.hdf5.locate(self.subject, &format.grid.corner(key), format.descriptor).ok_or(UNKNOWN)? {
             Location::Stored(_) if bypasses_cache(format) => Err("HDF5 changes its large, unfiltered chunks in place"),
@@ -178,9 +196,6 @@ impl Work<'_> {
         while self.library.queue.reserve().is_none() {
             self.store(Haste::Everything);
         }
-        // Known now, which saves encoding it.
-        let is_protected = chunk.origin == Origin::Stored && self.is_exposed(served, chunk.origin);
-        let route = if route == Route::WhenSafe && is_protected { Route::ThroughHdf5 } else { route };
         self.library.queue.push(served, state, key, chunk, route);
         self.store(Haste::WithinCall);
     }

@@ -117,18 +117,9 @@ impl Work<'_> {
         Some(())
     }
 
-    /// A flushed file must not be left with a lean cache and no id through which to give it room.
-    pub fn before_close(&mut self, id: Id) -> Option<()> {
+    pub fn before_close(&mut self, id: Id) {
         self.settle_before_close(id);
-        let number = self.open.handles.get(&id)?.file;
-        let file = self.open.files.get(&number).filter(|file| file.is_writable)?;
-        if id.is(IdKind::File) && self.hdf5.is_last_reference(id) {
-            // If the file is open twice, this flushes it.
-            self.may_flush(number);
-        } else if file.handles() == 1 && file.is_durable() {
-            self.give_room(number);
-        }
-        Some(())
+        self.before_close_of_dataset(id);
     }
 
     pub fn after_close(&mut self, id: Id) {
@@ -147,7 +138,6 @@ impl Work<'_> {
         let Some(&Handle { file, .. }) = self.open.handles.get(&id) else { return };
         self.forget(id);
         self.forget_closed_files();
-        self.is_outermost.then(|| self.flush_if_owed(file));
         // A strong close takes the file's objects with it.
         if let Some(file) = self.open.files.get(&file).filter(|_| id.is(IdKind::File)) {
             let gone: Vec<Id> = file.object_ids.iter().copied().filter(|&id| !self.hdf5.is_open(id)).collect();
@@ -240,7 +230,6 @@ impl Work<'_> {
 
     fn forget_file(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.remove(&number) else { return };
-        self.open.exposed.remove(&number);
         self.open.serving.active.remove(&number);
         for id in file.file_ids.iter().chain(&file.object_ids) {
             self.library.lanes.forget_dataset(*id);
@@ -252,8 +241,7 @@ impl Work<'_> {
         }
         if self.open.files.is_empty() {
             self.open.passive = self.library.lasting_reason().or(self.open.callbacks.lasting_reason);
-            self.open.has_flushed = false;
-            self.library.may_have_new_file.store(false, Relaxed);
+            (self.open.has_inherited_files, self.open.has_written_virtual) = (false, false);
             budget::gave_back(codec::drop_spare());
         }
     }
@@ -261,6 +249,7 @@ impl Work<'_> {
     /// After `H5close`, ids and file numbers start again. Says whether all that was written has been stored.
     pub fn after_close_library(&mut self) -> bool {
         self.library.lanes.forget_all();
+        self.library.driver().closed();
         self.library.type_changes.fetch_add(1, Relaxed);
         self.forget_closed_files();
         self.open.file_numbers().into_iter().for_each(|number| self.forget_file(number));

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Recall;
 use super::Work;
 use super::arguments::Arguments;
 use super::creators::Site;
@@ -311,7 +310,7 @@ impl Work<'_> {
         }
         if !lanes.is_open() {
             lanes.is_open.store(true, Relaxed);
-            self.library.recall_passes(Recall::All);
+            self.library.recall_passes();
         }
         let mut lane = lanes.own()?;
         lane.revision = self.open.revision.unwrap_or(settings::revision());

@@ -9,16 +9,10 @@ use super::Work;
 use super::arguments::Arguments;
 use super::open::Writes;
 use super::requests::{BUFFER, ELEMENT, IN_FILE, IN_MEMORY, LIST};
-use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey};
+use crate::hdf5::{Errors, IdKind, ObjectKey};
 use crate::system::resources::file_size;
 
 impl Work<'_> {
-    /// A flush of our own also stores the unfinished chunks in HDF5's caches.
-    pub fn flush_unasked(&mut self, number: FileNumber, object: Id) -> Option<()> {
-        self.open.files.get_mut(&number)?.has_early_chunks = true;
-        self.hdf5.flush(object)
-    }
-
     /// Before a write that HDF5 makes, and that may give the dataset its place.
     #[inline]
     pub fn note_end_of_file(&mut self, key: ObjectKey, arguments: &Arguments) -> Option<()> {
@@ -35,11 +29,16 @@ impl Work<'_> {
     pub fn wipe_leftovers(&mut self, arguments: &Arguments) -> Option<Result<(), Errors>> {
         let (key, end) = self.open.serving.end_of_file.take()?;
         let (hdf5, id) = (self.hdf5, self.subject);
-        (self.key_of(id) == Some(key) && self.has_plain_list(arguments) && !self.open.callbacks.conversion_may_jump)
-            .then_some(())?;
+        if self.key_of(id) != Some(key) {
+            return None;
+        }
         let used = end.checked_sub(hdf5.address(id)?).filter(|&used| used > 0)?;
         let elements: u64 = hdf5.extent(id)?.iter().product();
         (hdf5.selected(arguments.id(IN_FILE))? < elements && hdf5.is_left_unfilled(id)?).then_some(())?;
+        // HDF5 may have converted within the program's buffer, or a callback may mind being called again.
+        if !self.has_plain_list(arguments) || self.open.callbacks.conversion_may_jump {
+            return Some(hdf5.keeping_selection(id, arguments.id(IN_FILE), || hdf5.write_zeros(id, used)));
+        }
         let ids = [0, ELEMENT, IN_MEMORY, IN_FILE, LIST].map(|at| arguments.id(at));
         // HDF5 has just accepted the buffer with these dataspaces.
         let buffer = arguments.buffer(BUFFER, 0)?;

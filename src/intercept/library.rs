@@ -1,13 +1,14 @@
 //! Everything that we keep for one loaded libhdf5.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU64};
 
 use super::disk::Disk;
 use super::lanes::Lanes;
 use super::memory::Memory;
 use super::open::Open;
 use super::turn::{Standing, Turn};
+use crate::hdf5::driver::Driver;
 use crate::hdf5::{Api, Id};
 use crate::ledger::{AccountId, Book, Counters};
 use crate::queue::WriteQueue;
@@ -34,29 +35,19 @@ pub struct Library {
     pub(super) has_served: AtomicBool,
     pub(super) has_gathered: AtomicBool,
     pub(super) holds_writes: AtomicBool,
-    /// Whether a file that has never been flushed may have a lean cache.
-    pub(super) may_have_new_file: AtomicBool,
     /// Whether ids have been noted for the count of leaks since HDF5 started.
     pub(super) has_noted_ids: AtomicBool,
     /// The descriptor and `errno` of a write that failed in a call of ours, until its handler ends. Otherwise 0.
     pub(super) failed_write: [AtomicI32; 2],
     pub(super) holds_turn_for_fork: AtomicBool,
     pub(super) is_exiting: AtomicBool,
-    /// The passes that must be taken back after the present call, as a `Recall`.
-    recall: AtomicU8,
+    /// Whether all passes must be taken back after the present call.
+    recalls_passes: AtomicBool,
     open: Lock<Open>,
     /// Set in a child that was forked while another thread was in a handler.
     pub(super) is_abandoned: AtomicBool,
     /// Set once all that we held has been handed to HDF5 after a fault of ours.
     pub(super) is_handed_back: AtomicBool,
-}
-
-/// Which functions must be seen again.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Recall {
-    /// Those that may change a file, since one has become clean.
-    Changes = 1,
-    All = 2,
 }
 
 /// What the handlers of libhdf5's own imports need to know about the call that they serve.
@@ -66,22 +57,19 @@ pub struct Activity {
     pub moves_data: bool,
     pub iterates: bool,
     pub is_delicate: bool,
-    /// Whatever it writes to disk replaces nothing that was flushed.
-    pub frees_nothing: bool,
 }
 
 impl Activity {
     #[inline]
     fn bits(self) -> u64 {
-        let flags = [self.moves_data, self.iterates, self.is_delicate, self.frees_nothing].map(u8::from);
+        let flags = [self.moves_data, self.iterates, self.is_delicate, false].map(u8::from);
         u64::from(self.owner.0) | u64::from(u32::from_le_bytes(flags)) << 32
     }
 
     #[inline]
     fn from_bits(bits: u64) -> Self {
-        let [moves_data, iterates, is_delicate, frees_nothing] =
-            ((bits >> 32) as u32).to_le_bytes().map(|flag| flag != 0);
-        Self { owner: AccountId(bits as u32), moves_data, iterates, is_delicate, frees_nothing }
+        let [moves_data, iterates, is_delicate, _] = ((bits >> 32) as u32).to_le_bytes().map(|flag| flag != 0);
+        Self { owner: AccountId(bits as u32), moves_data, iterates, is_delicate }
     }
 }
 
@@ -102,12 +90,11 @@ impl Library {
             has_served: false.into(),
             has_gathered: false.into(),
             holds_writes: false.into(),
-            may_have_new_file: false.into(),
             has_noted_ids: false.into(),
             failed_write: Default::default(),
             holds_turn_for_fork: false.into(),
             is_exiting: false.into(),
-            recall: 0.into(),
+            recalls_passes: false.into(),
             open: Lock::default(),
             is_abandoned: false.into(),
             is_handed_back: false.into(),
@@ -146,16 +133,18 @@ impl Library {
         self.api.discarded.note(fd, offset, size);
     }
 
-    pub(super) fn recall_passes(&self, recall: Recall) {
-        self.recall.store(self.recall.load(Relaxed) | recall as u8, Relaxed);
+    pub fn driver(&self) -> &Driver {
+        &self.api.driver
+    }
+
+    pub(super) fn recall_passes(&self) {
+        self.recalls_passes.store(true, Relaxed);
     }
 
     /// Only for the holder of the turn.
     #[inline]
-    pub(super) fn take_recall(&self) -> Option<Recall> {
-        let recall = Some(self.recall.load(Relaxed)).filter(|&recall| recall != 0)?;
-        self.recall.store(0, Relaxed);
-        Some(if recall == Recall::Changes as u8 { Recall::Changes } else { Recall::All })
+    pub(super) fn take_recall(&self) -> bool {
+        self.recalls_passes.load(Relaxed) && self.recalls_passes.swap(false, Relaxed)
     }
 
     /// The counters of an open dataset, and when this library was last used, if this thread did that.

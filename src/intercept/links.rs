@@ -10,7 +10,7 @@ use crate::limits::groups::{Advice, heap_bytes};
 use crate::system::{process, resources};
 
 /// A conversion that ran out of disk would leave half a group. It takes at most this many bytes for each byte of
-/// names, as does a short name with its place in the index, and the flush before it takes some more.
+/// names, as does a short name with its place in the index, and a commit takes some more.
 const DISK_PER_NAME_BYTE: u64 = 8;
 const DISK_MARGIN: u64 = 256 * MIB;
 
@@ -44,9 +44,8 @@ impl Work<'_> {
         self.open.files.get_mut(&key.file)?.groups.added(key.address, bytes);
         // HDF5 may be walking through this very group.
         self.is_outermost.then_some(())?;
-        self.flush_if_nearly_full(key.file, group.id);
         let file = self.open.files.get_mut(&key.file)?;
-        let (may_walk, groups) = (converts || !file.is_durable(), &mut file.groups);
+        let (may_walk, groups) = (converts || !file.is_writable || !file.has_flushed_data, &mut file.groups);
         if groups.advice(largest_heap) == Advice::Measure {
             // A walk would evict what stock keeps until the next flush. That flush shows us the heap's size anyway.
             if !may_walk {
@@ -72,41 +71,16 @@ impl Work<'_> {
         self.library.book.accounts().file_watch(account).map(|watch| tell(watch, path))
     }
 
-    pub fn flush_if_durable(&mut self, number: FileNumber, group: Id) -> Option<()> {
-        if self.open.files.get(&number)?.is_durable() {
-            self.may_flush(number);
-            self.flush_unasked(number, group)?;
-            self.flushed(number);
-            self.before_change();
-        }
-        Some(())
-    }
-
-    /// A new-style group scatters new links all over its index, so it fills the cache with dirty entries sooner than
-    /// the old one would have. An eviction would tear what was flushed, so a flush comes first.
-    fn flush_if_nearly_full(&mut self, number: FileNumber, group: Id) -> Option<()> {
-        self.open.files.get(&number).filter(|file| file.has_converted_group && file.is_durable())?;
-        let usage = self.with_file_id(number, |work, id| work.hdf5.cache_use(id))?;
-        (usage.held > usage.limit / 4 * 3).then(|| self.flush_if_durable(number, group))?
-    }
-
-    /// In a file that has been flushed, a flush before leaves nothing dirty for the conversion to evict, and one
-    /// after makes the new group whole on disk.
     fn convert(&mut self, number: FileNumber, group: Id, names: u64) -> Option<bool> {
-        self.flush_if_durable(number, group)?;
-        self.open.files.get_mut(&number)?.has_converted_group = true;
         self.with_file_id(number, |work, id| {
-            let file = work.open.files.get_mut(&number)?;
-            let config = file.cache.as_ref()?.spacious(names);
-            file.is_lean = true;
+            let config = work.open.files.get(&number)?.cache.as_ref()?.spacious(names);
             work.hdf5.set_cache_config(id, &config)
         });
         let converted = self.hdf5.convert_group(group);
         self.with_file_id(number, |work, id| {
-            work.open.files.get_mut(&number)?.cache.as_mut()?.converted(names);
+            work.open.files.get_mut(&number)?.cache.as_mut()?.converted();
             work.configure_cache(number, id)
         });
-        self.flush_if_durable(number, group);
         converted
     }
 

@@ -33,7 +33,7 @@ impl Work<'_> {
     /// The old mask also stays in HDF5's record of its last look-up. So that the next read does not trip over
     /// it, the record is replaced by another chunk's.
     pub fn renew_last_lookup(&mut self, arguments: &Arguments) -> Option<()> {
-        let key = self.key_of(self.subject).filter(|&key| self.is_calm && self.may_locate(key))?;
+        let key = self.key_of(self.subject).filter(|_| self.is_calm)?;
         let (hdf5, id) = (self.hdf5, self.subject);
         let record = self.record(key).filter(|record| !record.served.format.is_unfiltered())?;
         let (format, extent) = (&record.served.format, &record.stored_extent);

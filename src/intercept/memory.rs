@@ -139,6 +139,10 @@ impl Work<'_> {
         if earlier.is_some() {
             self.open.file_numbers().into_iter().for_each(|number| _ = self.stop_serving(number));
         }
+        self.library.disk.descriptors().policy = policy;
+        if self.library.has_writable_files() {
+            super::checkpoints::start_if_wanted(policy);
+        }
         budget::set_limit(policy.budget);
         workers::set_count(policy.threads);
         match policy.mode {

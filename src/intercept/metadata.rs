@@ -5,33 +5,30 @@ use std::time::{Duration, Instant};
 
 use super::Work;
 use super::arguments::Arguments;
-use super::disk::Descriptors;
-use super::open::File;
+use super::disk::{Descriptor, Descriptors};
 use super::storing::Haste;
 use crate::hdf5::{CacheConfig, FileNumber, Id};
 use crate::limits::metadata_cache::MetadataCache;
+use crate::storage::KeptBlocks;
 
 /// All files are looked at this often, to shrink what is no longer needed. The clock is read once in so many calls.
 const ROUND: Duration = Duration::from_millis(100);
 const CALLS_PER_CLOCK: u32 = 16;
 
-impl File {
-    /// Whether evicting from its cache could tear nothing that was flushed.
-    fn may_be_lean(&self, changes: u64) -> bool {
-        !self.is_durable() || self.changes_at_flush == Some(changes) && self.handles() > 0
+impl Descriptor {
+    /// Sizes what stands in for the part of stock's cache that ours lacks.
+    fn follow_stocks_cache(&mut self, cache: &MetadataCache) {
+        if let Some(snapshot) = &mut self.snapshot {
+            snapshot.set_room(cache.stock_size(self.reloads.loads));
+        }
+        // HDF5's lock keeps other writers out, so then the blocks only spare reads, and are not worth more memory.
+        if let Some(kept) = &mut self.kept {
+            kept.set_room(cache.stock_size(if self.is_locked { 0 } else { kept.misses }));
+        }
     }
 }
 
 impl Work<'_> {
-    /// Before a call that may dirty metadata.
-    #[inline]
-    pub fn before_change(&mut self) {
-        self.open.changes += 1;
-        if !self.open.exposed.is_empty() {
-            std::mem::take(&mut self.open.exposed).into_iter().for_each(|number| _ = self.give_room(number));
-        }
-    }
-
     /// Between calls: attends to the files that have been loading, and now and then to all.
     #[inline]
     pub fn tend(&mut self) {
@@ -52,7 +49,10 @@ impl Work<'_> {
             if !self.open.by_descriptor.contains_key(&fd) {
                 self.examine_all();
             }
-            self.open.by_descriptor.get(&fd).copied().map(|number| self.tend_cache(number, None));
+            if let Some(&number) = self.open.by_descriptor.get(&fd) {
+                self.tend_journal(number);
+                self.tend_cache(number, None);
+            }
         }
     }
 
@@ -80,10 +80,13 @@ impl Work<'_> {
     #[cold]
     pub fn grow_within_call(&mut self, fd: RawFd) -> Option<()> {
         let number = *self.open.by_descriptor.get(&fd)?;
-        self.open.files.get(&number).filter(|file| file.is_lean && !(file.is_writable && file.file_ids.is_empty()))?;
+        self.open
+            .files
+            .get(&number)
+            .filter(|file| file.cache.is_some() && !(file.is_writable && file.file_ids.is_empty()))?;
         self.with_file_id(number, |work, id| {
             work.resize(number, id, None)?;
-            work.set_cache(number, id, true)
+            work.configure_cache(number, id)
         })
     }
 
@@ -100,28 +103,31 @@ impl Work<'_> {
 
     /// Decides on a size. `None` if the cache can stay as it is.
     fn resize(&mut self, number: FileNumber, id: Id, round: Option<Instant>) -> Option<()> {
-        let (now, usage) = (round.unwrap_or_else(Instant::now), self.hdf5.cache_use(id)?);
+        let (now, limit) = (round.unwrap_or_else(Instant::now), self.hdf5.cache_limit(id)?);
         let file = self.open.files.get_mut(&number)?;
-        let may_be_lean = file.may_be_lean(self.open.changes);
-        let is_written = file.is_writable && file.changes_at_flush != Some(self.open.changes);
         let cache = file.cache.as_mut()?;
         let Descriptors { open, history, .. } = &mut *self.library.disk.descriptors();
-        let mut reloads = file.descriptor.and_then(|fd| open.get_mut(&fd)).map(|seen| &mut seen.reloads);
+        let mut seen = file.descriptor.and_then(|fd| open.get_mut(&fd));
+        if let Some(seen) = &mut seen {
+            seen.follow_stocks_cache(cache);
+        }
+        let is_written = seen.as_ref().is_some_and(|seen| seen.has_been_written);
+        let mut reloads = seen.map(|seen| &mut seen.reloads);
         let distance = match reloads.as_mut() {
             // Within a call, HDF5 has made room for a large entry, but for nothing beside it.
-            _ if file.is_lean && usage.limit > cache.size => Some(usage.limit),
-            Some(reloads) if reloads.is_due() => Some(reloads.verdict(history, now, usage.limit, is_written)),
+            _ if limit > cache.size => Some(limit),
+            Some(reloads) if reloads.is_due() => Some(reloads.verdict(history, now, limit, is_written)),
             _ => None,
         };
-        let resized = distance.is_some_and(|distance| cache.grow(usage.limit, distance, file.datasets, now))
+        let resized = distance.is_some_and(|distance| cache.grow(limit, distance, file.datasets, now))
             || round.is_some() && cache.shrink(file.datasets, now);
         if let Some(reloads) = reloads.filter(|_| resized) {
             reloads.resized(history, now);
         }
-        (resized || may_be_lean && !file.is_lean && cache.is_bloated(usage.held)).then_some(())
+        resized.then_some(())
     }
 
-    /// Makes a file's cache lean if it may be, and roomy if not.
+    /// Gives a file's cache the size that we want.
     pub fn configure_cache(&mut self, number: FileNumber, id: Id) -> Option<()> {
         let file = self.open.files.get_mut(&number)?;
         let cache = file.cache.as_ref()?;
@@ -129,43 +135,25 @@ impl Work<'_> {
             file.cache = None;
             return self.pass_through(number, "the program turned evictions off");
         }
-        let lean = file.may_be_lean(self.open.changes);
-        self.set_cache(number, id, lean)
-    }
-
-    fn set_cache(&mut self, number: FileNumber, id: Id, lean: bool) -> Option<()> {
-        let file = self.open.files.get_mut(&number)?;
-        let is_durable = file.is_durable();
-        let cache = file.cache.as_mut()?;
-        if is_durable && !file.is_lean {
-            cache.saw_room(self.hdf5.cache_use(id)?.limit);
-        }
-        let config = if lean {
-            cache.lean()
-        } else {
-            let loads = self.library.disk.with(file.descriptor, |seen| seen.reloads.loads);
-            cache.roomy(loads.unwrap_or(u64::MAX), file.datasets)
-        };
-        self.hdf5.set_cache_config(id, &config)?;
-        if lean && is_durable && !file.is_lean {
-            self.open.exposed.insert(number);
-        }
-        file.is_lean = lean;
+        self.library.disk.with(file.descriptor, |seen| {
+            seen.is_smaller = true;
+            seen.follow_stocks_cache(cache);
+        });
+        self.hdf5.set_cache_config(id, &cache.lean())?;
         self.publish_notes(number);
         Some(())
     }
 
-    pub fn give_room(&mut self, number: FileNumber) -> Option<()> {
-        self.open.files.get(&number).filter(|file| file.is_lean)?;
-        self.open.exposed.remove(&number);
-        self.with_file_id(number, |work, id| work.set_cache(number, id, false))
-    }
-
-    /// Gives a cache back to HDF5's own control for good, at no less than the size that it would have by now.
+    /// Gives a cache back to HDF5's own control for good.
     pub fn release_cache(&mut self, number: FileNumber) -> Option<()> {
-        self.give_room(number);
         let asked = self.open.files.get_mut(&number)?.cache.take()?.asked;
         self.with_file_id(number, |work, id| work.hdf5.set_cache_config(id, &asked))
+    }
+
+    /// Before a call that has HDF5 drop an object's metadata and load it anew.
+    pub fn before_refresh(&mut self) -> Option<()> {
+        let fd = self.subject_file().and_then(|number| self.descriptor_of(number));
+        self.library.disk.with(fd, |seen| seen.kept.as_mut().map(KeptBlocks::forget))?
     }
 
     fn subject_cache(&mut self) -> Option<&mut MetadataCache> {
@@ -195,7 +183,7 @@ impl Work<'_> {
         if !arguments.array::<CacheConfig>(1, 1).first()?.set_initial_size {
             asked.initial_size = cache.asked.initial_size.clamp(asked.min_size, asked.max_size);
         }
-        (cache.asked, file.is_lean) = (asked, false);
+        cache.asked = asked;
         self.configure_cache(number, id)
     }
 }

@@ -4,11 +4,16 @@
 
 mod arguments;
 mod callbacks;
+pub mod checkpoints;
+mod commits;
 mod creators;
 mod datasets;
 mod disk;
+mod driver;
 mod failures;
 mod files;
+mod forks;
+mod freshness;
 mod gathering;
 mod handles;
 mod lanes;
@@ -21,8 +26,10 @@ mod memory;
 mod metadata;
 mod moments;
 mod open;
+mod overwrites;
 mod passage;
 mod pool;
+mod properties;
 mod quick;
 mod recovery;
 mod requests;
@@ -31,13 +38,14 @@ mod settling;
 mod sight;
 mod splitting;
 mod storing;
+mod system_calls;
 mod table;
 mod transfers;
 mod turn;
 mod watching;
 
 pub use arguments::{Arguments, WORDS};
-pub use library::{Library, Recall};
+pub use library::Library;
 pub use passage::{Passage, Stopwatch};
 pub use table::{Call, Direction, Quick};
 pub use turn::Passes;
@@ -67,13 +75,12 @@ struct Work<'a> {
 impl Work<'_> {
     /// What any call on a file or an object needs. All of them clear the error stack, and start HDF5 if need be.
     #[inline]
-    fn prepare(&mut self, call: &Call) {
+    fn prepare(&mut self, call: &Call, arguments: &Arguments) {
         if self.open.is_inherited && call.effect != Effect::None {
             self.inherit();
         }
-        if call.changes_files() {
-            self.before_change();
-            self.open.frees += u64::from(call.effect == Effect::Frees);
+        if self.open.has_inherited_files {
+            self.take_over_inherited_files(call, arguments);
         }
         if call.effect != Effect::None && self.is_calm {
             if self.open.revision != Some(settings::revision()) {
@@ -93,12 +100,22 @@ impl Work<'_> {
         }
         self.settle_for(call, arguments);
         match call.handler {
-            Handler::Transfer(direction) => return self.before_transfer(arguments, direction),
+            Handler::Transfer(direction) => {
+                let answer = self.before_transfer(arguments, direction);
+                if answer.is_none() && direction == Direction::Write {
+                    self.before_passed_write(arguments);
+                }
+                return answer;
+            }
             Handler::TransferChunk { direction: Direction::Write, .. } => _ = self.make_way_for_mask(arguments),
             Handler::ChangeType => self.before_type_changes(self.subject),
             Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
             Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,
-            Handler::OpenFile { access: Some(_), .. } => {
+            Handler::SetUnknownProperty => {
+                self.become_passive_for_good("the program sets a property that h5tame does not know")
+            }
+            Handler::OpenFile { access: Some(at), creates } => {
+                self.before_open_file(arguments.word(1) as u32, arguments.id(at), creates);
                 makes_table = self.open.thins_file_tables() && self.open.file_crowd.is_growing(self.open.files.len());
             }
             Handler::OpenObject { .. } => makes_table = self.crowd_is_growing(),
@@ -115,12 +132,20 @@ impl Work<'_> {
                 self.before_served_resize(arguments, only_grows);
                 self.before_resize();
             }
-            Handler::Flush { .. } => _ = self.may_flush(self.subject_file()?),
-            Handler::Close if call.may_close(self.subject) => _ = self.before_close(self.subject),
+            Handler::Flush { .. } => self.before_flush(),
+            Handler::Refresh => _ = self.before_refresh(),
+            Handler::TellAddresses => self.expose_data(false),
+            Handler::TellDescriptor => self.end_journal_of_subject(),
+            Handler::ExtendFile => self.keep_leftovers_of_subject(),
+            Handler::OpenWithDriver => self.library.disk.descriptors().has_other_driver = true,
+            Handler::Close if call.may_close(self.subject) => self.before_close(self.subject),
             Handler::DropReferences => self.before_drop_references(),
-            Handler::UnregisterFilter => self.open.file_numbers().into_iter().for_each(|file| _ = self.may_flush(file)),
             Handler::RegisterLinks => self.before_register_links(),
-            Handler::StartSwmr => _ = self.pass_through(self.subject_file()?, "SWMR"),
+            Handler::StartSwmr => {
+                self.pass_through(self.subject_file()?, "SWMR");
+                self.end_journal_of_subject();
+                self.library.disk.descriptors().has_other_driver = true;
+            }
             // A mounted file's id leads to its parent's root, and flushes cross the mount.
             Handler::Mount => self.become_passive("files are mounted on one another"),
             Handler::SetFreeListLimits => self.before_set_free_list_limits(arguments),
@@ -136,7 +161,14 @@ impl Work<'_> {
     #[inline]
     fn after(&mut self, call: &Call, arguments: &mut Arguments, owner: AccountId, result: i64) -> Option<i64> {
         let gives_id = call.opens() || matches!(call.handler, Handler::GetDatasetAccess);
-        let succeeded = if gives_id { result >= 0 } else { result as i32 >= 0 };
+        // An address may be any number but -1.
+        let succeeded = if call.handler == Handler::TellAddress {
+            result as i32 != -1
+        } else if gives_id {
+            result >= 0
+        } else {
+            result as i32 >= 0
+        };
         if let Handler::Resize { only_grows } = call.handler {
             self.after_resize(arguments, only_grows, succeeded);
         }
@@ -162,12 +194,7 @@ impl Work<'_> {
                     self.fail_with(errors);
                 }
                 let transfer = Transfer { dataset: self.subject, element: arguments.id(1), selection: arguments.id(3) };
-                let failure = self.after_transfers([transfer].into_iter(), direction);
-                if self.open.serving.has_lent_stored_chunks {
-                    self.key_of(self.subject).map(|key| self.note_moved_chunks(key));
-                    self.flush_if_torn();
-                }
-                return failure;
+                return self.after_transfers([transfer].into_iter(), direction);
             }
             Handler::TransferMany(direction) => {
                 let [datasets, elements, selections] =
@@ -187,7 +214,8 @@ impl Work<'_> {
                     .hdf5
                     .stored_chunk_bytes(work.subject, arguments.array(2, work.hdf5.extent(work.subject)?.len())),
             }),
-            Handler::Flush { whole_file: true } if self.is_calm => _ = self.flushed(self.subject_file()?),
+            Handler::Flush { whole_file } => self.after_flush(whole_file),
+            Handler::TellAddress => self.expose_data(true),
             Handler::Close if !self.subject.is(IdKind::Datatype) => self.after_close(self.subject),
             Handler::RegisterFilter => _ = self.after_register_filter(arguments),
             Handler::RegisterConversion => self.after_register_conversion(arguments),

@@ -4,13 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::library::Activity;
-use super::open::File;
 use super::settling::Occasion;
 use super::storing::Haste;
 use super::turn::Standing;
-use super::{Library, Recall, Work};
+use super::{Library, Work};
 use crate::hdf5::{Id, Session};
 use crate::ledger::LeakMoment;
+use crate::settings::Mode;
+use crate::system::exit_status;
 use crate::system::process::{contain, warn};
 
 /// The turn's holder may be waiting for Python's lock, which the thread that forks or exits may have. A fork is
@@ -20,7 +21,7 @@ const EXIT_WAITS: Duration = Duration::from_secs(10);
 
 impl Library {
     /// Runs a handler, and leaves the program's error stack as it is.
-    fn between_calls<T>(&self, standing: Standing, handler: impl Fn(&mut Work) -> T) -> Option<T> {
+    pub(super) fn between_calls<T>(&self, standing: Standing, handler: impl Fn(&mut Work) -> T) -> Option<T> {
         (!standing.is_guest()).then_some(())?;
         let run =
             |_: &Session| self.work_and_recover(standing, Activity::default(), Id(-1), |work| Some(handler(work)));
@@ -45,8 +46,14 @@ impl Library {
     /// handler has `interrupted` us.
     pub fn shuts_down(&self, interrupted: bool) {
         self.lanes.shut();
-        if self.has_gathered.load(Relaxed) && !self.is_abandoned.load(Relaxed) {
-            let close = |standing| self.between_calls(standing, |work| work.before_close_library());
+        let may_be_flushed = !interrupted && self.disk.descriptors().policy.checkpoint.is_some();
+        if (self.has_gathered.load(Relaxed) || may_be_flushed) && !self.is_abandoned.load(Relaxed) {
+            let close = |standing| {
+                // While the turn is held, so that no checkpoint follows.
+                self.is_exiting.store(true, Relaxed);
+                let has_files = self.open(standing).is_none_or(|open| !open.files.is_empty());
+                if has_files { self.between_calls(standing, |work| work.before_exit()) } else { Some(()) }
+            };
             if (interrupted || self.with_turn(EXIT_WAITS, close).is_none()) && self.holds_writes.load(Relaxed) {
                 warn("could not store the latest writes: the program is exiting in the middle of a call to HDF5");
             }
@@ -61,10 +68,8 @@ impl Library {
     #[cold]
     pub(super) fn store_excess(&self) {
         let standing = self.turn.enter(&raw const self as usize);
-        self.between_calls(standing, |work| {
-            work.is_calm.then(|| work.store(Haste::BeforeReturning));
-            work.flush_if_torn();
-        });
+        self.between_calls(standing, |work| work.is_calm.then(|| work.store(Haste::BeforeReturning)));
+        self.end_own_calls();
         self.turn.end(standing);
     }
 
@@ -80,8 +85,9 @@ impl Library {
         }
         let standing = self.turn.enter_between_calls();
         let is_stored = contain(|| self.between_calls(standing, settle));
+        let is_refused = contain(|| self.end_own_calls()) != Some(false);
         self.turn.end(standing);
-        is_stored == Some(Some(true))
+        is_stored == Some(Some(true)) && !is_refused
     }
 
     /// Empties HDF5's free lists, and trims the heap.
@@ -96,17 +102,47 @@ impl Library {
         self.memory.trim();
     }
 
-    /// With nothing held back, the child starts from what stock's would. The turn is kept until the fork is done.
-    pub fn before_fork(&self) {
-        if (self.holds_writes.load(Relaxed) || self.may_have_new_file.load(Relaxed)) && !self.is_abandoned.load(Relaxed)
-        {
-            let standing = self.turn.enter_within(BRIEFLY);
-            self.between_calls(standing, |work| work.before_fork());
-            self.holds_turn_for_fork.store(standing == Standing::Outermost, Relaxed);
+    /// Says whether the disk has refused something that the program has yet to be told of.
+    pub(super) fn end_own_calls(&self) -> bool {
+        let descriptors = &mut *self.disk.descriptors();
+        descriptors.end_overwriting_other_than(None);
+        descriptors.excuse_own_changes();
+        !descriptors.refusals.is_empty()
+    }
+
+    /// Before `_exit` or `exec`. Stock would have put data that HDF5 has written in its place, where it can be read if
+    /// it overwrote other data. We hold such data, and only a flush lets it be committed.
+    pub fn before_abrupt_end(&self) {
+        let holders = self.disk.descriptors().holding_raw_data();
+        if holders.is_empty() || self.turn.is_mine() {
+            return;
         }
+        let flush = |work: &mut Work| {
+            for fd in &holders {
+                if let Some(&number) = work.open.by_descriptor.get(fd) {
+                    work.settle_file(number, Occasion::Flush);
+                    work.flush_for_commit(number);
+                }
+            }
+        };
+        self.with_turn(BRIEFLY, |standing| self.between_calls(standing, flush));
+    }
+
+    /// The turn is kept until the fork is done.
+    pub fn before_fork(&self) {
+        if !self.has_writable_files() || self.is_abandoned.load(Relaxed) {
+            return;
+        }
+        if self.disk.descriptors().policy.mode == Mode::Tame {
+            let standing = self.turn.enter_within(BRIEFLY);
+            self.holds_turn_for_fork.store(standing == Standing::Outermost, Relaxed);
+            self.between_calls(standing, |work| work.before_fork());
+        }
+        self.freeze_metadata();
     }
 
     pub fn after_fork(&self) {
+        self.part_files(false);
         if self.turn.is_mine() && self.holds_turn_for_fork.swap(false, Relaxed) {
             self.turn.leave();
         }
@@ -114,6 +150,7 @@ impl Library {
 
     /// In the child. If another thread was in the middle of something, the library is left to itself.
     pub fn forked(&self) {
+        self.part_files(true);
         self.after_fork();
         self.turn.reclaim();
         self.lanes.locks().filter(|lock| !lock.is_mine()).for_each(|lock| lock.release());
@@ -126,34 +163,21 @@ impl Library {
         } else if let Some(mut open) = self.open(Standing::Guest) {
             open.is_inherited = true;
             self.lanes.shut();
-            self.recall_passes(Recall::All);
+            self.recall_passes();
         }
     }
 }
 
 impl Work<'_> {
-    /// Either process may exit, and so write what is dirty in its copy of a file's caches. A stock cache in the other
-    /// would still hold its own version of that, but a lean one would load the first's. After a flush nothing is dirty.
-    /// The program has not asked for this one, so a kill may still tear the file.
-    fn before_fork(&mut self) {
-        self.settle_all(Occasion::Look);
-        let is_new = |file: &File| file.is_writable && file.is_lean && !file.is_durable();
-        let new: Vec<_> = self.open.files.iter().filter(|(_, file)| is_new(file)).map(|(&number, _)| number).collect();
-        self.library.may_have_new_file.store(!new.is_empty(), Relaxed);
-        if self.is_outermost && self.open.changes_at_fork.replace(self.open.changes) != Some(self.open.changes) {
-            new.into_iter().for_each(|number| _ = self.with_file_id(number, |work, id| work.flush_unasked(number, id)));
+    /// No call is left that could fail for data that is not stored.
+    fn before_exit(&mut self) {
+        if self.open.is_inherited {
+            self.inherit();
         }
-    }
-
-    /// At a child's first call. The parent goes on writing to the files, so the child must store nothing sooner than
-    /// stock's would, as if each had been flushed and had space freed.
-    #[cold]
-    pub fn inherit(&mut self) {
-        self.open.is_inherited = false;
-        (self.open.changes, self.open.frees) = (self.open.changes + 1, self.open.frees + 1);
-        self.open.files.values_mut().for_each(|file| file.is_parents = true);
-        self.open.leaks = Default::default();
-        self.open.file_numbers().into_iter().for_each(|number| _ = self.may_flush(number));
+        self.before_close_library();
+        if self.has_failures() {
+            exit_status::note_untold_loss();
+        }
     }
 
     /// Callbacks may still write while HDF5 shuts down, and nothing would store that.

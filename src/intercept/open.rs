@@ -14,7 +14,7 @@ use super::leaks::Leaks;
 use super::serving::{Record, Serving};
 use crate::hdf5::{ChunkCache, Dims, FileNumber, Id, ObjectKey};
 use crate::ledger::{AccountId, FileNotes};
-use crate::limits::appends::{Appends, Flushes};
+use crate::limits::appends::Appends;
 use crate::limits::chunk_cache::Crowd;
 use crate::limits::groups::{BusyGroups, Sampler};
 use crate::limits::heap::TrimPace;
@@ -44,17 +44,11 @@ pub struct Open {
     /// Why every file is only counted, until all are closed.
     pub passive: Option<&'static str>,
 
-    /// Calls so far that may have dirtied metadata, and that may have freed space. Links and virtual datasets lead
-    /// into other files, so each counts against all.
-    pub changes: u64,
-    pub frees: u64,
-    /// Whether any file has been durable since all were closed.
-    pub has_flushed: bool,
-    pub changes_at_fork: Option<u64>,
-    /// Set in a forked child until its first call.
+    /// Set in a forked child until its first call, and whether that found files that are open for writing.
     pub is_inherited: bool,
-    /// Flushed, writable files whose caches are lean. They need room before the next change.
-    pub exposed: FxHashSet<FileNumber>,
+    pub has_inherited_files: bool,
+    /// Whether a virtual dataset has been written to while any file had committed data.
+    pub has_written_virtual: bool,
 
     /// What we gave to virtual datasets, whose sources inherit it.
     pub inherited: Vec<Imposed>,
@@ -123,28 +117,21 @@ pub struct File {
     /// a link, waits for that until it matters.
     pub is_examined: bool,
     pub is_writable: bool,
-    /// Set if we act on the file: it uses the default driver, and nothing forbids it.
+    /// Set if it uses the default driver. We act on it unless `notes` say why not.
     pub descriptor: Option<RawFd>,
-
+    /// Whether it existed before, or the program has flushed it.
+    pub has_flushed_data: bool,
     /// Set if we size its metadata cache.
     pub cache: Option<MetadataCache>,
-    pub is_lean: bool,
+    /// How much more may be written to it before we look again whether its disk has room.
+    pub room_on_disk: u64,
 
-    pub flushes: Flushes,
-    /// The library's counts at the last completed flush.
-    pub changes_at_flush: Option<u64>,
-    pub frees_at_flush: u64,
-    pub owes_flush: bool,
     /// Whether we have stored a filtered chunk other than for a flush or a close.
     pub has_early_chunks: bool,
     /// Whether its objects close with its last id, once that has mattered.
     pub closes_strongly: Option<bool>,
-    /// Whether it was open in the parent when this process was forked.
-    pub is_parents: bool,
-    pub looked_after_flush: Option<Instant>,
 
     pub groups: BusyGroups,
-    pub has_converted_group: bool,
     /// Virtual datasets that were last closed too soon for a bound to repay its cost, and that cost.
     pub brief_virtuals: FxHashMap<u64, Duration>,
 }
@@ -152,11 +139,6 @@ pub struct File {
 impl File {
     pub fn handles(&self) -> usize {
         self.file_ids.len() + self.object_ids.len()
-    }
-
-    /// Whether a kill could cost something that the program has been promised.
-    pub fn is_durable(&self) -> bool {
-        self.is_writable && self.flushes.begun > 0
     }
 }
 
@@ -166,17 +148,27 @@ pub struct Dataset {
     pub layout: Layout,
     pub is_virtual: Option<bool>,
     pub has_transferred: bool,
-    /// Known from its first change of extent, or from when appends are followed.
+    pub was_resized: bool,
+    /// Known once it has been examined, or appends to it are followed.
     pub extent: Option<Vec<u64>>,
-    /// If we saw it created: its file's `flushes.begun` then.
-    pub born: Option<u64>,
-    /// Whether its elements may point into a global heap, once that has mattered.
-    pub uses_global_heap: Option<bool>,
+    pub was_created: bool,
+    pub place: Place,
 
     pub writes: Writes,
     pub imposed: Option<Imposed>,
     /// For a virtual dataset: when it was opened, and how long bounding it takes.
     pub virtual_since: Option<(Instant, Duration)>,
+}
+
+/// Where the data of a dataset lies that we do not serve, once a write has made that matter.
+#[derive(Clone, Default, PartialEq)]
+pub enum Place {
+    #[default]
+    Unknown,
+    /// In one range of the file, and with elements that point nowhere else.
+    Contiguous(std::ops::Range<u64>),
+    Virtual,
+    Other,
 }
 
 /// What an examination for serving has found.

@@ -5,14 +5,13 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Recall;
 use super::creators::Site;
 use super::library::Activity;
 use super::sight::{Sight, Spaces};
 use super::table::{Direction, Effect, Handler, Quick};
 use super::turn::Standing;
 use super::{Arguments, Call, Library, Work};
-use crate::hdf5::{Id, IdKind, Session};
+use crate::hdf5::{Errors, Id, IdKind, Session};
 use crate::ledger::{self, AccountId};
 use crate::system::clock;
 use crate::system::process::contain;
@@ -95,7 +94,7 @@ impl Library {
             // Until the next transfer that we serve, trying them would only cost time.
             if !self.lanes.have_spaces() {
                 self.lanes.shut();
-                self.recall_passes(Recall::All);
+                self.recall_passes();
             }
         }
     }
@@ -141,19 +140,11 @@ impl Library {
         let enclosing = if is_outermost { Activity::default() } else { self.activity() };
         let iterates = call.effect == Effect::Iterates && (is_outermost || enclosing.iterates);
         let is_delicate = enclosing.is_delicate || call.is_delicate();
-        let mut own = Activity {
-            owner: enclosing.owner,
-            moves_data: call.moves_data(),
-            iterates,
-            is_delicate,
-            frees_nothing: false,
-        };
+        let mut own = Activity { owner: enclosing.owner, moves_data: call.moves_data(), iterates, is_delicate };
         let mut is_seen = false;
         let answer = self.work_and_recover(standing, enclosing, arguments.id(0), |work| {
             is_seen = true;
-            work.prepare(call);
-            let may_store = call.moves_data() || call.changes_files() || call.handler == Handler::Close;
-            own.frees_nothing = work.open.has_flushed && may_store && work.is_about_unflushed_dataset();
+            work.prepare(call, arguments);
             if ledger::counts_calls() {
                 own.owner =
                     if call.opens() { self.book.accounts().open_unassigned() } else { work.account_of(work.subject) };
@@ -172,7 +163,7 @@ impl Library {
         answer
     }
 
-    /// The way out. Gives what the program is to get for `result`. `grant` learns which passes to take back, and how
+    /// The way out. Gives what the program is to get for `result`. `grant` learns whether to take all passes back, and how
     /// many the function gets.
     #[inline]
     pub fn after(
@@ -182,7 +173,7 @@ impl Library {
         arguments: &mut Arguments,
         passage: &Passage,
         mut result: i64,
-        grant: impl FnOnce(Option<Recall>, u8),
+        grant: impl FnOnce(bool, u8),
     ) -> i64 {
         let mut is_quick = true;
         if let Some(activities) = passage.activities {
@@ -246,18 +237,20 @@ impl Library {
             result = self.work(passage.standing, enclosing, subject, handlers).unwrap_or(result);
         }
         self.set_activity(enclosing);
+        let has_loose_ends = self.disk.has_loose_ends.load(Relaxed) && !self.disk.lock().is_mine();
+        let refusal = if has_loose_ends { contain(|| self.tie_loose_ends(call)).flatten() } else { None };
         let is_unassigned = call.opens() && own.owner != enclosing.owner;
         if passage.began.is_some() || is_unassigned {
             let ticks = passage.began.map_or(0, |began| self.ticks_since(began));
             contain(|| self.book.end_call(own.owner, ticks, is_unassigned));
         }
-        if must_fail && is_ours { self.fail(passage.standing) } else { result }
+        if (must_fail || refusal.is_some()) && is_ours { self.fail(passage.standing, refusal) } else { result }
     }
 
     /// The program's handler for errors may do anything, so no lock of ours but the turn is held meanwhile.
     #[cold]
-    fn fail(&self, standing: Standing) -> i64 {
-        let due = contain(|| self.open(standing)?.serving.due.take()).flatten();
+    fn fail(&self, standing: Standing, refusal: Option<Errors>) -> i64 {
+        let due = contain(|| self.open(standing)?.serving.due.take()).flatten().or(refusal);
         due.map(|errors| Session::new(&self.api).raise(&errors));
         -1
     }

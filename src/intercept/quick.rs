@@ -104,7 +104,9 @@ impl Library {
             Quick::Open => 0,
             // The C++ API makes a scalar for each dataspace that it asks for.
             Quick::Create => {
-                (id.0 as i32 == hdf5::H5S_SCALAR).then(|| pool.hand_out(&[], &[], site(Creator::SCALAR), quarantine))??.0
+                (id.0 as i32 == hdf5::H5S_SCALAR)
+                    .then(|| pool.hand_out(&[], &[], site(Creator::SCALAR), quarantine))??
+                    .0
             }
             Quick::CreateSimple => create_simple(pool, arguments, quarantine)?.0,
             Quick::SelectHyperslab => select_hyperslab(pool, arguments).map(|()| 0)?,
@@ -172,6 +174,9 @@ impl Library {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
         let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
+        if direction == Direction::Read && !format.file.is_unchanged() {
+            return None;
+        }
         let _handling = (direction == Direction::Write).then(|| served.handling());
         if direction == Direction::Write {
             let must_store = self.queue.calls_consumer() && self.turn.is_free();
@@ -239,7 +244,7 @@ impl Library {
                 && self.queue.reserve().is_some()
             {
                 match state.pending.take_whole(piece.key, format) {
-                    Some(chunk) => self.queue.push(served, state, piece.key, chunk, Route::WhenSafe),
+                    Some(chunk) => self.queue.push(served, state, piece.key, chunk, Route::Early),
                     None => self.queue.unreserve(),
                 }
             }

@@ -6,7 +6,7 @@ use super::library::Activity;
 use super::settling::Occasion;
 use super::storing::Haste;
 use super::turn::Standing;
-use super::{Library, Recall, Work};
+use super::{Library, Work};
 use crate::chunks::{Served, cache};
 use crate::hdf5::{Errors, Id, ObjectKey};
 use crate::ledger::{self, Finding};
@@ -50,7 +50,7 @@ impl Library {
     #[cold]
     fn recover(&self, standing: Standing, enclosing: Activity) {
         self.lanes.is_forbidden.store(true, Relaxed);
-        self.recall_passes(Recall::All);
+        self.recall_passes();
         self.work(standing, enclosing, Id(-1), |work| {
             self.lanes.shut();
             self.is_handed_back.store(true, Relaxed);

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Recall;
 use super::Work;
 use super::arguments::Arguments;
-use super::open::{File, Layout};
+use super::open::Layout;
 use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
@@ -54,13 +53,12 @@ struct Stored<'a> {
     id: Id,
     served: &'a Served,
     extent: &'a [u64],
-    may_locate: bool,
 }
 
 impl Source for Stored<'_> {
     #[inline]
     fn locate(&mut self, corner: &[u64]) -> Option<Location> {
-        self.may_locate.then(|| self.hdf5.locate(self.id, corner, self.served.format.descriptor))?
+        self.hdf5.locate(self.id, corner, self.served.format.descriptor)
     }
 
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
@@ -88,7 +86,6 @@ impl Work<'_> {
         }
         let key = key.filter(|_| self.may_serve(direction));
         if key.is_some_and(|key| self.try_to_serve(key, arguments, direction).is_some()) {
-            self.flush_if_torn();
             return Some(-i64::from(has_failed(self)));
         }
         self.settle_dataset(self.subject, if writes { Occasion::Write } else { Occasion::Look });
@@ -108,6 +105,9 @@ impl Work<'_> {
     fn try_to_serve(&mut self, key: ObjectKey, arguments: &Arguments, direction: Direction) -> Option<()> {
         let served = self.served(key, direction, arguments.id(IN_FILE))?;
         (!self.record(key)?.rest.skips()).then_some(())?;
+        if direction == Direction::Read || served.state.lock().has_clean {
+            self.drop_stale_chunks(key.file).ok()?;
+        }
         let outcome = self.serve(&served, arguments, direction);
         let rest = &mut self.record(key)?.rest;
         match (outcome, direction) {
@@ -200,7 +200,7 @@ impl Work<'_> {
         let serving = &mut self.open.serving;
         let is_kept = list != Id::DEFAULT && serving.last_list.replace(list) == Some(list);
         if is_kept && !serving.transfers_may_differ && self.library.plain_list.swap(list.0, Relaxed) == 0 {
-            self.library.recall_passes(Recall::All);
+            self.library.recall_passes();
         }
     }
 
@@ -226,14 +226,6 @@ impl Work<'_> {
         }
     }
 
-    /// Locating a chunk makes HDF5 store a dirty copy, which could cost flushed data in a kill.
-    pub fn may_locate(&self, key: ObjectKey) -> bool {
-        let is_exposed = |file: &File| {
-            file.is_durable() && file.records.get(&key.address).is_some_and(|record| record.is_lent(file))
-        };
-        !self.open.files.get(&key.file).is_some_and(is_exposed)
-    }
-
     fn read(
         &mut self,
         served: &Arc<Served>,
@@ -241,11 +233,9 @@ impl Work<'_> {
         transfer: &Transfer,
         conversion: Option<Conversion>,
     ) -> Option<()> {
-        let mut may_locate = true;
         if served.format.is_writable {
             self.store_all_of(served);
             self.tell_extent(served, &state.extent)?;
-            may_locate = self.may_locate(served.key);
         }
         let extent = state.extent.clone();
         chunks::read(
@@ -253,7 +243,7 @@ impl Work<'_> {
             state,
             transfer,
             conversion,
-            Stored { hdf5: self.hdf5, id: self.subject, served, extent: &extent, may_locate },
+            Stored { hdf5: self.hdf5, id: self.subject, served, extent: &extent },
         )
     }
 }

@@ -6,14 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Recall;
 use super::Work;
-use super::open::{File, Layout, Writes};
+use super::open::{Layout, Writes};
 use super::table::Direction;
-use crate::chunks::{Format, Grid, Served, State, budget};
+use crate::chunks::{ChunkKey, Format, Grid, Served, State, budget};
 use crate::hdf5::{Dims, Errors, FileNumber, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId, Meter};
-use crate::limits::pace::Pace;
 use crate::limits::rests::{Looks, Rest};
 use crate::queue::Arrived;
 
@@ -29,11 +27,6 @@ pub struct Serving {
     pub upheavals: u64,
     closed: VecDeque<ObjectKey>,
     looks: Looks,
-    pub flush_time: Pace,
-    /// Whether any record has ever had a `changed_stored_at`.
-    pub has_lent_stored_chunks: bool,
-    /// A file in which flushed chunks may just have moved.
-    pub torn: Option<FileNumber>,
     /// Types that some dataset takes to be the same as its own.
     pub vouched_types: FxHashSet<Id>,
     /// Whether the program has made a transfer list that we could not honour.
@@ -56,23 +49,10 @@ pub struct Record {
     pub stored_extent: Dims,
     /// `upheavals` when we last knew all about it.
     pub known_at: Option<u64>,
-    /// If HDF5's own cache may hold dirty chunks of it: its file's `flushes.begun` since when.
-    pub lent_at: Option<u64>,
-    /// How many bytes we have put in that cache since then.
-    pub handed_over: u64,
-    /// `flushes.begun` when that cache was last given changes to filtered chunks that may exist.
-    pub changed_stored_at: Option<u64>,
     pub rest: Rest,
     /// Whether a dataspace from a pool can stand for its own, once that has mattered.
     pub has_usual_space: Option<bool>,
     is_listed_as_closed: bool,
-}
-
-impl Record {
-    pub fn is_lent(&self, file: &File) -> bool {
-        // A flush reaches only the datasets that were opened through the same file id.
-        self.lent_at.is_some_and(|at| file.flushes.completed <= at || file.ids_seen > 1)
-    }
 }
 
 impl Drop for Record {
@@ -99,7 +79,7 @@ impl Work<'_> {
             return Some(served);
         }
         let dataset = self.open.datasets.get_mut(&key).filter(|dataset| dataset.layout == Layout::Unknown)?;
-        let is_first = !std::mem::replace(&mut dataset.has_transferred, true) && dataset.extent.is_none();
+        let is_first = !std::mem::replace(&mut dataset.has_transferred, true) && !dataset.was_resized;
         if is_first && self.open.serving.looks.is_sparing() && self.is_brief(direction, selection) == Some(true) {
             return None;
         }
@@ -162,6 +142,7 @@ impl Work<'_> {
             reads_as_blank: content.fill.is_some(),
             blank: content.fill.filter(|fill| fill.iter().any(|&byte| byte != 0)).unwrap_or_default(),
             descriptor,
+            file: self.library.disk.bytes_of(descriptor).ok_or(UNREADABLE)?,
             stock_cache: cache
                 .map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64))),
             allocates_early: chunking.allocates_early,
@@ -169,29 +150,24 @@ impl Work<'_> {
                 && hdf5.chunk_index(id) == Some(H5D_CHUNK_IDX_SINGLE),
             is_writable: file.is_writable,
         };
-        let frontier = format.grid.last_key(&chunking.extent);
         let served = Arc::new(Served::new(key, format));
         let stored_extent = Dims::from_slice(&chunking.extent);
         {
             let mut state = served.state.lock();
-            (state.extent, state.frontier) = (stored_extent.clone(), frontier);
+            (state.extent, state.frontier) = (stored_extent.clone(), Some(ChunkKey::LAST));
         }
-        let lent_at = (!matches!(dataset.writes, Writes::None)).then_some(file.flushes.begun);
         let known_at = Some(self.open.serving.upheavals);
         let record = Record {
             served,
             stored_extent,
             known_at,
-            lent_at,
-            handed_over: 0,
-            changed_stored_at: None,
             rest: Rest::default(),
             has_usual_space: None,
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
         if !self.library.has_served.swap(true, Relaxed) {
-            self.library.recall_passes(Recall::All);
+            self.library.recall_passes();
             crate::attach::begin_guarding();
         }
         Ok(())
@@ -212,9 +188,8 @@ impl Work<'_> {
             if record.known_at != Some(upheavals) {
                 served.drop_clean_chunks(state);
                 state.extent = self.hdf5.extent(self.subject)?.into();
-                state.frontier = served.format.grid.last_key(&state.extent);
-                (record.stored_extent, record.known_at, record.lent_at) =
-                    (state.extent.clone(), Some(upheavals), Some(file.flushes.begun));
+                state.frontier = Some(ChunkKey::LAST);
+                (record.stored_extent, record.known_at) = (state.extent.clone(), Some(upheavals));
             }
             self.open.serving.active.entry(number).or_default().insert(address);
         }
@@ -255,7 +230,6 @@ impl Work<'_> {
     /// A dataset's last handle has closed, and with it HDF5's cache. Its chunks stay for the next.
     pub fn remember(&mut self, key: ObjectKey) -> Option<()> {
         let record = self.record(key)?;
-        record.lent_at = None;
         if !std::mem::replace(&mut record.is_listed_as_closed, true) {
             self.open.serving.closed.push_back(key);
         }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use super::Work;
 use super::arguments::Arguments;
@@ -10,9 +9,8 @@ use super::open::Layout;
 use super::sight::Sight;
 use super::storing::Haste;
 use super::table::{Call, Handler};
-use crate::chunks::{Origin, Served};
+use crate::chunks::{ChunkKey, Served};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
-use crate::limits::pace::Share;
 use crate::queue::Route;
 
 /// Settling costs a load of each unfinished chunk later on. That takes about this many gathered writes to repay, and
@@ -20,8 +18,6 @@ use crate::queue::Route;
 const REPAYS: (u64, usize) = (8, 2 << 10);
 /// From this size on, libdeflate's gain at a flush alone repays it.
 const REPAYING_CHUNK: usize = 16 << 10;
-/// Flushes after closes may take this share of the time, with this much to begin with.
-const FLUSH_TIME: Share = Share { one_in: 25, at_first: Duration::from_millis(10) };
 
 /// What the coming call may do to a dataset.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,10 +39,18 @@ impl Work<'_> {
             Sight::Queue => self.store(Haste::Everything),
             Sight::Extent => self.settle_extent(self.subject)?,
             Sight::Dataset => self.settle_dataset(self.subject, Occasion::Look),
-            Sight::DatasetToWrite => self.settle_dataset(self.subject, Occasion::Write),
+            Sight::DatasetToWrite => {
+                self.settle_dataset(self.subject, Occasion::Write);
+                if let Some(record) = self.key_of(self.subject).and_then(|key| self.record(key)) {
+                    record.served.state.lock().frontier = Some(ChunkKey::LAST);
+                }
+            }
             Sight::Datasets { to_write } => {
                 let occasion = if to_write { Occasion::Write } else { Occasion::Look };
                 arguments.array(1, arguments.word(0) as usize).iter().for_each(|&id| self.settle_dataset(id, occasion));
+                if to_write {
+                    self.note_new_storage_anywhere();
+                }
             }
             Sight::Object { refreshes } => {
                 self.settle_dataset(self.subject, Occasion::Flush);
@@ -54,7 +58,12 @@ impl Work<'_> {
                 self.reports_failure_of(key);
                 refreshes.then(|| self.drop_record(key));
             }
-            Sight::Everything => self.settle_all(Occasion::Change),
+            Sight::Everything => {
+                self.settle_all(Occasion::Change);
+                if call.changes_files() {
+                    self.note_new_storage_anywhere();
+                }
+            }
         }
         if matches!(call.handler, Handler::Flush { whole_file: true })
             && (self.library.has_gathered.load(Relaxed) || self.has_failures())
@@ -79,7 +88,7 @@ impl Work<'_> {
         }
     }
 
-    fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
+    pub fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
         let mut addresses: Vec<u64> = self.open.serving.active.remove(&file).unwrap_or_default().into_iter().collect();
         addresses.sort_unstable();
         // All are queued before any is waited for, which keeps the workers busy.
@@ -108,7 +117,7 @@ impl Work<'_> {
         }
     }
 
-    fn may_be_virtual(&mut self, key: ObjectKey, id: Id) -> bool {
+    pub fn may_be_virtual(&mut self, key: ObjectKey, id: Id) -> bool {
         let Some(dataset) = self.open.datasets.get_mut(&key) else { return true };
         let is_virtual = || {
             !matches!(dataset.layout, Layout::Stored | Layout::Chunked(_)) && self.hdf5.is_virtual(id) != Some(false)
@@ -128,15 +137,12 @@ impl Work<'_> {
         }
         let record = self.record(key).filter(|record| record.served.format.is_writable)?;
         match occasion {
-            Occasion::Look => {}
-            Occasion::Flush => record.lent_at = None,
+            Occasion::Look | Occasion::Flush => {}
             Occasion::Change => record.known_at = None,
             Occasion::Write => {
                 let mut state = record.served.state.lock();
                 record.served.drop_clean_chunks(&mut state);
-                state.frontier = record.served.format.grid.last_key(&state.extent);
-                drop(state);
-                self.lend(key, 0, Origin::Stored);
+                state.frontier = state.frontier.max(record.served.format.grid.last_key(&state.extent));
             }
         }
         Some(())
@@ -149,7 +155,6 @@ impl Work<'_> {
         (state.allows_quick_reads, state.allows_quick_writes) = (false, false);
         let rest = &mut self.record(key)?.rest;
         rest.served(state.pending.progress());
-        served.goes_through_hdf5.fetch_and(occasion != Occasion::Flush, Relaxed);
         let repays_itself =
             occasion == Occasion::Flush && !format.is_unfiltered() && format.chunk_bytes >= REPAYING_CHUNK;
         if !state.pending.is_empty() && occasion != Occasion::Write && !repays_itself {
@@ -157,8 +162,8 @@ impl Work<'_> {
         }
         self.tell_extent(&served, &state.extent);
         let route = match occasion {
-            Occasion::Flush => Route::Now,
-            _ if state.pending.bytes() as u64 > format.stock_cache => Route::WhenSafe,
+            Occasion::Flush => Route::ForFlush,
+            _ if state.pending.bytes() as u64 > format.stock_cache => Route::Early,
             // The program may well go on writing to them.
             _ => Route::ThroughHdf5,
         };
@@ -202,7 +207,7 @@ impl Work<'_> {
         record.stored_extent = arguments.array(1, state.extent.len()).into();
         state.extent = record.stored_extent.clone();
         if format.allocates_early {
-            state.frontier = format.grid.last_key(&state.extent);
+            state.frontier = state.frontier.max(format.grid.last_key(&state.extent));
         }
         Some(())
     }
@@ -228,12 +233,6 @@ impl Work<'_> {
             Some(key) => {
                 self.library.lanes.forget_dataset(id);
                 if is_last_handle {
-                    let file = self.open.files.get_mut(&number)?;
-                    let record = file.records.get(&key.address)?;
-                    let rewrites =
-                        || record.is_lent(file) || record.served.state.lock().pending.changes_stored_chunks();
-                    file.owes_flush |=
-                        file.is_durable() && !file.is_parents && record.served.format.may_move_chunks() && rewrites();
                     self.settle_record(key, Occasion::Flush);
                 }
                 self.reports_failure_of(key);
@@ -250,36 +249,6 @@ impl Work<'_> {
     pub fn settle_before_file_closes(&mut self, number: FileNumber) {
         self.library.type_changes.fetch_add(1, Relaxed);
         self.settle_file(number, Occasion::Look);
-    }
-
-    /// Closing a dataset rewrites the filtered chunks that were changed, which frees flushed space. Which of them stock
-    /// would keep in a kill is luck, so only a flush is sure to keep them all.
-    pub fn flush_if_owed(&mut self, number: FileNumber) -> Option<()> {
-        std::mem::take(&mut self.open.files.get_mut(&number)?.owes_flush).then_some(())?;
-        let began = self.open.serving.flush_time.begin(FLUSH_TIME)?;
-        self.with_file_id(number, |work, id| work.flush_if_durable(number, id));
-        self.open.serving.flush_time.end(FLUSH_TIME, began);
-        Some(())
-    }
-
-    /// After HDF5's own cache has been used for a dataset. If that holds changes to flushed, filtered chunks, any write
-    /// to the disk may have moved one, and the next could land on its old place.
-    pub fn note_moved_chunks(&mut self, key: ObjectKey) -> Option<()> {
-        let file = self.open.files.get(&key.file).filter(|file| file.is_durable() && !file.is_parents)?;
-        file.records.get(&key.address).filter(|record| record.changed_stored_at == Some(file.flushes.begun))?;
-        self.library
-            .disk
-            .with(file.descriptor, |seen| seen.transfer_may_have_moved_chunk)?
-            .then(|| self.open.serving.torn = Some(key.file))
-    }
-
-    /// At the end of a transfer that has succeeded.
-    #[inline]
-    pub fn flush_if_torn(&mut self) {
-        if let Some(number) = self.open.serving.torn.take_if(|_| self.is_outermost) {
-            self.open.files.get_mut(&number).into_iter().for_each(|file| file.owes_flush = true);
-            self.flush_if_owed(number);
-        }
     }
 
     /// For good, or until the file's datasets are examined anew.

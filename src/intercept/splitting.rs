@@ -50,17 +50,11 @@ impl Work<'_> {
         (chunks > MANY_CHUNKS
             && (in_file == Id::DEFAULT || self.library.lanes.selected(self.hdf5, in_file)? > MANY_CHUNKS))
             .then_some(())?;
-        self.split_large(key, &shape.clone(), arguments, direction)
+        self.split_large(&shape.clone(), arguments, direction)
     }
 
     #[cold]
-    fn split_large(
-        &mut self,
-        key: ObjectKey,
-        shape: &[u64],
-        arguments: &Arguments,
-        direction: Direction,
-    ) -> Option<i64> {
+    fn split_large(&mut self, shape: &[u64], arguments: &Arguments, direction: Direction) -> Option<i64> {
         let (hdf5, id, element) = (self.hdf5, self.subject, arguments.id(ELEMENT));
         let (spaces, extent, element_bytes) = (self.spaces(arguments)?, hdf5.extent(id)?, hdf5.type_bytes(element)?);
         let transfer = plan(arguments, &extent, spaces.each_ref().map(Option::as_ref), element_bytes)?;
@@ -83,7 +77,6 @@ impl Work<'_> {
         let (file_space, memory_space) =
             (hdf5.new_space(&extent, &extent)?, hdf5.new_space(memory_extent, memory_extent)?);
         if direction == Direction::Write {
-            self.note_freed_heap_objects(id, key);
             self.stop_following(id);
         }
         for piece in parts.pieces(selection) {

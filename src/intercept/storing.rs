@@ -1,4 +1,4 @@
-//! The write queue's consumer: it stores chunks without endangering flushed data.
+//! The write queue's consumer, which hands finished chunks to HDF5.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -52,6 +52,9 @@ impl Work<'_> {
             if let Err(errors) = outcome.unwrap_or_else(|| Err(Errors::of_own_fault())) {
                 self.failed(&job.served, errors);
             }
+            if self.library.disk.has_news() {
+                self.flush_if_overflowing(job.served.key.file);
+            }
         }
         self.library.set_activity(activity);
     }
@@ -60,27 +63,27 @@ impl Work<'_> {
         let (served, format) = (&*job.served, &job.served.format);
         let ((mut chunk, encoded), id) = job.take().zip(self.handle_of(served.key)).ok_or_else(Errors::default)?;
         let owner = if ledger::counts_calls() { self.account_of(id) } else { Default::default() };
-        let frees_nothing = chunk.origin == Origin::New || format.is_unfiltered();
-        self.library.set_activity(Activity { owner, moves_data: true, frees_nothing, ..self.library.activity() });
-        self.before_change();
-        self.try_to_tell_extent(served, &job.extent)?;
-
-        let is_exposed = job.route != Route::Now && self.is_exposed(served, chunk.origin);
-        served.goes_through_hdf5.store(is_exposed && chunk.origin == Origin::New, Relaxed);
-        if let Some(file) = self.open.files.get_mut(&served.key.file) {
-            file.has_early_chunks |= job.route != Route::Now && !format.is_unfiltered();
+        self.library.set_activity(Activity { owner, moves_data: true, ..self.library.activity() });
+        // A failed store may have freed a chunk's old place, which the index still names and this one could take.
+        if let Some(errors) = self.open.serving.file_failures.get(&served.key.file).filter(|errors| errors.are_hdf5s())
+        {
+            return Err(errors.clone());
         }
-        let corner = format.grid.corner(job.key);
+        self.try_to_tell_extent(served, &job.extent)?;
+        if let Some(file) = self.open.files.get_mut(&served.key.file) {
+            file.has_early_chunks |= job.route != Route::ForFlush && !format.is_unfiltered();
+            file.room_on_disk = file.room_on_disk.saturating_sub(format.chunk_bytes as u64);
+        }
+        if format.is_unfiltered() && chunk.origin == Origin::Stored {
+            self.allow_overwriting_chunk(id, served, job.key);
+        }
         let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
-        let outcome = stored.filter(|_| !is_exposed).map(|stored| self.hdf5.store_chunk(id, &corner, stored));
+        let outcome = stored.map(|stored| self.hdf5.store_chunk(id, &format.grid.corner(job.key), stored));
         // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
         let may_retry = format.is_unfiltered() && chunk.origin == Origin::Stored;
         outcome.filter(|outcome| outcome.is_ok() || !may_retry).unwrap_or_else(|| {
-            self.lend(served.key, format.chunk_bytes as u64, chunk.origin);
-            self.library.set_activity(Activity { frees_nothing: false, ..self.library.activity() });
             self.hdf5.transfer_chunk(id, format.chunk_box(job.key, &job.extent), &mut chunk.data, true)
         })?;
-        self.note_moved_chunks(served.key);
         if let Some(meter) = chunk.data.meter() {
             meter.add(|total| {
                 total.queued_chunks += 1;
@@ -89,33 +92,6 @@ impl Work<'_> {
             });
         }
         Ok(())
-    }
-
-    /// Whether storing a chunk now could overwrite or free flushed space that stock would have left alone. HDF5's own
-    /// cache then holds it, for as long as it would have.
-    pub fn is_exposed(&self, served: &Served, origin: Origin) -> bool {
-        let (key, format) = (served.key, &served.format);
-        let Some(file) = self.open.files.get(&key.file).filter(|file| file.is_durable()) else { return false };
-        let held =
-            file.records.get(&key.address).filter(|record| record.is_lent(file)).map_or(0, |record| record.handed_over);
-        match origin {
-            Origin::New => held < format.stock_cache && self.flushes(key).is_none_or(|flushes| flushes.space_freed),
-            Origin::Stored => !format.is_unfiltered(),
-        }
-    }
-
-    /// Notes that HDF5's own cache is about to hold dirty chunks of a dataset.
-    pub fn lend(&mut self, key: ObjectKey, bytes: u64, origin: Origin) -> Option<()> {
-        let file = self.open.files.get_mut(&key.file)?;
-        let was_lent = file.records.get(&key.address)?.is_lent(file);
-        let record = file.records.get_mut(&key.address)?;
-        if origin == Origin::Stored && record.served.format.may_move_chunks() {
-            record.changed_stored_at = Some(file.flushes.begun);
-            self.open.serving.has_lent_stored_chunks = true;
-        }
-        (record.lent_at, record.handed_over) =
-            (Some(file.flushes.begun), bytes + if was_lent { record.handed_over } else { 0 });
-        Some(())
     }
 
     /// Tells HDF5 of growth that was held back.
@@ -127,7 +103,9 @@ impl Work<'_> {
     fn try_to_tell_extent(&mut self, served: &Served, extent: &[u64]) -> Result<(), Errors> {
         let is_news = |stored: &[u64]| extent.iter().zip(stored).any(|(side, stored)| side > stored);
         if self.record(served.key).is_some_and(|record| is_news(&record.stored_extent)) {
-            self.before_change();
+            if served.format.allocates_early {
+                self.note_new_storage(served.key);
+            }
             let outcome = self.hdf5.set_extent(self.handle_of(served.key).ok_or_else(Errors::default)?, extent);
             self.record(served.key).into_iter().for_each(|record| record.stored_extent = extent.into());
             let known = self.open.datasets.get_mut(&served.key).and_then(|dataset| dataset.extent.as_mut());

@@ -4,6 +4,7 @@
 //! out the three arguments that name the caller.
 
 use super::creators::Creator;
+use super::properties::{self, Property};
 use super::sight::{self, Sight, Spaces};
 use crate::hdf5::{Id, IdKind};
 
@@ -16,10 +17,8 @@ pub enum Effect {
     Reads,
     /// Reads, and calls the program back at moments when it may use the whole API.
     Iterates,
-    /// Dirties metadata.
+    /// So may any function that we do not know.
     Changes,
-    /// May also free space in the file. So may any function that we do not know.
-    Frees,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +63,17 @@ pub enum Handler {
     Flush {
         whole_file: bool,
     },
+    /// Flushes an object, drops it from the metadata cache, and loads it anew.
+    Refresh,
+    /// Tells the program where data lies in the file: as its result, or to a callback.
+    TellAddress,
+    TellAddresses,
+    /// Gives the program a file's descriptor.
+    TellDescriptor,
+    /// Takes what lies past a file's recorded end to be a part of it.
+    ExtendFile,
+    /// Opens a file of a driver, which HDF5 then knows nothing of.
+    OpenWithDriver,
     Close,
     GetDatasetAccess,
     GetCacheConfig,
@@ -79,6 +89,8 @@ pub enum Handler {
     ChangeType,
     /// May give a transfer list a property that changes what is transferred.
     AlterTransfers,
+    /// Gives a list a property whose effect we do not know.
+    SetUnknownProperty,
     CloseList,
     OffsetSpace,
     /// Fills the error stack without formatting anything.
@@ -86,8 +98,6 @@ pub enum Handler {
     /// Gives HDF5 a function of the program's: in a struct at position 0, or at position 4.
     RegisterFilter,
     RegisterConversion,
-    /// Flushes every file.
-    UnregisterFilter,
     RegisterLinks,
     /// Since 1.12 a reference holds its file's id, so this may close a file.
     DropReferences,
@@ -182,6 +192,11 @@ impl Call {
         let changes_type = family == "T" && effect == Effect::None && sight::changes_type(verb);
         let handler = match handler(name) {
             Handler::None if changes_type => Handler::ChangeType,
+            Handler::None if family == "P" => match properties::of(verb) {
+                Property::Accounted => Handler::None,
+                Property::OfTransfer => Handler::AlterTransfers,
+                Property::Unknown => Handler::SetUnknownProperty,
+            },
             handler => handler,
         };
         let may_pass = matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList)
@@ -192,9 +207,8 @@ impl Call {
                 Effect::None => {
                     !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
                 }
-                Effect::Reads => verb != "chunk_iter",
-                // Only the first change after a flush matters, and a flush takes back all passes.
-                Effect::Changes | Effect::Frees => family == "A",
+                Effect::Reads => true,
+                Effect::Changes => family == "A",
                 Effect::Iterates => false,
             };
         is_gated.then(|| Self {
@@ -235,13 +249,22 @@ impl Call {
     }
 
     pub fn changes_files(&self) -> bool {
-        matches!(self.effect, Effect::Changes | Effect::Frees)
+        self.effect == Effect::Changes
+    }
+
+    /// Whether it is one of the calls by which a program learns that its data could not be written.
+    pub fn stores_data(&self) -> bool {
+        use Direction::Write;
+        use Handler::*;
+        let writes =
+            matches!(self.handler, Transfer(Write) | TransferMany(Write) | TransferChunk { direction: Write, .. });
+        writes || matches!(self.handler, Resize { .. } | Flush { .. } | Close | StartSwmr | CloseLibrary)
     }
 
     /// Whether a file may be half open, or its cache busy with more than loading, during it.
     pub fn is_delicate(&self) -> bool {
         use Handler::*;
-        matches!(self.handler, OpenFile { .. } | Flush { .. } | Close | StartSwmr | Mount | CloseLibrary)
+        matches!(self.handler, OpenFile { .. } | Flush { .. } | Refresh | Close | StartSwmr | Mount | CloseLibrary)
     }
 
     /// Whether raw data may be read during it, as well as metadata.
@@ -259,9 +282,6 @@ fn effect(family: &str, verb: &str) -> Effect {
         "A" | "D" | "G" | "L" | "O" if begins(&["iterate", "visit"]) => Effect::Iterates,
         // It holds the chunk index while it calls back, so that no chunk can be stored.
         "D" if verb == "chunk_iter" => Effect::Reads,
-        // What a write or a smaller extent frees, their handlers find out.
-        "D" if begins(&["write", "set_extent", "extend"]) => Effect::Changes,
-        "A" | "D" | "G" | "L" | "O" | "T" if begins(&["create", "link", "commit1", "commit2"]) => Effect::Changes,
         // Opening or creating one file dirties no other.
         "F" if begins(&["create", "reopen", "delete", "is_", "reset_", "set_mdc_config"]) => Effect::Reads,
         "A" | "D" | "F" | "G" | "L" | "O" | "R" | "T"
@@ -269,7 +289,7 @@ fn effect(family: &str, verb: &str) -> Effect {
         {
             Effect::Reads
         }
-        _ => Effect::Frees,
+        _ => Effect::Changes,
     }
 }
 
@@ -307,8 +327,13 @@ fn handler(name: &str) -> Handler {
         "H5Dextend" => Resize { only_grows: true },
 
         "H5Fflush" => Flush { whole_file: true },
-        "H5Dflush" | "H5Gflush" | "H5Oflush" | "H5Tflush" | "H5Fformat_convert" | "H5Dformat_convert"
-        | "H5Drefresh" | "H5Grefresh" | "H5Orefresh" | "H5Trefresh" => Flush { whole_file: false },
+        "H5Dflush" | "H5Gflush" | "H5Oflush" | "H5Tflush" => Flush { whole_file: false },
+        "H5Drefresh" | "H5Grefresh" | "H5Orefresh" | "H5Trefresh" => Refresh,
+        "H5Dget_offset" | "H5Dget_chunk_info" | "H5Dget_chunk_info_by_coord" => TellAddress,
+        "H5Dchunk_iter" => TellAddresses,
+        "H5Fget_vfd_handle" => TellDescriptor,
+        "H5Fincrement_filesize" => ExtendFile,
+        "H5FDopen" => OpenWithDriver,
         "H5Fclose" | "H5Dclose" | "H5Gclose" | "H5Oclose" | "H5Idec_ref" => Close,
 
         "H5Dget_access_plist" => GetDatasetAccess,
@@ -319,18 +344,8 @@ fn handler(name: &str) -> Handler {
         "H5Fmount" => Mount,
         "H5set_free_list_limits" => SetFreeListLimits,
         "H5close" => CloseLibrary,
-        "H5Pset_data_transform"
-        | "H5Pset_type_conv_cb"
-        | "H5Pset_filter_callback"
-        | "H5Pset_vlen_mem_manager"
-        | "H5Pset_buffer"
-        | "H5Pset_dxpl_mpio"
-        | "H5Pset_dataset_io_hyperslab_selection"
-        | "H5Pset"
-        | "H5Pdecode" => AlterTransfers,
         "H5Zregister" => RegisterFilter,
         "H5Tregister" => RegisterConversion,
-        "H5Zunregister" => UnregisterFilter,
         "H5Lregister" => RegisterLinks,
         "H5Rdestroy" | "H5Treclaim" | "H5Dvlen_reclaim" => DropReferences,
         "H5Pclose" => CloseList,
@@ -372,7 +387,7 @@ mod tests {
     #[test]
     fn an_unknown_function_is_taken_to_do_the_worst() {
         for name in ["H5Dteleport", "H5Mput", "H5Arename", "H5Rcreate", "H5Awrite_async", "H5Orefresh"] {
-            assert_eq!(Call::of(name).map(|call| call.effect), Some(Effect::Frees), "{name}");
+            assert_eq!(Call::of(name).map(|call| call.effect), Some(Effect::Changes), "{name}");
         }
     }
 

@@ -2,12 +2,11 @@
 
 use super::Work;
 use super::arguments::Arguments;
-use super::library::Activity;
 use super::open::Writes;
 use super::table::Direction;
 use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Region};
 use crate::ledger;
-use crate::limits::appends::{Appends, Flushes};
+use crate::limits::appends::Appends;
 use crate::limits::chunk_cache::is_crowd;
 
 use crate::settings::Limit;
@@ -63,9 +62,6 @@ impl Work<'_> {
     #[inline]
     pub fn after_write(&mut self, transfer: Transfer) -> Option<StoreFailed> {
         let key = self.key_of(transfer.dataset)?;
-        if self.open.has_flushed {
-            self.note_freed_heap_objects(transfer.dataset, key);
-        }
         let is_crowd = is_crowd(self.open.datasets.len());
         let writes = &mut self.open.datasets.get_mut(&key)?.writes;
         match writes {
@@ -83,38 +79,6 @@ impl Work<'_> {
         None
     }
 
-    /// Whether the dataset was created since its file was last flushed, so that nothing flushed refers to its space.
-    fn is_unflushed(&self, key: ObjectKey) -> bool {
-        let born = self.open.datasets.get(&key).and_then(|dataset| dataset.born);
-        born.is_some() && born == self.open.files.get(&key.file).map(|file| file.flushes.begun)
-    }
-
-    #[inline]
-    pub fn is_about_unflushed_dataset(&self) -> bool {
-        self.key_of(self.subject).is_some_and(|key| self.is_unflushed(key))
-    }
-
-    /// Overwriting variable-length data frees what it replaces.
-    pub fn note_freed_heap_objects(&mut self, id: Id, key: ObjectKey) -> Option<()> {
-        let file = self.open.files.get(&key.file).filter(|file| file.is_durable())?;
-        self.open
-            .datasets
-            .get(&key)
-            .filter(|dataset| dataset.uses_global_heap != Some(false) && !self.is_unflushed(key))?;
-        self.library.disk.with(file.descriptor, |seen| seen.has_global_heap).filter(|&has| has)?;
-        let known = &mut self.open.datasets.get_mut(&key)?.uses_global_heap;
-        self.open.frees += u64::from(*known.get_or_insert_with(|| self.hdf5.uses_global_heap(id)));
-        Some(())
-    }
-
-    pub fn flushes(&self, key: ObjectKey) -> Option<Flushes> {
-        let file = self.open.files.get(&key.file).filter(|file| file.notes.passed_through.is_none())?;
-        let space_freed = file.is_durable()
-            && (file.frees_at_flush != self.open.frees
-                || self.library.disk.with(file.descriptor, |seen| seen.may_have_moved_chunk)?);
-        Some(Flushes { space_freed, ..file.flushes })
-    }
-
     /// How a dataset is chunked and how many chunks HDF5 caches, if we may evict them.
     fn evictable(&mut self, dataset: Id, key: ObjectKey) -> Option<(Chunking, u64)> {
         (self.chunk_cache_limit() != Limit::Keep && self.hdf5.has_direct_chunks()).then_some(())?;
@@ -128,37 +92,35 @@ impl Work<'_> {
     fn follow(&mut self, dataset: Id, key: ObjectKey, write: &Region) -> Option<Box<Appends>> {
         let (chunking, capacity) = self.evictable(dataset, key)?;
         self.open.datasets.get_mut(&key)?.extent = Some(chunking.extent.clone());
-        Appends::follow(chunking, capacity, write, self.flushes(key)?).map(Box::new)
+        Appends::follow(chunking, capacity, write).map(Box::new)
     }
 
     #[inline]
     fn evict_finished(&mut self, transfer: Transfer, key: ObjectKey) -> Option<StoreFailed> {
-        let (hdf5, flushes) = (self.hdf5, self.flushes(key)?);
+        let hdf5 = self.hdf5;
+        self.open.files.get(&key.file).filter(|file| file.notes.passed_through.is_none())?;
         let dataset = self.open.datasets.get_mut(&key)?;
         let (Writes::Appends(appends), Some(extent)) = (&mut dataset.writes, &dataset.extent) else { return None };
-        if appends.takes_on_trust(extent, flushes) {
+        if appends.takes_on_trust(extent) {
             return None;
         }
         let (write, may_repeat) = (hdf5.region(transfer.selection)?, || hdf5.selects_points(transfer.selection));
-        let Ok(layers) = appends.wrote(&write, may_repeat, extent, flushes) else {
+        let Ok(mut layers) = appends.wrote(&write, may_repeat, extent) else {
             dataset.writes = Writes::Other;
             return None;
         };
-        self.library.set_activity(Activity { frees_nothing: true, ..self.library.activity() });
-        if let Some(file) = self.open.files.get_mut(&key.file).filter(|_| layers.iter().any(|some| !some.is_empty())) {
+        if let Some(file) = self.open.files.get_mut(&key.file).filter(|_| !layers.is_empty()) {
             file.has_early_chunks = true;
         }
         let evict = |layer| appends.each_corner(layer, extent, |corner| hdf5.evict_chunk(transfer.dataset, corner));
-        layers.into_iter().flatten().try_for_each(evict).is_none().then_some(StoreFailed)
+        layers.try_for_each(evict).is_none().then_some(StoreFailed)
     }
 
     #[inline]
     pub fn before_resize(&mut self) -> Option<()> {
         let key = self.key_of(self.subject)?;
-        let dataset = self.open.datasets.get_mut(&key)?;
-        if dataset.extent.is_none() {
-            dataset.extent = self.hdf5.extent(self.subject);
-        }
+        self.note_new_storage(key);
+        self.open.datasets.get_mut(&key)?.was_resized = true;
         Some(())
     }
 
@@ -173,7 +135,7 @@ impl Work<'_> {
             dataset.writes = Writes::Some;
         }
         for (side, &new) in extent.iter_mut().zip(new).filter(|(side, new)| !only_grows || **new > **side) {
-            self.open.frees += u64::from(new < std::mem::replace(side, new));
+            *side = new;
         }
         if !succeeded {
             dataset.extent = None;

@@ -99,8 +99,7 @@ impl Turn {
     fn enter_as_guest(&self) -> Standing {
         let is_first = !self.is_thread_safe
             && !self.guests.is_mine()
-            && (self.guests.try_take()
-                || without_python_lock(|| self.guests.take_within(STALL * 5)));
+            && (self.guests.try_take() || without_python_lock(|| self.guests.take_within(STALL * 5)));
         if is_first { Standing::FirstGuest } else { Standing::Guest }
     }
 
@@ -250,8 +249,10 @@ impl Turn {
         undisturbed(|| {
             std::thread::sleep(NAP);
             let began = Instant::now();
-            let waits =
-                || passes.are_in_use() && (began.elapsed() < STALL || ThreadClock(self.last_clock.load(Relaxed)).is_at_work());
+            let waits = || {
+                passes.are_in_use()
+                    && (began.elapsed() < STALL || ThreadClock(self.last_clock.load(Relaxed)).is_at_work())
+            };
             if waits() {
                 without_python_lock(|| {
                     std::iter::repeat_n(NAP, EXHAUSTED).take_while(|_| waits()).for_each(std::thread::sleep)

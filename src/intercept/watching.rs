@@ -110,7 +110,7 @@ impl Work<'_> {
                 }
             }
         };
-        let was_created = self.open.datasets.get(&key)?.born.is_some();
+        let was_created = self.open.datasets.get(&key)?.was_created;
         let mut accounts = self.library.book.accounts();
         let watch = accounts.watch(account)?;
         watch.describe(description);

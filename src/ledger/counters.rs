@@ -50,6 +50,12 @@ pub struct Counters {
     pub stalls: u64,
     /// The most chunks that were in the library's queue when one of these joined it.
     pub peak_queue_depth: u64,
+    /// How often a file's held writes were committed, at a flush or at its close.
+    pub commits: u64,
+    /// The bytes that were held back until those commits.
+    pub committed_bytes: u64,
+    /// How often a file was found torn by a kill in a commit, and was mended or read as if it had been.
+    pub recoveries: u64,
 }
 
 impl Counters {
@@ -74,6 +80,9 @@ impl Counters {
             queued_chunks: with(self.queued_chunks, other.queued_chunks),
             gathered_writes: with(self.gathered_writes, other.gathered_writes),
             stalls: with(self.stalls, other.stalls),
+            commits: with(self.commits, other.commits),
+            committed_bytes: with(self.committed_bytes, other.committed_bytes),
+            recoveries: with(self.recoveries, other.recoveries),
             ..*self
         }
     }

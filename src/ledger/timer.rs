@@ -56,7 +56,7 @@ impl Timer {
         let (status, age, interval) = (resources::status(), ledger.age(), ledger.log.interval());
         let worth = status.map(|status| ledger.measure(&status));
         let is_orphaned = status.is_none_or(|status| status.main_thread_has_ended);
-        let mut ends = status.is_some_and(|status| is_orphaned && status.running_threads <= 1);
+        let mut ends = is_orphaned && resources::is_orphaned();
         if self.caught_up.elapsed() >= interval {
             // Threads that the C library does not count would not keep the process alive, so we cannot wait for all.
             ends |= !ledger.catch_up(false) && is_orphaned;

@@ -1,4 +1,4 @@
-//! Which chunks an appending program has finished with, and when HDF5 may store them.
+//! Which chunks an appending program has finished with.
 //!
 //! A *layer* is the chunks at one position along the axis of appending. It is finished when a run of writes, each
 //! spanning all other axes and beginning where the last one ended, reaches its end.
@@ -7,31 +7,14 @@ use std::ops::Range;
 
 use crate::hdf5::{Chunking, Region};
 
-/// What a file's flushes mean for storing a chunk sooner than HDF5 would.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Flushes {
-    /// Calls that may have made something durable. A file that already existed starts with one.
-    pub begun: u64,
-    /// `begun` at the last flush that completed.
-    pub completed: u64,
-    /// Whether space that the flushed state refers to may have been freed since, and could be overwritten.
-    pub space_freed: bool,
-}
-
 pub struct Appends {
     axis: usize,
     shape: Vec<u64>,
     /// How many chunks HDF5's cache can hold.
     capacity: u64,
-    /// Positions along the axis: where the last write ended, how far any write has reached, how far they had at the
-    /// last flush, and how far chunks have been evicted.
+    /// Positions along the axis: where the last write ended, and how far chunks have been evicted.
     next: u64,
-    reached: u64,
-    durable: u64,
     evicted: u64,
-    flushes_seen: u64,
-    /// Finished layers that must stay until a flush has stored them.
-    waiting: Range<u64>,
 }
 
 /// The program went back to chunks that we evicted, so it is not appending.
@@ -43,32 +26,28 @@ impl Appends {
     ///
     /// Under a lossy filter, a chunk reads differently once it has been stored. Chunks that are allocated early are
     /// on disk before they are written.
-    pub fn follow(chunking: Chunking, capacity: u64, write: &Region, flushes: Flushes) -> Option<Self> {
+    pub fn follow(chunking: Chunking, capacity: u64, write: &Region) -> Option<Self> {
         if !chunking.is_lossless || chunking.allocates_early || capacity == 0 {
             return None;
         }
         let axis = (0..chunking.extent.len()).find(|&a| write.last[a] - write.first[a] + 1 < chunking.extent[a])?;
-        // The writes before this one went unseen, and may have been anywhere.
-        let reached = chunking.extent[axis];
-        let durable = if flushes.begun > 0 { reached } else { 0 };
-        let (shape, next, flushes_seen) = (chunking.shape, write.first[axis], flushes.begun);
-        Some(Self { axis, shape, capacity, next, reached, durable, evicted: 0, flushes_seen, waiting: 0..0 })
+        Some(Self { axis, shape: chunking.shape, capacity, next: write.first[axis], evicted: 0 })
     }
 
     /// Takes a write for an append without asking where it went, if the extent is too short for it to have finished
     /// a layer. The first write into a layer is always looked at, which shows a program that goes back.
     #[inline]
-    pub fn takes_on_trust(&mut self, extent: &[u64], flushes: Flushes) -> bool {
+    pub fn takes_on_trust(&mut self, extent: &[u64]) -> bool {
         let (end, depth) = (extent[self.axis], self.shape[self.axis]);
         let into_layer = self.next % depth;
-        let trusts = into_layer > 0 && end < self.next - into_layer + depth && flushes.begun == self.flushes_seen;
+        let trusts = into_layer > 0 && end < self.next - into_layer + depth;
         if trusts {
-            (self.next, self.reached) = (end, self.reached.max(end));
+            self.next = end;
         }
         trusts
     }
 
-    /// The layers to evict after a write: those that waited for a flush, and those that it finished.
+    /// The layers to evict after a write, which are those that it finished.
     /// `may_repeat` says whether its selection could hold an element twice.
     #[inline]
     pub fn wrote(
@@ -76,43 +55,24 @@ impl Appends {
         write: &Region,
         may_repeat: impl FnOnce() -> bool,
         extent: &[u64],
-        flushes: Flushes,
-    ) -> Result<[Range<u64>; 2], NotAppending> {
+    ) -> Result<Range<u64>, NotAppending> {
         let (start, end, depth) = (write.first[self.axis], write.last[self.axis] + 1, self.shape[self.axis]);
         if start < self.evicted {
             return Err(NotAppending);
         }
-        let mut stored = 0..0;
-        if flushes.begun != self.flushes_seen {
-            if flushes.completed > self.flushes_seen && start >= self.waiting.end * depth {
-                stored = std::mem::take(&mut self.waiting);
-            }
-            (self.durable, self.flushes_seen) = (self.reached, flushes.begun);
-        }
-        self.reached = self.reached.max(end);
         let follows_on = std::mem::replace(&mut self.next, end) == start;
         let mut finished = start / depth..end / depth;
         let across = |of: &dyn Fn(usize) -> u64| (0..extent.len()).filter(|&a| a != self.axis).map(of).product::<u64>();
         let is_append = follows_on && end <= extent[self.axis];
         if finished.is_empty() || !is_append || write.elements != (end - start) * across(&|a| extent[a]) || may_repeat()
         {
-            finished = 0..0;
-        } else {
-            // HDF5 has already evicted what does not fit.
-            let layers_held = self.capacity.div_ceil(across(&|a| extent[a].div_ceil(self.shape[a])));
-            finished.start = finished.start.max(finished.end.saturating_sub(layers_held));
-            let safe = if flushes.space_freed { finished.end } else { self.durable.div_ceil(depth) };
-            let unsafe_part = finished.start..safe.min(finished.end);
-            if !unsafe_part.is_empty() {
-                let first = if self.waiting.end == unsafe_part.start { self.waiting.start } else { unsafe_part.start };
-                self.waiting = first.max(unsafe_part.end.saturating_sub(layers_held))..unsafe_part.end;
-                finished.start = unsafe_part.end;
-            }
+            return Ok(0..0);
         }
-        for layers in [&stored, &finished].into_iter().filter(|layers| !layers.is_empty()) {
-            self.evicted = self.evicted.max(layers.end * depth);
-        }
-        Ok([stored, finished])
+        // HDF5 has already evicted what does not fit.
+        let layers_held = self.capacity.div_ceil(across(&|a| extent[a].div_ceil(self.shape[a])));
+        finished.start = finished.start.max(finished.end.saturating_sub(layers_held));
+        self.evicted = finished.end * depth;
+        Ok(finished)
     }
 
     /// Visits the first element of each chunk of a layer, until `visit` fails.
@@ -159,47 +119,28 @@ mod tests {
     fn followed() -> Appends {
         let chunking =
             Chunking { shape: vec![10, 4], extent: vec![8, WIDTH], is_lossless: true, ..Chunking::default() };
-        let mut appends = Appends::follow(chunking, 100, &rows(4..8), Flushes::default()).unwrap();
-        assert_eq!(evicted(&mut appends, 4..8, Flushes::default()), [0; 0]);
+        let mut appends = Appends::follow(chunking, 100, &rows(4..8)).unwrap();
+        assert_eq!(evicted(&mut appends, 4..8), [0; 0]);
         appends
     }
 
-    fn evicted(appends: &mut Appends, range: Range<u64>, flushes: Flushes) -> Vec<u64> {
-        appends
-            .wrote(&rows(range.clone()), || false, &[range.end, WIDTH], flushes)
-            .unwrap()
-            .into_iter()
-            .flatten()
-            .collect()
+    fn evicted(appends: &mut Appends, range: Range<u64>) -> Vec<u64> {
+        appends.wrote(&rows(range.clone()), || false, &[range.end, WIDTH]).unwrap().collect()
     }
 
     #[test]
     fn a_layer_goes_when_the_appends_reach_its_end() {
         let (mut appends, mut corners) = (followed(), Vec::new());
-        assert_eq!(evicted(&mut appends, 8..10, Flushes::default()), [0]);
-        assert_eq!(evicted(&mut appends, 10..35, Flushes::default()), [1, 2]);
+        assert_eq!(evicted(&mut appends, 8..10), [0]);
+        assert_eq!(evicted(&mut appends, 10..35), [1, 2]);
         appends.each_corner(2, &[35, WIDTH], |&corner: &[u64; 2]| Some(()).inspect(|()| corners.push(corner)));
         assert_eq!(corners, [[20, 0], [20, 4]]);
-        assert_eq!(appends.wrote(&rows(25..26), || false, &[35, WIDTH], Flushes::default()), Err(NotAppending));
-    }
-
-    #[test]
-    fn a_layer_that_was_flushed_half_full_waits_for_the_next_flush() {
-        let mut appends = followed();
-        let after = |begun, completed| Flushes { begun, completed, space_freed: false };
-        assert_eq!(evicted(&mut appends, 8..21, after(1, 1)), [1]);
-        assert_eq!(evicted(&mut appends, 21..22, after(2, 1)), [0; 0]);
-        assert_eq!(evicted(&mut appends, 22..23, after(3, 3)), [0]);
-    }
-
-    #[test]
-    fn nothing_goes_into_space_that_a_flushed_state_may_refer_to() {
-        assert_eq!(evicted(&mut followed(), 8..50, Flushes { begun: 1, completed: 1, space_freed: true }), [0; 0]);
+        assert_eq!(appends.wrote(&rows(25..26), || false, &[35, WIDTH]), Err(NotAppending));
     }
 
     #[test]
     fn a_write_of_some_columns_finishes_nothing() {
         let column = Region { elements: 12, ..rows(8..20) };
-        assert_eq!(followed().wrote(&column, || false, &[20, WIDTH], Flushes::default()), Ok([0..0, 0..0]));
+        assert_eq!(followed().wrote(&column, || false, &[20, WIDTH]), Ok(0..0));
     }
 }

@@ -1,4 +1,4 @@
-//! Tells metadata from raw data in what libhdf5 reads from disk, by the signatures of the file format.
+//! Tells what a block of metadata is and what it costs, by the signatures of the file format.
 
 use crate::KIB;
 
@@ -13,23 +13,13 @@ pub struct Metadata {
     pub name_heap: u64,
 }
 
-/// The blocks that a read or write of a dataset may load: chunk indexes, their headers, and variable-length data.
-const IN_TRANSFERS: [&[u8; 4]; 13] = [
-    b"TREE", b"BTHD", b"BTIN", b"BTLF", b"FAHD", b"FADB", b"EAHD", b"EAIB", b"EASB", b"EADB", b"GCOL", b"OHDR", b"OCHK",
-];
-
-/// A page of an array index has no signature, but is always 1,024 entries and a checksum.
-fn is_index_page(bytes: u64) -> bool {
-    bytes % KIB == 4 && bytes <= 25 * KIB
-}
-
 fn little_endian(block: &[u8], at: usize) -> u64 {
     block.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&bytes| u32::from_le_bytes(bytes).into())
 }
 
 /// Global heaps hold variable-length data and the mappings of virtual datasets.
 pub fn is_global_heap(block: &[u8]) -> bool {
-    block.starts_with(b"GCOL")
+    block.starts_with(b"GCOL\x01\0\0\0")
 }
 
 /// A node of the old chunk index, which h5py and HDF5 1.x write by default.
@@ -50,15 +40,11 @@ pub fn name_heap(block: &[u8]) -> Option<NameHeap> {
     Some(NameHeap { bytes: word(8).filter(|&bytes| bytes < 1 << 40)?, address: word(24)? })
 }
 
-/// Outside calls that move a dataset's data, everything read is taken for metadata.
 #[inline]
-pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
+pub fn describe(block: &[u8]) -> Metadata {
     let (signature, read) = (block.first_chunk::<4>().unwrap_or(&[0; 4]), block.len() as u64);
-    if moves_data && !IN_TRANSFERS.contains(&signature) && !is_index_page(read) {
-        return None;
-    }
     // Only the start of a global heap is read at first; its header has the size.
-    let bytes = if is_global_heap(block) && moves_data { little_endian(block, 8).max(read) } else { read };
+    let bytes = if is_global_heap(block) { little_endian(block, 8).max(read) } else { read };
     let factor = match (signature, block.get(4)) {
         // A node of the old chunk index has room in each key for 32 axes.
         (b"TREE", Some(1)) => 8,
@@ -67,7 +53,7 @@ pub fn classify(block: &[u8], moves_data: bool) -> Option<Metadata> {
         _ => 3,
     };
     let name_heap = if signature == b"HEAP" { little_endian(block, 8) } else { 0 };
-    Some(Metadata { bytes, memory: bytes * factor, name_heap })
+    Metadata { bytes, memory: bytes * factor, name_heap }
 }
 
 #[cfg(test)]
@@ -79,11 +65,10 @@ mod tests {
     }
 
     #[test]
-    fn a_transfer_loads_metadata_only_where_the_format_says_so() {
-        assert_eq!(classify(&block(b"\x78\x01", 2096), true), None);
-        assert_eq!(classify(&block(b"TREE\x01", 2096), true).map(|m| m.memory), Some(8 * 2096));
-        assert!(classify(&block(b"", 8196), true).is_some() && classify(&block(b"", 2096), false).is_some());
-        assert_eq!(classify(&block(b"HEAP\0\0\0\0\0\0\x10\0", 512), false).map(|m| m.name_heap), Some(1 << 20));
-        assert_eq!(classify(b"GC", true), None);
+    fn a_block_costs_what_its_kind_does() {
+        assert_eq!(describe(&block(b"TREE\x01", 2096)).memory, 8 * 2096);
+        assert_eq!(describe(&block(b"GCOL\x01\0\0\0\0\0\x01", 4096)).bytes, 1 << 16);
+        assert_eq!(describe(&block(b"HEAP\0\0\0\0\0\0\x10\0", 512)).name_heap, 1 << 20);
+        assert_eq!(describe(b"GC").bytes, 2);
     }
 }

@@ -1,7 +1,4 @@
 //! The size of one file's metadata cache, and the HDF5 configurations that bring it about.
-//!
-//! A cache is *lean* while an eviction can hurt nobody. Once a flushed file has dirty metadata, an eviction writes
-//! part of it and tears what was flushed, so the cache is *roomy*: no smaller than it would be without us.
 
 use std::time::{Duration, Instant};
 
@@ -29,25 +26,12 @@ pub struct MetadataCache {
     changed: Instant,
     was_cut: bool,
     wrong_cuts: u32,
-    /// The most that HDF5's own control has given the cache.
-    room_seen: u64,
-    has_converted: bool,
 }
 
 impl MetadataCache {
     pub fn new(asked: Box<CacheConfig>, fixed: Option<u64>, now: Instant) -> Self {
         let (size, is_fixed) = (fixed.unwrap_or(START), fixed.is_some());
-        Self {
-            asked,
-            size,
-            is_fixed,
-            step: START,
-            changed: now,
-            was_cut: false,
-            wrong_cuts: 0,
-            room_seen: 0,
-            has_converted: false,
-        }
+        Self { asked, size, is_fixed, step: START, changed: now, was_cut: false, wrong_cuts: 0 }
     }
 
     fn least(datasets: usize) -> u64 {
@@ -88,23 +72,11 @@ impl MetadataCache {
         true
     }
 
-    /// A group's heap of names is gone, and with it the reason for a large cache. Without us, the cache would have
-    /// room for that heap, which now goes to dirty entries.
-    pub fn converted(&mut self, names: u64) {
-        self.has_converted = true;
-        self.saw_room((self.asked.initial_size as u64 + 2 * names).min(self.asked.max_size as u64));
+    /// A group's heap of names is gone, and with it the reason for a large cache.
+    pub fn converted(&mut self) {
         if !self.is_fixed {
             (self.size, self.step) = (START, START);
         }
-    }
-
-    /// Whether a clean cache that holds this much is worth emptying.
-    pub fn is_bloated(&self, held: u64) -> bool {
-        held > 2 * self.size
-    }
-
-    pub fn saw_room(&mut self, limit: u64) {
-        self.room_seen = self.room_seen.max(limit);
     }
 
     pub fn lean(&self) -> CacheConfig {
@@ -124,40 +96,22 @@ impl MetadataCache {
         }
     }
 
-    /// The program's own configuration, from a size that its cache cannot have outgrown.
-    ///
-    /// That cache grows by one step for an epoch with enough misses, and each of its misses was one of our `loads`.
-    /// It also grows for large entries, by less than twice their size, and ours holds those.
-    pub fn roomy(&self, loads: u64, datasets: usize) -> CacheConfig {
+    /// The most that the program's own cache could have grown to after so many misses. It grows by one step for an
+    /// epoch with enough of them.
+    pub fn stock_size(&self, misses: u64) -> u64 {
         let asked = &*self.asked;
-        let (mut room, most) = (asked.initial_size as u64, asked.max_size as u64);
+        let (mut size, most) = (asked.initial_size as u64, asked.max_size as u64);
         if asked.incr_mode != CacheConfig::OFF {
             let misses_per_step = (asked.epoch_length as f64 * (1.0 - asked.lower_hr_threshold)).max(1.0);
             let longest_step = if asked.apply_max_increment { asked.max_increment as u64 } else { most };
-            for _ in 0..((loads as f64 / misses_per_step) as u64).min(LARGEST / KIB) {
-                room = ((room as f64 * asked.increment) as u64).min(room + longest_step);
-                if room >= most {
+            for _ in 0..((misses as f64 / misses_per_step) as u64).min(LARGEST / KIB) {
+                size = ((size as f64 * asked.increment) as u64).min(size + longest_step);
+                if size >= most {
                     break;
                 }
             }
         }
-        if self.size > Self::least(datasets) {
-            room += 2 * self.size;
-        }
-        // Finished chunks are stored sooner than without us, which dirties their indexes sooner.
-        let room = room.min(most) + PER_DATASET * datasets as u64;
-        let room = room.max(self.room_seen).max(self.size).min(LARGEST) as usize;
-        CacheConfig {
-            set_initial_size: true,
-            initial_size: room,
-            min_size: asked.min_size.max(self.size as usize),
-            max_size: asked.max_size.max(room),
-            // Ageing out would write a converted group's dirty nodes, which stay unused for long.
-            decr_mode: if self.has_converted { CacheConfig::OFF } else { asked.decr_mode },
-            // Our epochs begin at another moment than the program's would. Ten is HDF5's limit.
-            epochs_before_eviction: (asked.epochs_before_eviction + 1).min(10),
-            ..*asked
-        }
+        size.min(most)
     }
 
     /// For the time of a group's conversion, which inserts `names` at random places into a new index.
@@ -187,9 +141,9 @@ mod tests {
     }
 
     #[test]
-    fn the_room_covers_every_step_that_hdf5_could_have_taken() {
+    fn stocks_size_covers_every_step_that_hdf5_could_have_taken() {
         let cache = MetadataCache::new(default_config(), None, Instant::now());
-        let room = |loads| cache.roomy(loads, 0).initial_size >> 20;
+        let room = |loads| cache.stock_size(loads) >> 20;
         assert_eq!([0, 4000, 5001, 10_001, 15_001, 10_000_000].map(room), [2, 2, 4, 8, 12, 32]);
     }
 
@@ -206,9 +160,9 @@ mod tests {
     }
 
     #[test]
-    fn a_fixed_size_stays_but_still_gives_dirty_metadata_its_room() {
+    fn a_fixed_size_stays() {
         let mut cache = MetadataCache::new(default_config(), Some(64 * KIB), Instant::now());
         assert!(!cache.grow(0, MIB, 0, Instant::now()));
-        assert_eq!((cache.lean().max_size, cache.roomy(0, 0).initial_size), (64 << 10, 2 << 20));
+        assert_eq!(cache.lean().max_size, 64 << 10);
     }
 }

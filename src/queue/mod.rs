@@ -33,10 +33,10 @@ const CALLS_AT: usize = 16;
 /// How a chunk gets to the file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
-    /// We store it, whatever that means for a kill: a flush or a close follows.
-    Now,
-    /// We store it, unless that could harm flushed data.
-    WhenSafe,
+    /// We store it, since a flush or a close follows.
+    ForFlush,
+    /// We store it, where stock might not have yet.
+    Early,
     /// Through HDF5's filters and cache, if it has any filter.
     ThroughHdf5,
 }
@@ -118,7 +118,7 @@ impl WriteQueue {
     /// Adds an image to a place that has been reserved. The caller holds the dataset's lock, which keeps its chunks in
     /// order.
     pub fn push(&self, served: &Arc<Served>, state: &mut State, key: ChunkKey, chunk: Pending, route: Route) {
-        let is_ours = route == Route::Now || route == Route::WhenSafe && !served.goes_through_hdf5.load(Relaxed);
+        let is_ours = route != Route::ThroughHdf5;
         let (bytes, encodes) = (served.format.chunk_bytes, is_ours && chunk.is_ours_to_encode(&served.format));
         state.frontier = state.frontier.max(Some(key));
         state.count(|total| total.peak_queue_depth = total.peak_queue_depth.max(self.len() as u64));

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
 /// Bytes on the C heap, where they take the place of HDF5's: it has an arena for each thread, and is trimmed anyway.
@@ -201,15 +200,4 @@ impl Memory<'_> {
         // SAFETY: the run lies within the buffer, and belongs to one chunk.
         fill(unsafe { std::slice::from_raw_parts_mut(self.start.add(at), len) })
     }
-}
-
-/// `None` unless all of it could be read.
-pub fn read_exactly(fd: RawFd, mut offset: u64, mut into: &mut [u8]) -> Option<()> {
-    while !into.is_empty() {
-        // SAFETY: the pointer and length describe `into`. The raw call is no point at which a thread can be cancelled.
-        let read = unsafe { libc::syscall(libc::SYS_pread64, fd, into.as_mut_ptr(), into.len(), offset) };
-        let read = usize::try_from(read).ok().filter(|&read| read > 0)?;
-        (into, offset) = (&mut into[read..], offset + read as u64);
-    }
-    Some(())
 }

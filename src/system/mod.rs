@@ -3,6 +3,8 @@
 pub mod bytes;
 pub mod c_heap;
 pub mod clock;
+pub mod descriptor;
+pub mod exit_status;
 pub mod faults;
 pub mod injection;
 pub mod lock;
@@ -12,6 +14,7 @@ pub mod process;
 pub mod processor;
 pub mod ranks;
 pub mod resources;
+pub mod shared_word;
 pub mod symbols;
 pub mod sync;
 pub mod waiting;

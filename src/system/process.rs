@@ -40,6 +40,21 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+pub fn set_errno(error: &std::io::Error) {
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::ENOMEM) };
+}
+
+/// Whether this thread blocks any signal, as it does in nearly every handler of one.
+pub fn blocks_signals() -> bool {
+    let mut blocked = MaybeUninit::uninit();
+    // SAFETY: the set is filled before it is read.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), blocked.as_mut_ptr());
+        (1..=libc::SIGRTMAX()).any(|signal| libc::sigismember(blocked.as_ptr(), signal) == 1)
+    }
+}
+
 /// Runs our code on behalf of C: `errno` is kept, and a panic gives `None` instead of unwinding into the caller.
 #[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {

@@ -14,14 +14,13 @@ pub struct Status {
     pub code: u64,
     /// As by `pthread_exit`.
     pub main_thread_has_ended: bool,
-    pub running_threads: u64,
 }
 
 /// `None` without `/proc`.
 pub fn status() -> Option<Status> {
     let read = |path, main_thread_has_ended| {
         let text = std::fs::read(path).ok()?;
-        let is_wanted = |line: &&[u8]| matches!(line, [b'V', b'm', ..] | [b'R', ..] | [b'T', b'h', ..]);
+        let is_wanted = |line: &&[u8]| matches!(line, [b'V', b'm', ..] | [b'R', ..]);
         let lines = text.split(|&byte| byte == b'\n').filter(is_wanted).filter_map(|line| str::from_utf8(line).ok());
         let lines = Vec::from_iter(lines);
         let field =
@@ -35,11 +34,20 @@ pub fn status() -> Option<Status> {
             data: bytes("VmData:").unwrap_or(resident),
             code: bytes("VmLib:").unwrap_or(0),
             main_thread_has_ended,
-            running_threads: field("Threads:")? - u64::from(main_thread_has_ended),
         })
     };
     // A main thread that has ended is still counted, but no longer shows the memory.
     read("/proc/self/status", false).or_else(|| read("/proc/thread-self/status", true))
+}
+
+/// Whether the main thread has ended, as by `pthread_exit`, and only h5tame's own threads are left.
+pub fn is_orphaned() -> bool {
+    let is_ours = |task: std::fs::DirEntry| {
+        let is_main = task.file_name().to_str() == Some(&std::process::id().to_string());
+        is_main || std::fs::read(task.path().join("comm")).is_ok_and(|name| name.starts_with(b"h5tame-"))
+    };
+    status().is_some_and(|status| status.main_thread_has_ended)
+        && std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.flatten().all(is_ours))
 }
 
 pub fn file_size(fd: RawFd) -> Option<u64> {
@@ -60,7 +68,9 @@ pub fn room_to_grow(fd: RawFd) -> u64 {
         {
             return 0;
         }
-        disk.f_bavail.saturating_mul(disk.f_frsize).min(limit.rlim_cur.saturating_sub(file.st_size as u64))
+        // Some file systems do not tell their size.
+        let free = if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) };
+        free.min(limit.rlim_cur.saturating_sub(file.st_size as u64))
     }
 }
 

@@ -96,7 +96,7 @@ fn each_chunk_is_encoded_once_and_stored_in_its_datasets_order() {
                 let served = Arc::new(Served { format, deflate, queued, goes_through_hdf5 });
                 for key in first..first + 3 {
                     queue.reserve().unwrap();
-                    queue.push(&served, &mut State::default(), key, Pending { data: vec![key] }, Route::WhenSafe);
+                    queue.push(&served, &mut State::default(), key, Pending { data: vec![key] }, Route::Early);
                     store(queue, turn, || queue.is_full());
                 }
                 // As before a read: the other writer may be adding its own meanwhile.

@@ -136,7 +136,6 @@ pub mod chunks {
         pub format: Format,
         pub deflate: AtomicU32,
         pub queued: AtomicU32,
-        pub goes_through_hdf5: AtomicBool,
     }
 
     #[derive(Default)]

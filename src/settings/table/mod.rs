@@ -40,6 +40,8 @@ pub struct Policy {
     pub caches_reads: bool,
     pub queues_writes: bool,
     pub pools_dataspaces: bool,
+    pub journal: bool,
+    pub checkpoint: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,7 +67,7 @@ pub struct Setting {
 }
 
 /// HDF5 accepts a metadata cache of 1 KiB to 128 MiB, and takes free-list limits as C `int`s.
-pub const TABLE: [Setting; 14] = [
+pub const TABLE: [Setting; 16] = [
     Setting {
         name: "mode",
         default: "tame",
@@ -154,6 +156,20 @@ pub const TABLE: [Setting; 14] = [
         meaning: "`auto` converts huge old-style groups while writing; `keep` does not",
         forms: "auto or keep",
         apply: |s, v| values::word(v, &[("auto", true), ("keep", false)]).map(|on| s.policy.convert_groups = on),
+    },
+    Setting {
+        name: "journal",
+        default: "on",
+        meaning: "Keep each file as of its last flush, whatever a kill or a full disk interrupts: `on` or `off`",
+        forms: "on or off",
+        apply: |s, v| values::switch(v).map(|on| s.policy.journal = on),
+    },
+    Setting {
+        name: "checkpoint",
+        default: "off",
+        meaning: "Flush the program's files this often, so that a kill loses no more than that: a time, or `off`",
+        forms: "off, or a time of 1ms or more, such as 500ms, 30s or 2min",
+        apply: |s, v| values::interval_or_off(v).map(|interval| s.policy.checkpoint = interval),
     },
     Setting {
         name: "log",

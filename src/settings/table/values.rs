@@ -83,6 +83,10 @@ pub fn interval(value: &[u8]) -> Result<Duration, String> {
     if interval < Duration::from_millis(1) { Err("too short".into()) } else { Ok(interval) }
 }
 
+pub fn interval_or_off(value: &[u8]) -> Result<Option<Duration>, String> {
+    if switch(value) == Ok(false) { Ok(None) } else { interval(value).map(Some) }
+}
+
 pub fn log_target(value: &[u8]) -> Result<LogTarget, String> {
     if value.is_empty() || switch(value) == Ok(false) || value.eq_ignore_ascii_case(b"none") {
         return Ok(LogTarget::None);

@@ -1,0 +1,112 @@
+//! The functions that we put in the table of each library's default driver. hdf5/driver.rs says why.
+//!
+//! They get no argument that names their library, so each slot has its own copy of them.
+
+use std::ffi::{c_int, c_void};
+
+use super::imports::{is_discarded, surely};
+use super::slots::{self, SLOTS};
+use crate::hdf5::Id;
+use crate::hdf5::driver::{H5FD_MEM_DRAW, Hooks, Sec2File};
+use crate::storage::Content;
+use crate::system::process::contain;
+
+pub fn hooks_for(slot: usize) -> Hooks {
+    macro_rules! hooks {
+        ($($row:literal)*) => { [$(hooks!($row: 0 1 2 3 4 5 6 7)),*] };
+        ($row:literal: $($column:literal)*) => { [$(hooks_of::<{ 8 * $row + $column }> as fn() -> Hooks),*] };
+    }
+    let all: [[fn() -> Hooks; 8]; SLOTS / 8] = hooks!(0 1 2 3 4 5 6 7);
+    all[slot / 8][slot % 8]()
+}
+
+fn hooks_of<const SLOT: usize>() -> Hooks {
+    macro_rules! in_slot {
+        ($hook:ident($($argument:ident: $type:ty),*)) => {{
+            unsafe extern "C" fn in_slot<const SLOT: usize>($($argument: $type),*) -> c_int {
+                // SAFETY: only this slot's library has the table that leads here.
+                unsafe { $hook($($argument,)* SLOT) }
+            }
+            in_slot::<SLOT>
+        }};
+    }
+    Hooks {
+        read: in_slot!(read(file: *mut Sec2File, kind: c_int, list: Id, offset: u64, size: usize, to: *mut c_void)),
+        write: in_slot!(write(file: *mut Sec2File, kind: c_int, list: Id, offset: u64, size: usize, from: *mut c_void)),
+        truncate: in_slot!(truncate(file: *mut Sec2File, list: Id, is_closing: c_int)),
+        flush: in_slot!(flush(file: *mut Sec2File, list: Id, is_closing: c_int)),
+    }
+}
+
+fn content(kind: c_int) -> Content {
+    if kind == H5FD_MEM_DRAW { Content::RawData } else { Content::Metadata }
+}
+
+/// # Safety
+/// For these four: the arguments must be those of a call by the library in `slot` to its driver.
+#[inline(never)]
+unsafe fn read(
+    file: *mut Sec2File,
+    kind: c_int,
+    list: Id,
+    offset: u64,
+    size: usize,
+    to: *mut c_void,
+    slot: usize,
+) -> c_int {
+    // SAFETY: the caller's promise. The buffer has the size given, unless it is the one that is never read into.
+    unsafe {
+        let (library, fd) = (&slots::get(slot).library, (*file).fd);
+        let real = || library.driver().real_read().map_or(-1, |read| read(file, kind, list, offset, size, to));
+        if is_discarded(to) || size == 0 {
+            return real();
+        }
+        let from_kept = |block: &[u8]| to.cast::<u8>().copy_from_nonoverlapping(block.as_ptr(), size);
+        let began = library.disk.begin_read();
+        let was_kept = surely(|| library.with_kept_block(fd, offset, size, from_kept)) == Some(true);
+        if !was_kept && real() < 0 {
+            return -1;
+        }
+        let block = std::slice::from_raw_parts_mut(to.cast(), size);
+        contain(|| library.on_driver_read(fd, offset, block, content(kind), was_kept, began));
+        0
+    }
+}
+
+#[inline(never)]
+unsafe fn write(
+    file: *mut Sec2File,
+    kind: c_int,
+    list: Id,
+    offset: u64,
+    size: usize,
+    from: *mut c_void,
+    slot: usize,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let library = &slots::get(slot).library;
+        if size > 0 {
+            let block = std::slice::from_raw_parts(from.cast(), size);
+            surely(|| library.on_driver_write((*file).fd, offset, block, content(kind)));
+        }
+        library.driver().real_write().map_or(-1, |write| write(file, kind, list, offset, size, from))
+    }
+}
+
+#[inline(never)]
+unsafe fn truncate(file: *mut Sec2File, list: Id, is_closing: c_int, slot: usize) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let library = &slots::get(slot).library;
+        surely(|| library.on_driver_truncate((*file).fd));
+        library.driver().real_truncate().map_or(-1, |truncate| truncate(file, list, is_closing))
+    }
+}
+
+#[inline(never)]
+unsafe fn flush(file: *mut Sec2File, _: Id, is_closing: c_int, slot: usize) -> c_int {
+    // SAFETY: the caller's promise.
+    let (library, fd) = unsafe { (&slots::get(slot).library, (*file).fd) };
+    surely(|| library.on_driver_flush(fd, is_closing as u8 != 0)).map_or(-1, |()| 0)
+}

@@ -1,0 +1,149 @@
+//! What a `fork` does to the files that are open for writing.
+//!
+//! In stock, each process gets a copy of HDF5's caches, and sees the file as of the fork for as far as those reach.
+//! Ours are smaller, so what stock's would hold is frozen first. Nothing is flushed or stored. The child hands what it
+//! has inherited to its own HDF5, and leaves those files to that from then on.
+
+use std::os::fd::RawFd;
+
+use super::arguments::Arguments;
+use super::disk::Descriptor;
+use super::files::INHERITED;
+use super::table::{Call, Handler};
+use super::{Library, Work};
+use crate::chunks::Served;
+use crate::hdf5::{FileNumber, Location};
+use crate::ledger::text;
+use crate::storage::Overlay;
+use crate::storage::format::device::Device;
+use crate::system::process::warn;
+
+impl Descriptor {
+    fn before_fork(&mut self) -> std::io::Result<()> {
+        if let Some(journal) = &mut self.journal {
+            journal.before_fork()?;
+        }
+        let Some(mut snapshot) = self.snapshot.take_if(|_| self.is_smaller) else { return Ok(()) };
+        let outcome =
+            snapshot.freeze(|offset, bytes| self.file.read(offset, bytes).and_then(|()| self.patch(offset, bytes)));
+        self.snapshot = Some(snapshot);
+        outcome
+    }
+}
+
+impl Library {
+    pub(super) fn has_writable_files(&self) -> bool {
+        self.disk.descriptors().open.values().any(|seen| seen.is_writable)
+    }
+
+    /// It needs nothing of HDF5, so it can be done even if another thread is in there.
+    pub(super) fn freeze_metadata(&self) {
+        let descriptors = &mut *self.disk.descriptors();
+        let writable: Vec<RawFd> =
+            descriptors.open.iter().filter(|(_, seen)| seen.is_writable).map(|(&fd, _)| fd).collect();
+        for fd in writable {
+            self.before_own_change(descriptors, fd);
+            let Some(seen) = descriptors.open.get_mut(&fd) else { continue };
+            if let Err(error) = seen.before_fork() {
+                warn(&format!("a forked child may not see the latest writes to {:?}: {error}", text(&seen.name)));
+            }
+        }
+        descriptors.excuse_own_changes();
+    }
+
+    /// In both processes, after the fork.
+    pub(super) fn part_files(&self, is_child: bool) {
+        let descriptors = &mut *self.disk.descriptors();
+        for seen in descriptors.open.values_mut() {
+            let frozen_chunks = seen.frozen_chunks.take();
+            if is_child {
+                seen.is_inherited = true;
+                seen.views.extend(frozen_chunks);
+                seen.journal.iter_mut().for_each(|journal| journal.inherit());
+            }
+        }
+        if is_child {
+            descriptors.refusals.clear();
+        }
+    }
+}
+
+impl Work<'_> {
+    pub fn before_fork(&mut self) {
+        let writable =
+            self.open.files.iter().filter(|(_, file)| file.is_writable && file.notes.passed_through.is_none());
+        let numbers: Vec<FileNumber> = writable.map(|(&number, _)| number).collect();
+        for number in numbers {
+            let fd = self.open.files[&number].descriptor;
+            if self.library.disk.with_journal(fd, |_| ()).is_some() {
+                self.freeze_chunks(number);
+            } else if self.open.policy.is_some_and(|policy| policy.mode == crate::settings::Mode::Tame) {
+                // A child that exits would write its copy of HDF5's caches over what we had stored early.
+                self.pass_through(number, "it has no journal, and the process has forked");
+            }
+        }
+    }
+
+    /// The parent may rewrite an unfinished, filtered chunk somewhere else, and put other data in its place.
+    fn freeze_chunks(&mut self, number: FileNumber) {
+        let records = self.open.files[&number].records.values();
+        let filtered: Vec<_> =
+            records.map(|record| record.served.clone()).filter(|served| !served.format.is_unfiltered()).collect();
+        let mut frozen = Overlay::default();
+        for served in filtered {
+            self.freeze_chunks_of(&served, &mut frozen);
+        }
+        let fd = self.open.files[&number].descriptor;
+        self.library.disk.with(fd, |seen| seen.frozen_chunks = Some(frozen).filter(|frozen| !frozen.is_empty()));
+    }
+
+    fn freeze_chunks_of(&mut self, served: &Served, frozen: &mut Overlay) -> Option<()> {
+        let (format, id) = (&served.format, self.handle_of(served.key).filter(|_| self.is_calm)?);
+        let stock_would_hold = (format.stock_cache / format.chunk_bytes as u64) as usize;
+        let keys = served.state.lock().pending.likely_to_be_rewritten(stock_would_hold);
+        for key in keys {
+            if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &format.grid.corner(key), format.descriptor) {
+                let mut bytes = vec![0; stored.bytes.min(2 * format.chunk_bytes as u64 + 1024) as usize];
+                format.file.read(stored.offset, &mut bytes)?;
+                frozen.write(stored.offset, &bytes).ok()?;
+            }
+        }
+        Some(())
+    }
+
+    /// At a child's first call.
+    #[cold]
+    pub fn inherit(&mut self) {
+        self.open.is_inherited = false;
+        self.open.leaks = Default::default();
+        self.open.has_inherited_files = self.library.has_writable_files();
+        for number in self.open.file_numbers() {
+            if self.open.files.get(&number).is_some_and(|file| file.is_writable) {
+                self.pass_through(number, INHERITED);
+            }
+        }
+    }
+
+    /// A child that changes or flushes an inherited file means to write it. So its writes are no longer held.
+    #[cold]
+    pub fn take_over_inherited_files(&mut self, call: &Call, arguments: &Arguments) {
+        if !call.changes_files() && !matches!(call.handler, Handler::Flush { .. }) {
+            return;
+        }
+        let location = call.link.and_then(|(location, _)| self.hdf5.identify(arguments.id(location)));
+        let first = match call.handler {
+            Handler::TransferMany(_) => {
+                arguments.array(1, 1).first().and_then(|&id| self.key_of(id)).map(|key| key.file)
+            }
+            _ => self.subject_file(),
+        };
+        for number in [first, location.map(|key| key.file)].into_iter().flatten() {
+            let fd = self.descriptor_of(number);
+            if let Some(fd) =
+                fd.filter(|_| self.library.disk.with_journal(fd, |journal| journal.is_inherited()) == Some(true))
+            {
+                self.library.end_journal(&mut self.library.disk.descriptors(), fd);
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Lets a write go straight to disk where it only overwrites its own dataset's unfiltered data.
+//!
+//! Holding such writes until the next commit would take three times as long, and gain little: a kill leaves each
+//! element old or new, as it does in stock. The place must have been that dataset's at the last commit, though. Space
+//! that it has got since may have been another object's.
+
+use std::ops::Range;
+use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Work;
+use super::arguments::Arguments;
+use super::disk::Descriptor;
+use super::gathering::bypasses_cache;
+use super::open::Place;
+use super::requests::IN_FILE;
+use crate::chunks::{ChunkKey, Selection, Served};
+use crate::hdf5::{Id, Location, ObjectKey};
+
+impl Descriptor {
+    fn has_new_storage(&self, dataset: ObjectKey) -> bool {
+        self.new_storage.may_be_any || self.new_storage.datasets.contains(&dataset.address)
+    }
+}
+
+impl Work<'_> {
+    /// The descriptor of a dataset's file, if writes to that may be held.
+    #[inline]
+    fn protected_descriptor(&mut self, dataset: ObjectKey) -> Option<RawFd> {
+        if !self.library.disk.protects_data.load(Relaxed) {
+            return None;
+        }
+        self.descriptor_of(dataset.file)
+    }
+
+    /// For a dataset that may be given space without writing all of it.
+    #[inline]
+    pub fn note_new_storage(&mut self, dataset: ObjectKey) {
+        let Some(fd) = self.protected_descriptor(dataset) else { return };
+        self.library.disk.with(Some(fd), |seen| {
+            // One whose header is past the committed length is known to be new by that.
+            if seen.journal.as_ref().is_some_and(|journal| dataset.address < journal.committed_length()) {
+                seen.new_storage.datasets.insert(dataset.address);
+            }
+        });
+    }
+
+    /// For a call that may give any dataset space.
+    pub fn note_new_storage_anywhere(&mut self) {
+        if self.library.disk.protects_data.load(Relaxed) {
+            self.library.disk.descriptors().open.values_mut().for_each(|seen| seen.new_storage.may_be_any = true);
+        }
+    }
+
+    /// For the rest of this call. `is_written_whole` says that any space that the dataset has got since the last commit
+    /// has been written to, and so shows as held.
+    fn allow_overwriting(&mut self, dataset: ObjectKey, fd: RawFd, place: Range<u64>, is_written_whole: bool) {
+        let descriptors = &mut *self.library.disk.descriptors();
+        descriptors.end_overwriting_other_than(Some(fd));
+        let Some(seen) = descriptors.open.get_mut(&fd) else { return };
+        let is_new = seen.has_new_storage(dataset);
+        if let Some(journal) = &mut seen.journal
+            && (is_written_whole || !is_new && dataset.address < journal.committed_length())
+        {
+            journal.allow_overwriting(place);
+            descriptors.overwritten = Some(fd);
+            self.library.disk.has_loose_ends.store(true, Relaxed);
+        }
+    }
+
+    /// Before we store an unfiltered chunk that exists, or HDF5 writes to one in place.
+    pub fn allow_overwriting_chunk(&mut self, id: Id, served: &Served, chunk: ChunkKey) {
+        let (format, Some(fd)) = (&served.format, self.protected_descriptor(served.key)) else { return };
+        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &format.grid.corner(chunk), fd) {
+            let place = stored.offset..stored.offset + stored.bytes;
+            self.allow_overwriting(served.key, fd, place, !format.allocates_early);
+        }
+    }
+
+    /// Before an `H5Dwrite` that is left to HDF5.
+    #[inline]
+    pub fn before_passed_write(&mut self, arguments: &Arguments) -> Option<()> {
+        let key = self.key_of(self.subject)?;
+        let fd = self.protected_descriptor(key)?;
+        if let Some(served) = self.record(key).map(|record| record.served.clone()) {
+            return bypasses_cache(&served.format).then(|| self.allow_overwriting_selection(&served, arguments))?;
+        }
+        if self.open.datasets.get(&key)?.place == Place::Unknown {
+            self.open.datasets.get_mut(&key)?.place = self.place_of_subject(key);
+        }
+        match self.open.datasets.get(&key)?.place.clone() {
+            Place::Contiguous(place) => self.allow_overwriting(key, fd, place, false),
+            Place::Unknown => self.note_new_storage(key),
+            Place::Virtual => {
+                self.open.has_written_virtual = true;
+                self.note_new_storage_anywhere();
+            }
+            Place::Other => {}
+        }
+        Some(())
+    }
+
+    /// Closing a contiguous dataset stores its last small writes.
+    #[inline]
+    pub fn before_close_of_dataset(&mut self, id: Id) -> Option<()> {
+        let key = self.key_of(id)?;
+        let Place::Contiguous(place) = self.open.datasets.get(&key)?.place.clone() else { return None };
+        let fd = self.protected_descriptor(key)?;
+        self.allow_overwriting(key, fd, place, false);
+        Some(())
+    }
+
+    /// `Unknown` if the write may give it a place.
+    fn place_of_subject(&mut self, key: ObjectKey) -> Place {
+        let (hdf5, id) = (self.hdf5, self.subject);
+        let is_plain = || hdf5.type_of(id).is_some_and(|element| hdf5.is_plain(element.id, true) == Some(true));
+        match hdf5.address(id) {
+            // Elements that point into a heap must not reach the disk before that does.
+            Some(address) if is_plain() => Place::Contiguous(address..address + hdf5.storage_size(id)),
+            Some(_) => Place::Other,
+            None if hdf5.is_chunked(id) => Place::Other,
+            None if self.may_be_virtual(key, id) => Place::Virtual,
+            None => Place::Unknown,
+        }
+    }
+
+    fn allow_overwriting_selection(&mut self, served: &Served, arguments: &Arguments) -> Option<()> {
+        let extent = served.state.lock().extent.clone();
+        let selection = match arguments.id(IN_FILE) {
+            Id::DEFAULT => Selection::all(&extent)?,
+            space => Selection::of(&self.library.lanes.space(self.hdf5, space)?)?,
+        };
+        if !self.is_calm || !selection.lies_within(&extent) || !served.format.grid.has_keys_for(&extent) {
+            return None;
+        }
+        for piece in served.format.grid.pieces(&selection) {
+            self.allow_overwriting_chunk(self.subject, served, piece.key);
+        }
+        Some(())
+    }
+}
+
+impl super::disk::Descriptors {
+    pub fn end_overwriting_other_than(&mut self, staying: Option<RawFd>) {
+        if self.overwritten != staying
+            && let Some(seen) = self.overwritten.take().and_then(|fd| self.open.get_mut(&fd))
+            && let Some(journal) = &mut seen.journal
+        {
+            journal.end_overwriting();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Puts an overlay's bytes in their file so that a kill at any moment leaves all of them, none, or a journal.
+
+use std::io::{ErrorKind, Result};
+use std::ops::Range;
+
+use super::format::device::Device;
+use super::format::journal::{self, PAGE};
+use super::overlay::Overlay;
+use crate::system::bytes::Buffer;
+
+/// The file is read and written in spans of at most this size, which stay in the processor's cache.
+const SPAN: u64 = 128 << 10;
+/// Copying a gap of this size costs about as much as another system call.
+const GAP: u64 = 4 << 10;
+/// A larger journal is written in parts.
+const JOURNAL_IN_MEMORY: usize = 1 << 20;
+
+pub struct Commit<'a, D> {
+    pub file: &'a D,
+    pub overlay: &'a Overlay,
+    /// The file's length afterwards. The overlay lies within it.
+    pub new_length: u64,
+    /// Where the journal goes, and where the file ends now. Between them lies at most a journal that has been applied.
+    pub journal_start: u64,
+    pub file_end: u64,
+    /// Whether nobody else can be writing the file, so that bytes between two changes may be written back with them.
+    pub is_alone: bool,
+}
+
+/// What has to be written.
+pub struct Plan {
+    /// From the end of the file to its start, which leaves the fewest files torn: the superblock comes last.
+    writes: Vec<Range<u64>>,
+    /// The file's length with its journal, if it has got one.
+    pub end_of_journal: Option<u64>,
+}
+
+impl<D: Device> Commit<'_, D> {
+    /// Finds the bytes that differ and writes the journal. Nothing that the file means has changed yet.
+    pub fn prepare(&self) -> Result<Plan> {
+        let mut journal = Ok(journal::Writer::new(self.journal_start));
+        let (mut writes, mut holes) = (Vec::new(), Vec::new());
+        let (mut old, mut new) = (Buffer::default(), Buffer::default());
+        for span in self.spans() {
+            let (old, new) = (scratch(&mut old, &span)?, scratch(&mut new, &span)?);
+            self.file.read(span.start, old)?;
+            self.overlay.patch(span.start, new)?;
+            let (changes, in_span) = (self.changes(&span, old, new), |range: &Range<u64>| relative(range, &span));
+            for write in changes.chunk_by(|before, after| self.may_join(before.end..after.start)).rev() {
+                writes.push(write[0].start..write[write.len() - 1].end);
+                for change in write {
+                    if let Ok(journal) = &mut journal {
+                        journal.add(change.start, &old[in_span(change)], &new[in_span(change)]);
+                    }
+                    let page_start = change.start / PAGE * PAGE;
+                    let page = page_start.max(span.start)..(page_start + PAGE).min(span.end);
+                    if old[in_span(&page)].iter().fold(0, |any, byte| any | byte) == 0 {
+                        holes.push(change.clone());
+                    }
+                }
+            }
+            journal = journal.and_then(|journal| self.keep_small(journal));
+        }
+
+        // The kernel writes one page whole. An earlier journal must not outlive a change, though.
+        let is_atomic = matches!(&writes[..], [write] if write.start / PAGE == (write.end - 1) / PAGE);
+        if writes.is_empty() || is_atomic && self.file_end <= self.journal_start {
+            return Ok(Plan { writes, end_of_journal: None });
+        }
+        let end_of_journal = journal.and_then(|journal| {
+            self.fill_holes(&holes)?;
+            journal.finish(self.file, self.new_length, self.file_end)
+        });
+        match end_of_journal {
+            Ok(end) => Ok(Plan { writes, end_of_journal: Some(end) }),
+            // With no room for the journal, the commit is still better made than not.
+            Err(error) if is_lack_of_room(error.kind()) => {
+                self.file.set_length(self.journal_start)?;
+                self.fill_holes(&holes)?;
+                Ok(Plan { writes, end_of_journal: None })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn apply(&self, plan: &Plan) -> Result<()> {
+        let mut buffer = Buffer::default();
+        for write in &plan.writes {
+            let bytes = scratch(&mut buffer, write)?;
+            if !self.overlay.covers(write.clone()) {
+                self.file.read(write.start, bytes)?;
+            }
+            self.overlay.patch(write.start, bytes)?;
+            self.file.write(write.start, bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Ranges that cover the overlay, from the last to the first.
+    fn spans(&self) -> Vec<Range<u64>> {
+        let mut spans: Vec<Range<u64>> = Vec::new();
+        for extent in self.overlay.extents().all() {
+            for part in split_at_multiples(extent.start..extent.end, SPAN) {
+                match spans.last_mut() {
+                    Some(last) if part.start - last.end <= GAP && part.start / SPAN == last.start / SPAN => {
+                        last.end = part.end;
+                    }
+                    _ => spans.push(part),
+                }
+            }
+        }
+        spans.reverse();
+        spans
+    }
+
+    /// What differs in a span, in order and page by page. `new` is valid only where the overlay has bytes.
+    fn changes(&self, span: &Range<u64>, old: &[u8], new: &[u8]) -> Vec<Range<u64>> {
+        let mut changes = Vec::new();
+        for extent in self.overlay.extents().within(span.clone()) {
+            for part in split_at_multiples(extent.start..extent.end, PAGE) {
+                let (old, new) = (&old[relative(&part, span)], &new[relative(&part, span)]);
+                if old != new {
+                    changes.push(part.start + equal_at_start(old, new)..part.end - equal_at_end(old, new));
+                }
+            }
+        }
+        changes
+    }
+
+    /// Whether the changes on either side of a gap are better written in one call.
+    fn may_join(&self, gap: Range<u64>) -> bool {
+        gap.end - gap.start <= GAP && (self.is_alone || self.overlay.covers(gap))
+    }
+
+    fn keep_small(&self, mut journal: journal::Writer) -> Result<journal::Writer> {
+        if journal.unwritten_bytes() > JOURNAL_IN_MEMORY {
+            journal.write_out(self.file)?;
+        }
+        Ok(journal)
+    }
+
+    /// A page of zeros may have no block on the disk. Writing zeros gives it one, so that applying cannot lack room.
+    fn fill_holes(&self, holes: &[Range<u64>]) -> Result<()> {
+        let mut buffer = Buffer::default();
+        let are_together =
+            |before: &Range<u64>, after: &Range<u64>| before.end == after.start && after.start % SPAN > 0;
+        for together in holes.chunk_by(are_together) {
+            let hole = together[0].start..together[together.len() - 1].end;
+            let zeros = scratch(&mut buffer, &hole)?;
+            zeros.fill(0);
+            self.file.write(hole.start, zeros)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_lack_of_room(error: ErrorKind) -> bool {
+    matches!(error, ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+}
+
+fn scratch<'a>(buffer: &'a mut Buffer, range: &Range<u64>) -> Result<&'a mut [u8]> {
+    Ok(buffer.renew((range.end - range.start) as usize).ok_or(ErrorKind::OutOfMemory)?)
+}
+
+fn relative(range: &Range<u64>, span: &Range<u64>) -> Range<usize> {
+    (range.start - span.start) as usize..(range.end - span.start) as usize
+}
+
+pub fn split_at_multiples(mut rest: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
+    std::iter::from_fn(move || {
+        let part = rest.start..rest.end.min((rest.start / unit + 1) * unit);
+        rest.start = part.end;
+        (!part.is_empty()).then_some(part)
+    })
+}
+
+/// Bytes are compared in blocks of this size first.
+const BLOCK: usize = 32;
+
+fn equal_at_start(old: &[u8], new: &[u8]) -> u64 {
+    let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks::<BLOCK>().0);
+    let skipped = BLOCK * blocks.take_while(|(old, new)| old == new).count();
+    (skipped + old[skipped..].iter().zip(&new[skipped..]).take_while(|(old, new)| old == new).count()) as u64
+}
+
+fn equal_at_end(old: &[u8], new: &[u8]) -> u64 {
+    let blocks = old.as_rchunks::<BLOCK>().1.iter().zip(new.as_rchunks::<BLOCK>().1);
+    let skipped = BLOCK * blocks.rev().take_while(|(old, new)| old == new).count();
+    (skipped + old.iter().zip(new).rev().skip(skipped).take_while(|(old, new)| old == new).count()) as u64
+}

@@ -1,0 +1,439 @@
+//! A file that is open for writing, and that shows its last commit on disk whatever has been written since.
+//!
+//! The file has a *committed length*. Nothing that was committed refers to what lies beyond it, so writes there go
+//! straight to disk. Writes below it are held in an overlay until the next commit, and so is making the file shorter.
+
+use std::io::{Error, Result};
+use std::ops::{Deref, Range};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::commit::{Commit, split_at_multiples};
+use super::extents::{Extent, Extents};
+use super::forks::Forks;
+use super::format::device::Device;
+use super::format::superblock;
+use super::overlay::Overlay;
+
+/// Large writes are held, and spilled, in parts of this size.
+const PART: u64 = 1 << 20;
+/// If held bytes cannot be spilled, or cannot be written where they belong, a write fails once there are this many.
+const MOST_STRANDED: u64 = 64 << 20;
+/// Cutting a journal off adds a third to a small commit. When commits come faster than this, it is put off.
+const FAST_COMMITS: Duration = Duration::from_millis(1);
+/// A longer journal is not left in place, since the next would have to be padded to its length.
+const LONGEST_LEFT_JOURNAL: u64 = 16 << 10;
+
+/// What HDF5 says that a write is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    Metadata,
+    RawData,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Usual,
+    /// A commit failed half way. Its journal must stay at the end of the file, so everything is held.
+    Torn,
+    /// This is a forked child, and the file is still its parent's. Everything is held.
+    Inherited,
+    /// HDF5 has been told that a write failed, with this `errno`, and may have left anything half done. Nothing
+    /// more is committed.
+    Failed(i32),
+}
+
+pub struct JournaledFile<F> {
+    file: F,
+    state: State,
+    /// As HDF5 knows it, and as of the last commit.
+    length: u64,
+    committed: u64,
+    /// The file's real length, if it has bytes past the committed one that mean nothing: a journal that has been
+    /// applied, or what a killed writer left.
+    leftovers_end: Option<u64>,
+    /// Whether the file is really shorter than HDF5 has made it, since the disk refused.
+    lacks_length: bool,
+
+    held: Overlay,
+    holds_raw_data: bool,
+    /// The bytes that the disk has refused since the last commit, and the latest refusal that nobody has taken yet.
+    stranded: u64,
+    refusal: Option<Error>,
+    /// Where raw data may be overwritten in place for now.
+    overwritable: Extents,
+    /// Where held bytes are spilled, and how many may stay in memory.
+    spill_folder: PathBuf,
+    memory_limit: u64,
+
+    /// Whether HDF5's lock keeps other writers out, and whether the program may write to the file by itself.
+    is_locked: bool,
+    is_known_to_program: bool,
+    has_been_written: bool,
+    forks: Option<Forks>,
+    last_commit: Option<Instant>,
+}
+
+impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
+    /// All of the file's `length` counts as committed.
+    pub fn new(file: F, length: u64, spill_folder: PathBuf) -> Self {
+        Self {
+            file,
+            state: State::Usual,
+            length,
+            committed: length,
+            leftovers_end: None,
+            lacks_length: false,
+            held: Overlay::default(),
+            holds_raw_data: false,
+            stranded: 0,
+            refusal: None,
+            overwritable: Extents::default(),
+            spill_folder,
+            memory_limit: PART,
+            is_locked: false,
+            is_known_to_program: false,
+            has_been_written: false,
+            forks: None,
+            last_commit: None,
+        }
+    }
+
+    pub fn committed_length(&self) -> u64 {
+        self.committed
+    }
+
+    pub fn held(&self) -> &Overlay {
+        &self.held
+    }
+
+    pub fn holds_raw_data(&self) -> bool {
+        self.holds_raw_data
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.state == State::Inherited
+    }
+
+    /// The error of a write that the disk refused, and that is held instead. HDF5 has not seen it; the program must.
+    pub fn take_refusal(&mut self) -> Option<Error> {
+        self.refusal.take()
+    }
+
+    pub fn set_memory_limit(&mut self, bytes: u64) {
+        self.memory_limit = bytes;
+    }
+
+    pub fn set_locked(&mut self) {
+        self.is_locked = true;
+    }
+
+    /// The program has learned where data lies in the file, and may write there itself.
+    pub fn set_known_to_program(&mut self) {
+        self.is_known_to_program = true;
+    }
+
+    fn is_alone(&self) -> bool {
+        self.is_locked && !self.is_known_to_program && self.forks.is_none()
+    }
+
+    /// For a file that has just been opened, and in which HDF5 uses nothing past `end`. What lies there is cut off
+    /// before the file grows, or new datasets that are not filled would show it.
+    pub fn ends_at(&mut self, end: u64) {
+        if end < self.committed && self.length == self.committed && self.is_locked {
+            self.leftovers_end = Some(self.committed);
+            (self.length, self.committed) = (end, end);
+        }
+    }
+
+    /// Takes that back, for a program that wants what lies past the end.
+    pub fn keep_leftovers(&mut self) {
+        if let (Some(end), None) = (self.leftovers_end, self.last_commit) {
+            (self.length, self.committed, self.leftovers_end) = (end, end, None);
+        }
+    }
+
+    /// Lets raw data go straight to a range that belongs to the dataset being written, and is not filtered. A kill
+    /// then leaves each element old or new. A range with held bytes may have been another object's at the last commit.
+    pub fn allow_overwriting(&mut self, range: Range<u64>) {
+        if range.start < range.end.min(self.committed) && !self.held.overlaps(range.clone()) {
+            self.overwritable.insert(Extent { start: range.start, end: range.end, position: 0 });
+        }
+    }
+
+    pub fn end_overwriting(&mut self) {
+        self.overwritable = Extents::default();
+    }
+
+    /// Makes `bytes`, which have been read from the disk at `offset`, what HDF5 has written there.
+    pub fn patch(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        if self.leftovers_end.is_some() || self.length < self.committed {
+            let valid = self.length.saturating_sub(offset).min(bytes.len() as u64);
+            bytes[valid as usize..].fill(0);
+        }
+        self.held.patch(offset, bytes)
+    }
+
+    pub fn write(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
+        let outcome = self.try_write(offset, bytes, content);
+        self.note_failure(outcome)
+    }
+
+    pub fn set_length(&mut self, length: u64) -> Result<()> {
+        let outcome = self.try_set_length(length);
+        self.note_failure(outcome)
+    }
+
+    fn note_failure(&mut self, outcome: Result<()>) -> Result<()> {
+        if let (Err(error), State::Usual) = (&outcome, self.state) {
+            self.state = State::Failed(error.raw_os_error().unwrap_or(libc::ENOMEM));
+        }
+        outcome
+    }
+
+    fn try_write(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
+        let is_first = !std::mem::replace(&mut self.has_been_written, true);
+        if content == Content::Metadata
+            && superblock::may_lie_at(offset)
+            && let Some(cleared) = superblock::without_writers_flag(bytes)
+        {
+            // The lock keeps others out as well as the flag does, and ends with this process.
+            if self.is_locked {
+                return self.try_write(offset, &[&cleared, &bytes[cleared.len()..]].concat(), content);
+            }
+            // Without it, the flag that HDF5 sets as it opens the file is all that does.
+            if is_first && self.state == State::Usual {
+                self.length = self.length.max(offset + bytes.len() as u64);
+                return self.write_straight(offset, bytes);
+            }
+        }
+
+        let range = offset..offset + bytes.len() as u64;
+        self.catch_up_with_children()?;
+        self.before_growth(range.end)?;
+        let is_overwrite = content == Content::RawData
+            && self.overwritable.within(range.clone()).any(|allowed| allowed.length() == bytes.len() as u64);
+        let held = match self.state {
+            State::Torn | State::Inherited => bytes.len(),
+            State::Usual if is_overwrite => 0,
+            State::Usual | State::Failed(_) => self.committed.saturating_sub(offset).min(bytes.len() as u64) as usize,
+        };
+        self.length = self.length.max(range.end);
+        self.holds_raw_data |= held > 0 && content == Content::RawData;
+        self.hold(offset, &bytes[..held])?;
+        self.write_straight(offset + held as u64, &bytes[held..])
+    }
+
+    fn try_set_length(&mut self, length: u64) -> Result<()> {
+        self.catch_up_with_children()?;
+        self.before_growth(length)?;
+        let changes_disk = length.max(self.length) > self.committed;
+        self.held.remove(length..u64::MAX);
+        self.length = length;
+        if changes_disk {
+            self.lacks_length = true;
+            if matches!(self.state, State::Usual | State::Failed(_))
+                && let Err(error) = self.give_length()
+            {
+                self.refusal = Some(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn give_length(&mut self) -> Result<()> {
+        self.cut_leftovers()?;
+        self.file.set_length(self.length.max(self.committed))?;
+        self.lacks_length = false;
+        Ok(())
+    }
+
+    /// What was cut off and comes back must read as zeros, though the disk still has it.
+    fn before_growth(&mut self, new_length: u64) -> Result<()> {
+        let regrown_end = new_length.min(self.committed);
+        if self.length < regrown_end {
+            let zeros = vec![0; (regrown_end - self.length).min(PART) as usize];
+            for part in split_at_multiples(self.length..regrown_end, PART) {
+                self.hold(part.start, &zeros[..(part.end - part.start) as usize])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A forked child may have committed the file as it was at the fork, or added to it.
+    fn catch_up_with_children(&mut self) -> Result<()> {
+        if let Some(forks) = self.forks.as_ref().filter(|_| self.state != State::Inherited)
+            && forks.parent_writes()
+        {
+            self.committed = self.file.length()?;
+            self.length = self.length.max(self.committed);
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        for (number, part) in bytes.chunks(PART as usize).enumerate() {
+            // A child shares its parent's spill file, and must not add to it.
+            if self.held.bytes_in_memory() >= self.memory_limit
+                && self.state != State::Inherited
+                && let Err(error) = self.held.spill(&self.spill_folder)
+            {
+                let elsewhere = std::env::temp_dir();
+                if self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit {
+                    return Err(error);
+                }
+                self.spill_folder = elsewhere;
+            }
+            self.held.write(offset + number as u64 * PART, part)?;
+        }
+        Ok(())
+    }
+
+    /// HDF5 does not recover from a failed write: it may have freed the old place of a chunk, or be half way through
+    /// a change. So what the disk refuses is held, and the next commit tries again.
+    fn write_straight(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        match self.cut_leftovers().and_then(|()| self.file.write(offset, bytes)) {
+            Ok(()) => self.held.remove(offset..offset + bytes.len() as u64),
+            Err(error) => {
+                self.stranded += bytes.len() as u64;
+                if self.stranded > MOST_STRANDED {
+                    return Err(error);
+                }
+                (self.refusal, self.lacks_length) = (Some(error), true);
+                self.hold(offset, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Before anything is written straight. A journal that outlived a change could be taken for a torn commit's.
+    fn cut_leftovers(&mut self) -> Result<()> {
+        if self.leftovers_end.is_some() {
+            self.file.set_length(self.committed)?;
+            self.leftovers_end = None;
+        }
+        Ok(())
+    }
+
+    /// Makes the disk show all that has been written. After an error that is still held, and may be committed later.
+    /// An inherited file is left alone.
+    pub fn commit(&mut self) -> Result<()> {
+        match self.state {
+            State::Inherited => return Ok(()),
+            State::Failed(errno) => return Err(Error::from_raw_os_error(errno)),
+            State::Usual | State::Torn => {}
+        }
+        self.catch_up_with_children()?;
+        if self.state == State::Usual {
+            self.write_stranded()?;
+        }
+        let now = Instant::now();
+        let is_fast = self.last_commit.replace(now).is_some_and(|last| now - last < FAST_COMMITS);
+        if !self.held.is_empty() || self.length < self.committed {
+            self.apply_held(is_fast && self.is_alone())?;
+        }
+        (self.committed, self.state) = (self.length, State::Usual);
+        (self.held, self.holds_raw_data, self.stranded) = (Overlay::default(), false, 0);
+        Ok(())
+    }
+
+    /// Past the committed length, held bytes need no journal.
+    fn write_stranded(&mut self) -> Result<()> {
+        let stranded: Vec<Extent> = self.held.extents().within(self.committed..u64::MAX).collect();
+        for part in stranded.iter().flat_map(|extent| split_at_multiples(extent.start..extent.end, PART)) {
+            let mut bytes = vec![0; (part.end - part.start) as usize];
+            self.held.patch(part.start, &mut bytes)?;
+            self.cut_leftovers()?;
+            self.file.write(part.start, &bytes)?;
+            self.held.remove(part);
+        }
+        if self.lacks_length { self.give_length() } else { Ok(()) }
+    }
+
+    fn apply_held(&mut self, may_leave_journal: bool) -> Result<()> {
+        if self.leftovers_end.is_some_and(|end| end > self.committed + LONGEST_LEFT_JOURNAL) {
+            self.cut_leftovers()?;
+        }
+        let own_end = self.length.max(self.committed);
+        // Another process may have added to the file, and a torn one has a journal that is still needed.
+        let is_own = self.leftovers_end.is_some() || self.is_alone() && self.state == State::Usual;
+        let journal_start = if is_own { own_end } else { own_end.max(self.file.length()?) };
+        let shrinks = self.length < self.committed || self.state == State::Torn;
+        let new_length = if shrinks { self.length } else { journal_start };
+        let file_end = self.leftovers_end.unwrap_or(journal_start);
+        let (file, overlay, is_alone) = (&*self.file, &self.held, self.is_alone());
+        let commit = Commit { file, overlay, new_length, journal_start, file_end, is_alone };
+
+        let plan = match commit.prepare() {
+            Ok(plan) => plan,
+            Err(error) => {
+                // A part of a journal may have been written.
+                self.leftovers_end = None;
+                return self.file.set_length(journal_start).and(Err(error));
+            }
+        };
+        if let Err(error) = commit.apply(&plan) {
+            (self.state, self.leftovers_end) = (State::Torn, None);
+            return Err(error);
+        }
+        let end = plan.end_of_journal.unwrap_or(file_end);
+        let leaves_journal = may_leave_journal && !shrinks && end <= new_length + LONGEST_LEFT_JOURNAL;
+        if end > new_length && !leaves_journal {
+            // The commit is complete, even if this fails.
+            (self.committed, self.leftovers_end, self.held) = (new_length, Some(end), Overlay::default());
+            return self.cut_leftovers();
+        }
+        self.leftovers_end = (end > new_length).then_some(end);
+        self.lacks_length = false;
+        Ok(())
+    }
+
+    /// Commits for the last time. If that fails, the file is left as of the commit before.
+    ///
+    /// A forked child commits only if no process has written since the fork. Otherwise it gets back what it held,
+    /// which it still needs in order to read the file.
+    pub fn finish(mut self) -> Result<Option<Overlay>> {
+        if self.state == State::Inherited {
+            let Some(forks) = self.forks.take() else { return Ok(Some(self.held)) };
+            (self.state, self.is_locked) = (State::Usual, false);
+            return match forks.if_nobody_has_written(|| self.commit()) {
+                Some(outcome) => outcome.map(|()| None),
+                None => Ok(Some(self.held)),
+            };
+        }
+        self.last_commit = None;
+        if let Err(error) = self.commit() {
+            // A file that was never committed keeps what it has, in case any of it can be rescued.
+            if self.state != State::Torn && self.committed > 0 {
+                self.file.set_length(self.committed)?;
+            }
+            return Err(error);
+        }
+        self.cut_leftovers().map(|()| None)
+    }
+
+    /// Both processes must find the file without leftovers, since only one could cut them off safely.
+    pub fn before_fork(&mut self) -> Result<()> {
+        if self.state == State::Inherited {
+            return Ok(());
+        }
+        let forks = match &mut self.forks {
+            Some(forks) => forks,
+            None => self.forks.insert(Forks::new()?),
+        };
+        forks.before_fork();
+        self.cut_leftovers()
+    }
+
+    /// In the child.
+    pub fn inherit(&mut self) {
+        if !matches!(self.state, State::Usual | State::Inherited) {
+            // What the parent cannot commit, the child must not.
+            self.forks = None;
+        }
+        self.state = State::Inherited;
+    }
+}

@@ -1,0 +1,102 @@
+//! Bytes that stand in for parts of a file: every read of the file is patched from them.
+//!
+//! They are kept in the order of their arrival. The older ones may have been spilled to a temporary file.
+
+use std::fs::File;
+use std::io::{ErrorKind, Result};
+use std::ops::Range;
+use std::path::Path;
+
+use super::extents::{Extent, Extents};
+use super::format::device::Device;
+use crate::system::bytes::Buffer;
+
+#[derive(Default)]
+pub struct Overlay {
+    extents: Extents,
+    /// Holds the positions below `spilled`, and `memory` the others.
+    spill: Option<File>,
+    spilled: u64,
+    memory: Buffer,
+}
+
+impl Overlay {
+    pub fn is_empty(&self) -> bool {
+        self.extents.is_empty()
+    }
+
+    /// With those that have been replaced since.
+    pub fn bytes(&self) -> u64 {
+        self.spilled + self.bytes_in_memory()
+    }
+
+    pub fn bytes_in_memory(&self) -> u64 {
+        self.memory.len() as u64
+    }
+
+    pub(super) fn extents(&self) -> &Extents {
+        &self.extents
+    }
+
+    pub fn overlaps(&self, range: Range<u64>) -> bool {
+        self.extents.within(range).next().is_some()
+    }
+
+    pub fn covers(&self, range: Range<u64>) -> bool {
+        self.extents.within(range.clone()).map(Extent::length).sum::<u64>() == range.end - range.start
+    }
+
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let range = offset..offset + bytes.len() as u64;
+        let position = match self.position_in_memory(range.clone()) {
+            Some(position) => position,
+            None => {
+                let (position, needed) = (self.memory.len(), self.memory.len() + bytes.len());
+                if needed > self.memory.capacity() {
+                    self.memory.reserve(needed.max(2 * position)).ok_or(ErrorKind::OutOfMemory)?;
+                }
+                self.memory.resize(needed).ok_or(ErrorKind::OutOfMemory)?;
+                self.extents.insert(Extent { start: offset, end: range.end, position: self.spilled + position as u64 });
+                position
+            }
+        };
+        self.memory[position..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Where a range is in `memory`, if it is there in one piece.
+    fn position_in_memory(&self, range: Range<u64>) -> Option<usize> {
+        let first = self.extents.within(range.clone()).next()?;
+        let position = first.position.checked_sub(self.spilled)?;
+        ((first.start..first.end) == range).then_some(position as usize)
+    }
+
+    pub fn remove(&mut self, range: Range<u64>) {
+        self.extents.remove(range);
+    }
+
+    /// `bytes` are the file's from `offset` on.
+    pub fn patch(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        for extent in self.extents.within(offset..offset + bytes.len() as u64) {
+            let into = &mut bytes[(extent.start - offset) as usize..(extent.end - offset) as usize];
+            match (extent.position.checked_sub(self.spilled), &self.spill) {
+                (Some(position), _) => into.copy_from_slice(&self.memory[position as usize..][..into.len()]),
+                (None, Some(spill)) => spill.read(extent.position, into)?,
+                (None, None) => unreachable!("nothing is spilled without a file"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves what is in memory to a file without a name in `folder`. After an error, nothing has changed.
+    pub fn spill(&mut self, folder: &Path) -> Result<()> {
+        let spill = match &self.spill {
+            Some(spill) => spill,
+            None => self.spill.insert(tempfile::tempfile_in(folder)?),
+        };
+        spill.write(self.spilled, &self.memory)?;
+        self.spilled += self.memory.len() as u64;
+        self.memory.resize(0);
+        Ok(())
+    }
+}
