@@ -42,6 +42,8 @@ pub struct Pending {
     runs: SmallVec<[Written; 1]>,
     is_image: bool,
     pub origin: Origin,
+    /// Whether what was stored is sure to decode, since we stored it, or there is none.
+    is_sound: bool,
     /// Elements still to be written, were none written twice.
     left: u64,
     pub writes: u64,
@@ -169,18 +171,27 @@ impl Pendings {
     }
 
     pub(super) fn begin(&mut self, key: ChunkKey, origin: Origin, image: Option<Held>, meter: &Option<Arc<Meter>>) {
-        let last_write = if origin == Origin::New { None } else { self.departed.remove(&key) }.unwrap_or(self.writes);
+        let departure = if origin == Origin::New { None } else { self.departed.remove(&key) };
+        let (is_sound, last_write) = (origin == Origin::New || departure.is_some(), departure.unwrap_or(self.writes));
         let (is_image, data) = (image.is_some(), image.unwrap_or_else(|| Held::new(meter.clone())));
         self.bytes += data.charged();
-        let chunk = Pending { data, runs: SmallVec::new(), is_image, origin, left: u64::MAX, writes: 0, last_write };
+        let chunk =
+            Pending { data, runs: SmallVec::new(), is_image, origin, is_sound, left: u64::MAX, writes: 0, last_write };
         self.chunks.insert(key, chunk);
     }
 
     /// Whether a piece can be added to its chunk as that is. `None` if the chunk has not been begun.
+    /// A write to part of a chunk that does not decode must fail, so a doubtful chunk is first made an image.
     #[inline]
     pub fn accepts(&self, piece: &Piece, format: &Format) -> Option<bool> {
         let (chunk, bytes) = (self.chunks.get(&piece.key)?, piece.elements as usize * format.element_bytes);
-        Some(chunk.is_image || bytes == format.chunk_bytes || chunk.size_with(bytes) <= format.chunk_bytes)
+        let takes_runs = (chunk.is_sound || format.is_unfiltered()) && chunk.size_with(bytes) <= format.chunk_bytes;
+        Some(chunk.is_image || bytes == format.chunk_bytes || takes_runs)
+    }
+
+    /// For when something else may have stored any chunk.
+    pub fn forget_departures(&mut self) {
+        self.departed.clear();
     }
 
     /// Makes a chunk an image, and gives it. `None` if the budget has no room, or `load` fails.

@@ -7,9 +7,9 @@ use super::ffi::{self, H5S_MAX_RANK, Id, IdKind};
 use super::session::{Owned, Session, Variable, plainly, quietly};
 use super::{ObjectKey, Space};
 
-/// Filters that give back exactly what they were given: deflate, shuffle, Fletcher32 and szip, and by their
-/// registered numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard.
-const LOSSLESS_FILTERS: [c_int; 10] = [1, 2, 3, 4, 307, 32000, 32001, 32004, 32008, 32015];
+/// Filters that give back exactly what they were given: deflate, shuffle and Fletcher32, and by their registered
+/// numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard. szip drops the bits beyond a type's precision.
+const LOSSLESS_FILTERS: [c_int; 9] = [1, 2, 3, 307, 32000, 32001, 32004, 32008, 32015];
 
 /// The settings of HDF5's chunk cache. In a dataset's access list, each may be left to the file.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -115,13 +115,17 @@ impl Work<'_> {
                 let origin = self.origin(served, state, piece.key)?;
                 served.begin_chunk(state, piece.key, origin);
             }
+            let mut is_unreadable = false;
             let is_ready = state.pending.accepts(piece, format) == Some(true) || {
                 let extent = state.extent.clone();
-                state
-                    .pending
-                    .image(piece.key, format, |chunk| self.load(served, &extent, piece.key, chunk).ok())
-                    .is_some()
+                let load = |chunk: &mut [u8]| {
+                    self.load(served, &extent, piece.key, chunk).inspect_err(|_| is_unreadable = true).ok()
+                };
+                state.pending.image(piece.key, format, load).is_some()
             };
+            if is_unreadable {
+                return Err("a chunk that it changes cannot be read");
+            }
             if let Some(is_finished) = is_ready.then(|| state.pending.gather(piece, format, from)).flatten() {
                 return Ok(is_finished);
             }

@@ -45,6 +45,10 @@ impl Library {
     /// HDF5 is about to close everything, under its own lock but without the turn. We can do nothing if a signal
     /// handler has `interrupted` us.
     pub fn shuts_down(&self, interrupted: bool) {
+        // A thread-safe HDF5 2 has two exit handlers, and a call of ours between them would start it again.
+        if self.is_exiting.load(Relaxed) {
+            return;
+        }
         self.lanes.shut();
         let may_be_flushed = !interrupted && self.disk.descriptors().policy.checkpoint.is_some();
         if (self.has_gathered.load(Relaxed) || may_be_flushed) && !self.is_abandoned.load(Relaxed) {

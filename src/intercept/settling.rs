@@ -42,7 +42,9 @@ impl Work<'_> {
             Sight::DatasetToWrite => {
                 self.settle_dataset(self.subject, Occasion::Write);
                 if let Some(record) = self.key_of(self.subject).and_then(|key| self.record(key)) {
-                    record.served.state.lock().frontier = Some(ChunkKey::LAST);
+                    let mut state = record.served.state.lock();
+                    state.frontier = Some(ChunkKey::LAST);
+                    state.pending.forget_departures();
                 }
             }
             Sight::Datasets { to_write } => {

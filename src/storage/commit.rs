@@ -143,7 +143,7 @@ impl<D: Device> Commit<'_, D> {
     fn fill_holes(&self, holes: &[Range<u64>]) -> Result<()> {
         let mut buffer = Buffer::default();
         let are_together =
-            |before: &Range<u64>, after: &Range<u64>| before.end == after.start && after.start % SPAN > 0;
+            |before: &Range<u64>, after: &Range<u64>| before.end == after.start && !after.start.is_multiple_of(SPAN);
         for together in holes.chunk_by(are_together) {
             let hole = together[0].start..together[together.len() - 1].end;
             let zeros = scratch(&mut buffer, &hole)?;

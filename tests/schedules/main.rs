@@ -92,8 +92,8 @@ fn each_chunk_is_encoded_once_and_stored_in_its_datasets_order() {
             let shared = shared.clone();
             thread::spawn(move || {
                 let ((queue, turn), format) = (&*shared, Format { chunk_bytes: 1 << 20, filters: Some(()) });
-                let (deflate, queued, goes_through_hdf5) = Default::default();
-                let served = Arc::new(Served { format, deflate, queued, goes_through_hdf5 });
+                let (deflate, queued) = Default::default();
+                let served = Arc::new(Served { format, deflate, queued });
                 for key in first..first + 3 {
                     queue.reserve().unwrap();
                     queue.push(&served, &mut State::default(), key, Pending { data: vec![key] }, Route::Early);

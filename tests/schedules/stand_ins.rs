@@ -104,7 +104,7 @@ pub mod hdf5 {
 }
 
 pub mod chunks {
-    use super::sync::{AtomicBool, AtomicU32};
+    use super::sync::AtomicU32;
 
     pub type ChunkKey = u8;
 
