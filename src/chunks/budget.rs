@@ -68,6 +68,30 @@ fn take(bytes: u64) -> Option<()> {
     Some(())
 }
 
+/// Memory that counts against the budget, and that its owner keeps within what is [`affordable`](Self::affordable).
+#[derive(Default)]
+pub struct Charge(u64);
+
+impl Charge {
+    pub fn affordable(&self) -> u64 {
+        limit().saturating_sub(used().saturating_sub(self.0))
+    }
+
+    #[inline]
+    pub fn set(&mut self, bytes: u64) {
+        if bytes != self.0 {
+            USED.fetch_add(bytes.wrapping_sub(self.0), Relaxed);
+            self.0 = bytes;
+        }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
 /// A buffer that counts against the budget, and in its dataset's account.
 pub struct Held {
     buffer: Buffer,

@@ -13,6 +13,7 @@ use std::time::Instant;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chunks::FileBytes;
+use crate::chunks::budget::Charge;
 use crate::ledger::AccountId;
 use crate::limits::reloads::{History, Reloads};
 use crate::settings::Policy;
@@ -55,6 +56,8 @@ pub struct Descriptor {
     pub is_smaller: bool,
 
     pub journal: Option<JournaledFile<BorrowedFile>>,
+    /// For what the journal holds in memory.
+    pub charge: Charge,
     /// Whether it gets a journal if the default driver turns out to use it.
     pub awaits_journal: bool,
     /// What the driver is writing, and whether it has been told to truncate, which only a flush of the whole file does.
@@ -156,6 +159,7 @@ impl Descriptor {
             snapshot: None,
             is_smaller: false,
             journal: None,
+            charge: Charge::default(),
             awaits_journal: false,
             content: Content::Metadata,
             is_flushing: false,
@@ -183,6 +187,13 @@ impl Descriptor {
             view.patch(offset, bytes)?;
         }
         self.journal.as_ref().map_or(Ok(()), |journal| journal.patch(offset, bytes))
+    }
+
+    /// After anything that changes what the journal holds. A few small writes are not worth counting.
+    #[inline]
+    pub fn update_charge(&mut self) {
+        const UNIT: u64 = 16 << 10;
+        self.charge.set(self.journal.as_ref().map_or(0, |journal| journal.held().bytes_in_memory()) / UNIT * UNIT);
     }
 
     /// Whether a kill could cost flushed data unless HDF5 is left to store things when it would without us.

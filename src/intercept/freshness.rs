@@ -67,6 +67,7 @@ impl Work<'_> {
                 Ok(())
             }
             Some(Change::Certain) | None => {
+                self.hand_over_recent_chunks(number);
                 self.pass_through(number, CHANGED);
                 Err(CHANGED)
             }

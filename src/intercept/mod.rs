@@ -31,6 +31,7 @@ mod passage;
 mod pool;
 mod properties;
 mod quick;
+mod recent_chunks;
 mod recovery;
 mod requests;
 mod serving;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Work;
 use super::arguments::Arguments;
 use super::open::Layout;
+use super::recent_chunks::RecentChunks;
 use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
@@ -53,17 +54,26 @@ struct Stored<'a> {
     id: Id,
     served: &'a Served,
     extent: &'a [u64],
+    recent: Option<RecentChunks>,
 }
 
 impl Source for Stored<'_> {
     #[inline]
     fn locate(&mut self, corner: &[u64]) -> Option<Location> {
-        self.hdf5.locate(self.id, corner, self.served.format.descriptor)
+        let location = self.hdf5.locate(self.id, corner, self.served.format.descriptor)?;
+        if let (Some(recent), Location::Stored(stored)) = (&self.recent, &location) {
+            recent.located(corner, stored.offset);
+        }
+        Some(location)
     }
 
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
         let format = &self.served.format;
         self.hdf5.transfer_chunk(self.id, format.chunk_box(key, self.extent), chunk, false).ok()?;
+        if self.recent.is_some() {
+            // We have not seen its stored bytes, so HDF5's cache keeps it.
+            return Some(());
+        }
         // Otherwise HDF5's cache would hold it too.
         self.locate(&format.grid.corner(key)).map(drop)
     }
@@ -237,13 +247,13 @@ impl Work<'_> {
             self.store_all_of(served);
             self.tell_extent(served, &state.extent)?;
         }
-        let extent = state.extent.clone();
+        let (extent, recent) = (state.extent.clone(), self.record(served.key)?.recent.clone());
         chunks::read(
             served,
             state,
             transfer,
             conversion,
-            Stored { hdf5: self.hdf5, id: self.subject, served, extent: &extent },
+            Stored { hdf5: self.hdf5, id: self.subject, served, extent: &extent, recent },
         )
     }
 }

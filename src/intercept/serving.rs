@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Work;
 use super::open::{Layout, Writes};
+use super::recent_chunks::RecentChunks;
 use super::table::Direction;
 use crate::chunks::{ChunkKey, Format, Grid, Served, State, budget};
 use crate::hdf5::{Dims, Errors, FileNumber, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
@@ -52,6 +53,8 @@ pub struct Record {
     pub rest: Rest,
     /// Whether a dataspace from a pool can stand for its own, once that has mattered.
     pub has_usual_space: Option<bool>,
+    /// Only if it is filtered, and another process may write its file.
+    pub recent: Option<RecentChunks>,
     is_listed_as_closed: bool,
 }
 
@@ -132,8 +135,17 @@ impl Work<'_> {
         (!file.is_writable || hdf5.allocates_late(creation.id) == Some(false))
             .then_some(())
             .ok_or("it is writable, and allocates all its chunks at the first write")?;
-        // Only writes need to know, and asking takes a fifth of the whole examination.
-        let cache = file.is_writable.then(|| hdf5.chunk_cache_of_dataset(id)).flatten();
+        let is_unlocked = self.library.disk.with(Some(descriptor), |seen| !seen.is_locked) == Some(true);
+        let chunks_may_move = is_unlocked && !file.is_writable && chunking.is_filtered;
+        // Asking takes a fifth of the whole examination.
+        let cache = if file.is_writable || chunks_may_move { hdf5.chunk_cache_of_dataset(id) } else { None };
+        let stock_cache =
+            cache.map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64)));
+        let recent = chunks_may_move.then(|| RecentChunks::new((stock_cache / chunking.chunk_bytes.max(1)) as usize));
+        let mut bytes = self.library.disk.bytes_of(descriptor).ok_or(UNREADABLE)?;
+        if let Some(recent) = &recent {
+            bytes = recent.keeping_reads_of(bytes);
+        }
         let format = Format {
             grid: Grid::new(&chunking.shape, &chunking.most),
             element_bytes,
@@ -142,9 +154,8 @@ impl Work<'_> {
             reads_as_blank: content.fill.is_some(),
             blank: content.fill.filter(|fill| fill.iter().any(|&byte| byte != 0)).unwrap_or_default(),
             descriptor,
-            file: self.library.disk.bytes_of(descriptor).ok_or(UNREADABLE)?,
-            stock_cache: cache
-                .map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64))),
+            file: bytes,
+            stock_cache,
             allocates_early: chunking.allocates_early,
             has_single_chunk_index: chunking.most == chunking.shape
                 && hdf5.chunk_index(id) == Some(H5D_CHUNK_IDX_SINGLE),
@@ -163,6 +174,7 @@ impl Work<'_> {
             known_at,
             rest: Rest::default(),
             has_usual_space: None,
+            recent,
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));
@@ -189,6 +201,7 @@ impl Work<'_> {
                 served.drop_clean_chunks(state);
                 state.extent = self.hdf5.extent(self.subject)?.into();
                 state.frontier = Some(ChunkKey::LAST);
+                state.pending.forget_departures();
                 (record.stored_extent, record.known_at) = (state.extent.clone(), Some(upheavals));
             }
             self.open.serving.active.entry(number).or_default().insert(address);
@@ -230,6 +243,9 @@ impl Work<'_> {
     /// A dataset's last handle has closed, and with it HDF5's cache. Its chunks stay for the next.
     pub fn remember(&mut self, key: ObjectKey) -> Option<()> {
         let record = self.record(key)?;
+        if let Some(recent) = &record.recent {
+            recent.clear();
+        }
         if !std::mem::replace(&mut record.is_listed_as_closed, true) {
             self.open.serving.closed.push_back(key);
         }

@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Library;
 use super::disk::{Descriptor, Descriptors, NewStorage, Refusal};
 use crate::MIB;
-use crate::chunks::budget;
 use crate::ledger::{self, Counters, text};
 use crate::settings::{Limit, Mode};
 use crate::storage::format::recovery::Condition;
@@ -123,6 +122,7 @@ impl Library {
         seen.awaits_journal = false;
         let Some(journal) = seen.journal.take() else { return };
         let held = journal.held().bytes();
+        seen.update_charge();
         match journal.finish() {
             Ok(None) => self.count_commit(seen, held),
             Ok(Some(inherited)) => seen.views.push(inherited),
@@ -142,6 +142,7 @@ impl Library {
         match journal.commit() {
             Ok(()) => {
                 seen.new_storage = NewStorage::default();
+                seen.update_charge();
                 self.disk.protects_data.store(true, Relaxed);
                 self.count_commit(seen, held);
             }
@@ -206,9 +207,9 @@ impl Library {
         }
         let journal = seen.journal.as_mut()?;
         let wanted = if self.activity().is_delicate { MOST_HELD } else { HELD_IN_MEMORY };
-        let affordable = budget::limit().saturating_sub(budget::used()) + journal.held().bytes_in_memory();
-        journal.set_memory_limit(wanted.min(affordable).max(LEAST_HELD_IN_MEMORY));
+        journal.set_memory_limit(wanted.min(seen.charge.affordable()).max(LEAST_HELD_IN_MEMORY));
         let outcome = journal.write(offset, bytes, seen.content);
+        seen.update_charge();
         self.after_journaled_change(descriptors, fd);
         Some(outcome)
     }
