@@ -13,7 +13,7 @@ from memcheck import is_host, run_under_memcheck
 HOSTS = Path(__file__).parent / "hosts"
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
 # Without --thorough, the other modules run only on Debian's build and the newest.
-ON_EVERY_BUILD = ["test_attach", "test_declarations", "test_side_effects"]
+ON_EVERY_BUILD = ["test_attach", "test_declarations", "test_side_effects", "test_cases"]
 
 
 def pytest_addoption(parser):

@@ -129,6 +129,18 @@ def test_our_structs_match_the_headers(headers, holds):
     assert len(conditions) > 90 and holds(conditions, declarations)
 
 
+def test_the_positions_in_the_default_drivers_table_match_the_headers(build, holds):
+    source = (ROOT / "src/hdf5/driver.rs").read_text()
+    # Since 1.13, hdf5.h leaves these structs out.
+    has_own_header = (build.include / "H5FDdevelop.h").exists()
+    layout = re.search(rf"const {'SINCE_1_14' if has_own_header else 'BEFORE_1_13'}: .*", source)[0]
+    conditions = [f"offsetof(H5FD_class_t, {name}) == 8 * {at}" for name, at in re.findall(r"(\w+): (\d+)", layout)]
+    conditions += ["offsetof(H5FD_t, driver_id) == 0", "offsetof(H5FD_t, cls) == 8"]
+    conditions += [f"sizeof(H5FD_t) == 8 * (2 + {re.search(r'rest: .u64; (.*).,', source)[1]})"]
+    conditions += [f"H5FD_MEM_DRAW == {re.search('H5FD_MEM_DRAW: c_int = (.*);', source)[1]}"]
+    assert len(conditions) == 10 and holds(conditions, "#include <H5FDdevelop.h>" * has_own_header)
+
+
 def test_every_function_fits_through_the_gate(prototypes):
     assert max(map(len, prototypes.values())) <= 12 + 1
     assert [name for name, types in prototypes.items() if "..." in types] == ["H5Epush2"]

@@ -1,0 +1,193 @@
+"""between_flushes.py SCENARIO [ARGUMENT...]: writes a.h5 in one of the ways that a commit must cope with."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+
+ROWS = np.arange(1, 5001)
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def new_series(f, name="x", **options):
+    return f.create_dataset(name, data=ROWS, chunks=(2048,), maxshape=(None,), **options)
+
+
+def add_groups(f):
+    """More than h5tame's metadata cache holds, so that HDF5 writes over what it has flushed."""
+    for n in range(3000):
+        f.create_group(f"group{n}")
+
+
+def flush_and_go_on(libver, user_block):
+    f = h5py.File("a.h5", "w", libver=libver, userblock_size=int(user_block))
+    series = new_series(f, compression=1)
+    f.flush()
+    series[:] = 0
+    del series
+    add_groups(f)
+    die()
+
+
+def open_from_outside(locking):
+    with h5py.File("a.h5", "w", libver="latest", locking=locking == "locked") as f:
+        f.flush()
+        other = subprocess.run([sys.executable, "-c", "import h5py; h5py.File('a.h5', 'r+')"], capture_output=True)
+        print("refused" if other.returncode else "opened")
+
+
+def flush_dataset():
+    f = h5py.File("a.h5", "w")
+    series = new_series(f, compression=1)
+    f.flush()
+    series.resize((10_000,))
+    series[5000:] = ROWS
+    series.flush()
+    die()
+
+
+def close_second_id():
+    f, second = h5py.File("a.h5", "w"), h5py.File("a.h5", "r+")
+    f.flush()
+    f["x"] = ROWS
+    second.close()
+    die()
+
+
+def write_through_virtual():
+    with h5py.File("a.h5", "w") as source, h5py.File("virtual.h5", "w") as f:
+        layout = h5py.VirtualLayout(ROWS.shape, ROWS.dtype)
+        layout[:] = h5py.VirtualSource(source.create_dataset("x", data=0 * ROWS, chunks=(2048,)))
+        f.create_virtual_dataset("x", layout)
+    f = h5py.File("virtual.h5", "r+")
+    virtual = f["x"]
+    virtual[:] = ROWS
+    f.flush()
+    die()
+
+
+def flush_across_mount():
+    outer, inner = h5py.File("outer.h5", "w"), h5py.File("a.h5", "w")
+    inner.flush()
+    inner["x"] = ROWS
+    outer.create_group("inner")
+    h5py.h5f.mount(outer.id, b"inner", inner.id)
+    h5py.h5f.flush(outer.id, h5py.h5f.SCOPE_GLOBAL)
+    die()
+
+
+def overwrite_and_end(layout, ending):
+    options = {"contiguous": {}, "chunked": {"chunks": (2048,)}, "checksums": {"chunks": (2048,), "fletcher32": True}}
+    with h5py.File("a.h5", "w") as f:
+        f.create_dataset("x", data=0 * ROWS, **options[layout])
+    f = h5py.File("a.h5", "r+")
+    f["x"][:] = ROWS
+    if ending == "exec":
+        os.execvp("true", ["true"])
+    os._exit(0)
+
+
+def let_child_exit_late():
+    f = h5py.File("a.h5", "w")
+    new_series(f, compression=1)
+    f.flush()
+    f["x"][:] = 0
+    add_groups(f)
+    waits, wakes = os.pipe()
+    if not os.fork():
+        os.read(waits, 1)
+        os._exit(0)
+    f["x"][:] = ROWS
+    f.close()
+    os.write(wakes, b".")
+    assert os.wait()[1] == 0
+
+
+def read_by_itself(route):
+    with h5py.File("a.h5", "w") as f, open("a.h5", "rb") as own:
+        f["deleted"], f["last"] = 0 * ROWS, 0 * ROWS
+        place = f["deleted"].id.get_offset()
+        f.flush()
+        del f["deleted"]
+        f.create_dataset("x", data=ROWS, chunks=ROWS.shape if route == "chunk" else None)
+        descriptor = f.id.get_vfd_handle() if route == "descriptor" else own.fileno()
+        if route != "descriptor":
+            place = f["x"].id.get_offset() or f["x"].id.get_chunk_info(0).byte_offset
+        print(os.pread(descriptor, ROWS.nbytes, place) == ROWS.tobytes())
+
+
+def write_by_itself():
+    """Between two headers that change, in one page of the file."""
+    with h5py.File("a.h5", "w", meta_block_size=1) as f, open("a.h5", "r+b", buffering=0) as own:
+        f["x"], f["y"] = np.zeros(4, "u1"), np.zeros(4, "u1")
+        place = f["x"].id.get_offset()
+        for n in range(4):
+            f["x"].attrs["n"] = f["y"].attrs["n"] = n
+            os.pwrite(own.fileno(), bytes([n + 1]), place + n)
+            f.flush()
+
+
+def reuse_deleted_space():
+    f = h5py.File("a.h5", "w")
+    f["x"], f["last"] = np.tile(ROWS, 100), ROWS
+    f.flush()
+    del f["x"]
+    f["y"] = np.zeros(100 * len(ROWS), ROWS.dtype)
+    die()
+
+
+def add_unfilled_dataset():
+    with h5py.File("a.h5", "r+") as f:
+        f.create_dataset("unfilled", (100_000,), "i8")[-1] = 0
+
+
+def leave_data_past_the_end():
+    f = h5py.File("a.h5", "w")
+    f.flush()
+    f["lost"] = np.tile(ROWS, 100)
+    die()
+
+
+def flush_often():
+    with h5py.File("a.h5", "w") as f:
+        series = new_series(f)
+        for n in range(300):
+            series.resize((len(ROWS) + n + 1,))
+            series[-1] = n
+            f.flush()
+
+
+def start_swmr():
+    f = h5py.File("a.h5", "w", libver="latest")
+    f.flush()
+    series = new_series(f)
+    f.swmr_mode = True
+    series[0] = 7
+    series.flush()
+    read = "import h5py; print(h5py.File('a.h5', swmr=True)['x'][:2])"
+    subprocess.run([sys.executable, "-c", read], check=True)
+
+
+def use_driver(driver):
+    with h5py.File("a.h5", "w", driver=driver) as f:
+        f.flush()
+        new_series(f)
+        f.flush()
+
+
+def rewrite_much():
+    """Checksums keep these chunks from being overwritten in place, and take next to no time."""
+    f = h5py.File("a.h5", "w")
+    table = f.create_dataset("x", data=np.ones((100, 1 << 20), "u1"), chunks=(1, 1 << 18), fletcher32=True)
+    f.flush()
+    table[:] = np.full(table.shape, 2, "u1")
+    die()
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
