@@ -1,21 +1,14 @@
-"""The suites of HDF5's clients, and how to select the tests in each that use HDF5."""
+"""The suites of HDF5 and its clients, and how to select the tests in each that use HDF5."""
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Suite:
-    # What follows the output in recorder.py's arguments.
-    arguments: tuple[str, ...]
-    # Somewhat fewer than pass in stock. A suite that no longer runs would otherwise agree with itself.
-    least_passed: int
+from c_suite import CSuite, hdf5_checks, netcdf_checks
+from python_suite import PythonSuite
 
 
 def pytest_suite(*modules, least_passed, keywords=""):
     """Leaves out the tests that use the network. Only Python's output is captured, so h5tame's warnings show."""
     keywords = f"({keywords}) and not ros3" if keywords else "not ros3"
     options = ("-q", "-c", "/dev/null", "-p", "no:cacheprovider", "--capture=sys", "-m", "not network", "-k", keywords)
-    return Suite(("pytest", *options, "--pyargs", *modules), least_passed)
+    return PythonSuite(("pytest", *options, "--pyargs", *modules), least_passed)
 
 
 SUITES = {
@@ -28,5 +21,7 @@ SUITES = {
         least_passed=900,
     ),
     "pandas": pytest_suite("pandas.tests.io.pytables", least_passed=600),
-    "tables": Suite(("unittest", "tables.tests.test_suite.suite"), least_passed=5000),
+    "tables": PythonSuite(("unittest", "tables.tests.test_suite.suite"), least_passed=5000),
+    "hdf5": CSuite("hdf5", "libhdf5-dev", hdf5_checks, least_passed=0),
+    "netcdf": CSuite("netcdf", "libnetcdf-dev", netcdf_checks, least_passed=0),
 }

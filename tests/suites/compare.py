@@ -1,63 +1,28 @@
-"""Runs the test suites of HDF5's clients, stock and preloaded, and compares them test by test.
+"""Runs the test suites of HDF5 and its clients, stock and preloaded, and compares them test by test.
 
 Each run's outcomes, output and log are kept in the results folder, as SUITE/CONFIGURATION.*.
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
-import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
+from c_suite import CSuite
 from catalogue import SUITES
 from usage import Usage
 
 from builds import H5TAME, ROOT, environment
 
-RECORDER = Path(__file__).resolve().with_name("recorder.py")
 # The settings of the preloaded runs. A budget this small makes the cache evict and the queue stall.
 CONFIGURATIONS = {
     "defaults": {},
     "small": {"budget": "1M", "log": "small.log"},
+    "observe": {"mode": "observe"},
     "fixed": {"chunk_cache": "64K", "metadata_cache": "16K"},
 }
 USUAL = ["defaults", "small"]
-
-
-@dataclass
-class Run:
-    outcomes: dict[str, str]
-    status: int
-    cpu_s: float
-    # What h5tame printed, which it does only when something is wrong.
-    warnings: list[str]
-
-    def __str__(self):
-        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(self.outcomes.values()).most_common())
-        return f"{counts}; {self.cpu_s:.1f} s of CPU"
-
-
-def run(suite, stem, variables):
-    outcomes, output = stem.with_suffix(".jsonl"), stem.with_suffix(".txt")
-    outcomes.write_text("")
-    command = [sys.executable, "-P", RECORDER, outcomes, *suite.arguments]
-    with tempfile.TemporaryDirectory(prefix="suite-") as scratch, output.open("w") as sink:
-        variables |= {"TMPDIR": scratch, "PYTHONHASHSEED": "0", "PYTHONPATH": ""}
-        process = subprocess.Popen(command, env=variables, cwd=scratch, stdout=sink, stderr=sink)
-        _, status, resources = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    records = map(json.loads, outcomes.read_text().splitlines())
-    lines = output.read_text(errors="replace").splitlines()
-    return Run(
-        {record["test"]: record["outcome"] for record in records},
-        process.returncode,
-        resources.ru_utime + resources.ru_stime,
-        [line[line.index("h5tame: ") :] for line in lines if "h5tame: " in line],
-    )
 
 
 def differences(stock, preloaded):
@@ -73,8 +38,10 @@ def differences(stock, preloaded):
 def faults(name, options):
     """Prints each run's figures, and yields what is wrong."""
     suite, folder = SUITES[name], options.results.resolve() / name
+    if options.only:
+        suite = replace(suite, only=tuple(options.only), least_passed=1)
     folder.mkdir(parents=True, exist_ok=True)
-    stock = run(suite, folder / "stock", environment(False))
+    stock = suite.run(folder / "stock", environment(False))
     print(f"{name}\n  {'stock':10}{stock}", flush=True)
     if Counter(stock.outcomes.values())["passed"] < suite.least_passed:
         yield f"fewer than {suite.least_passed} tests pass in stock: see {folder}/stock.txt"
@@ -85,24 +52,28 @@ def faults(name, options):
             settings["log"] = folder / settings["log"]
             settings["log"].write_text("")
         variables = environment(False, **settings) | {"LD_PRELOAD": str(options.library.resolve())}
-        preloaded = run(suite, folder / configuration, variables)
+        preloaded = suite.run(folder / configuration, variables)
         print(f"  {configuration:10}{preloaded}", flush=True)
         yield from (f"{configuration}: {difference}" for difference in differences(stock, preloaded))
         if "log" in settings:
             usage = Usage(settings["log"])
             print(*(f"{'':12}{line}" for line in usage.lines()), sep="\n", flush=True)
-            yield from (f"{configuration}: the log has no {counter}" for counter in usage.unused())
+            if not options.only:
+                yield from (f"{configuration}: the log has no {counter}" for counter in usage.unused())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--configuration", action="append", choices=CONFIGURATIONS, help=f"default: {USUAL}")
+    parser.add_argument("--only", action="append", metavar="PROGRAM", help="of hdf5 or netcdf, such as vds")
     parser.add_argument("--results", type=Path, default=ROOT / "target/suites", help="default: target/suites")
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
     options = parser.parse_args()
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(SUITES)}")
+    if options.only and not (len(options.suites) == 1 and isinstance(SUITES[options.suites[0]], CSuite)):
+        parser.error("--only goes with one suite, hdf5 or netcdf")
     if not options.library.is_file():
         parser.error(f"{options.library} does not exist")
     count = 0
