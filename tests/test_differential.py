@@ -135,7 +135,7 @@ def test_the_generator_uses_every_property_and_driver_of_the_interpreter():
     assert len(names) > 50 and len(drivers) > 10 and not unused
 
 
-def test_kills_at_random_moments_cost_no_flushed_data_that_stock_keeps(judge):
+def test_kills_at_random_moments_leave_the_file_as_of_its_last_flush(judge):
     printed = judge("--seed", 18, "--kills", 16, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) == 16
     assert number("killed in another call", printed) and number("killed in a file that existed", printed)
@@ -182,17 +182,28 @@ def test_a_spoiled_read_is_found_shrunk_and_replayed(judge, spoiler, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("fault", "status", "verdict"),
+    [("EARLY", 0, "1 same, with the file as flushed, but for newer"), ("DETOUR", 1, "bytes are neither old nor new")],
+    ids=["new", "neither"],
+)
+def test_after_a_kill_unfiltered_data_may_be_old_or_new(judge, spoiler, saved, fault, status, verdict):
+    program = saved("file f0 a.h5 create\ncreate d0 f0 data dims=8\nwrite d0\nflush f0\nwrite d0 seed=1\nkill")
+    assert verdict in judge("--library", spoiler(fault), "--replay", program, status=status)
+
+
+@pytest.mark.parametrize(
     ("fault", "ending", "complaint"),
     [
         ("CLOSE", "close d0", "of the files"),
-        ("FLUSH", "flush f0\nappend d0\nkill", "that stock kept"),
-        ("FLUSH", "flush f0\nwrite d0 seed=1\nkill", "that stock kept"),
+        ("FLUSH", "flush f0\nappend d0\nkill", "the recovery, which says"),
+        ("FLUSH", "restart\nfile f0 a.h5 write\nopen d0 f0 data\nwrite d0 seed=1\nflush f0\nkill", "surviving:"),
         ("TEAR", "flush f0\nkill write=2\nappend d0\nflush f0\nkill", "killed in line 6"),
+        ("EARLY", "flush f0\nwrite d0 seed=1\nkill", "surviving: a.h5:data at=0"),
         ("COUNT", "ask d0 chunks", "uncached:"),
         ("UNCACHED", "create d1 f0 lossy type=f64 dims=4 chunk=4 filters=scale-float\nwrite d1\nread d1", "read d1"),
         ("REFUSAL", "read d0 memory=wrong", "H5Dread=-1"),
     ],
-    ids=["close", "kill", "kill-after-overwrite", "kill-within-a-call", "count", "data-as-uncached", "failed-read"],
+    ids=["close", "kill", "kill-after-overwrite", "kill-in-a-call", "kill-too-new", "count", "lossy", "failed-read"],
 )
 def test_a_planted_fault_is_found(judge, spoiler, saved, fault, ending, complaint):
     program = saved(SERIES + ending)

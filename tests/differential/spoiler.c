@@ -52,6 +52,24 @@ herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list,
     return REAL(H5Dwrite)(dataset, type, memory, file, list, buffer);
 }
 
+#elif defined(EARLY)
+/* Flushes after each write, so that a kill leaves data that is newer than the program's last flush. */
+herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, const void *buffer)
+{
+    herr_t result = REAL(H5Dwrite)(dataset, type, memory, file, list, buffer);
+    return result < 0 ? result : H5Fflush(dataset, H5F_SCOPE_LOCAL);
+}
+
+#elif defined(DETOUR)
+/* Stores other values before each write to a small dataset, which a kill then leaves in the file. */
+herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, const void *buffer)
+{
+    static const char other[256] = "no program writes these";
+    REAL(H5Dwrite)(dataset, type, memory, file, list, other);
+    H5Fflush(dataset, H5F_SCOPE_LOCAL);
+    return REAL(H5Dwrite)(dataset, type, memory, file, list, buffer);
+}
+
 #elif defined(COUNT)
 /* Counts one chunk too few, which no state of HDF5's cache explains. */
 herr_t H5Dget_num_chunks(hid_t dataset, hid_t space, hsize_t *count)

@@ -82,3 +82,43 @@ void do_kill(const Operation *op)
         raise(SIGKILL);
     }
 }
+
+struct Trace {
+    char *name;
+    Shape start, box;
+    uint64_t last;
+};
+
+/* trace NAME at= box=: from now on, an operation that changes this box of the dataset prints it, for kills.py. */
+void do_trace(const Operation *op)
+{
+    struct Trace *trace = dataset_named(word(op, 1))->trace = malloc(sizeof *trace);
+    *trace = (struct Trace){strdup(word(op, 1)), shape_option(op, "at"), shape_option(op, "box"), 0};
+}
+
+void say_trace(const Operation *op)
+{
+    if (!is(op->word[0], "write") && !is(op->word[0], "append"))
+        return;
+    const Slot *target = slot(word(op, 1));
+    struct Trace *trace = target->dataset->trace;
+    if (!trace)
+        return;
+    Shape box = trace->box, extent = target->dataset->extent;
+    for (int axis = 0; axis < box.rank; axis++) {
+        if (extent.dims[axis] <= trace->start.dims[axis])
+            return;
+        if (box.dims[axis] > extent.dims[axis] - trace->start.dims[axis])
+            box.dims[axis] = extent.dims[axis] - trace->start.dims[axis];
+    }
+    size_t size;
+    unsigned char *values = read_plainly(target->id, target->dataset->type, &trace->start, &box, &size);
+    if (values && hash(0, values, size) != trace->last) {
+        trace->last = hash(0, values, size);
+        say(" traced=%s", trace->name);
+        say_list("at", box.rank, trace->start.dims);
+        say_list("box", box.rank, box.dims);
+        say_bytes(values, size);
+    }
+    free(values);
+}

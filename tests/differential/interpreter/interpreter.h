@@ -63,7 +63,6 @@ typedef struct {
     bool big_endian;
 } Element;
 
-extern bool inverted;
 extern _Atomic bool made_a_compound;
 hid_t named_type(const char *name, Element *element, bool *owned);
 bool holds_pointers(Element element);
@@ -82,6 +81,7 @@ typedef struct {
     Filter filters[MAX_FILTERS];
     bool damaged;
     bool follows_sources; /* a virtual dataset without a limit, whose extent only HDF5 knows */
+    struct Trace *trace;
 } Dataset;
 
 typedef struct {
@@ -108,6 +108,9 @@ Dataset *dataset_named(const char *name);
 
 /* spaces.c */
 Shape select_in(hid_t space, const Shape *extent, const char *selection, const Shape *step);
+
+/* transfers.c */
+unsigned char *read_plainly(hid_t dataset, const char *type_name, const Shape *start, const Shape *box, size_t *size);
 
 /* datasets.c */
 extern bool without_chunk_cache;
@@ -162,6 +165,7 @@ typedef struct {
 extern Progress *progress;
 void record_progress(void);
 void begin_operation(int index);
+void say_trace(const Operation *op);
 
 /* main.c */
 extern _Thread_local long iteration;
@@ -176,6 +180,6 @@ Verb do_overwrite, do_settings;                                                 
 Verb do_create, do_virtual, do_open, do_extent, do_refresh, do_ask;                                /* datasets.c */
 Verb do_list, do_read, do_write, do_append;                                                        /* transfers.c */
 Verb do_putchunk, do_getchunk, do_chunkinfo;                                                       /* chunks.c */
-Verb do_kill, do_live;                                                                             /* deaths.c */
+Verb do_kill, do_live, do_trace;                                                                   /* deaths.c */
 Verb do_retire;                                                                                    /* threads.c */
 Verb do_spawn, do_leave, do_look, do_pause, do_internal;                                           /* processes.c */

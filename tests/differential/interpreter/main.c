@@ -49,13 +49,6 @@ static void do_restart(const Operation *op)
     start_hdf5();
 }
 
-/* invert: later writes have every bit flipped, which shows the judge which elements they touch. */
-static void do_invert(const Operation *op)
-{
-    (void)op;
-    inverted = true;
-}
-
 #define VERB(name) {#name, do_##name}
 static const struct {
     const char *name;
@@ -66,7 +59,7 @@ static const struct {
     VERB(combine),  VERB(copyspace), VERB(describe), VERB(region),    VERB(file),    VERB(reopen),   VERB(flush),
     VERB(snapshot), VERB(swmr),      VERB(link),     VERB(delete),    VERB(copy),    VERB(create),   VERB(attribute),
     VERB(virtual),  VERB(open),      VERB(extent),   VERB(refresh),   VERB(ask),     VERB(putchunk), VERB(getchunk),
-    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(invert),  VERB(live),     VERB(spawn),
+    VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(trace),   VERB(live),     VERB(spawn),
     VERB(leave),    VERB(look),      VERB(pause),    VERB(overwrite), VERB(internal), VERB(settings),
 };
 
@@ -77,6 +70,7 @@ static void run_operation(const Operation *op)
             say("%s %s:", op->word[0], op->count > 1 ? op->word[1] : "");
             verbs[i].run(op);
             check_stack();
+            say_trace(op);
             say("\n");
             return;
         }

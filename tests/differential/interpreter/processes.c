@@ -138,24 +138,14 @@ void do_pause(const Operation *op) { usleep(1000 * atoi(word(op, 1))); }
 void do_look(const Operation *op)
 {
     Shape start = shape_option(op, "at"), box = shape_option(op, "box");
-    Element element;
-    bool owned;
-    hid_t dataset = slot(word(op, 1))->id, type = named_type(option(op, "type", "i32"), &element, &owned);
-    size_t size = volume(&box) * element.size;
-    unsigned char *values = memset(malloc(size), 0xa5, size);
-    hid_t memory = H5Screate_simple(box.rank, box.dims, NULL), file = H5Dget_space(dataset);
+    size_t size;
+    unsigned char *values = read_plainly(slot(word(op, 1))->id, option(op, "type", "i32"), &start, &box, &size);
     say(" %s", word(op, 2));
     say_list("at", start.rank, start.dims);
     say_list("box", box.rank, box.dims);
-    if (H5Sselect_hyperslab(file, H5S_SELECT_SET, start.dims, NULL, box.dims, NULL) >= 0 &&
-        H5Dread(dataset, type, memory, file, DEFAULT, values) >= 0)
+    if (values)
         say_bytes(values, size);
     else
         say(" fails");
-    H5Sclose(file);
-    H5Sclose(memory);
-    if (owned)
-        H5Tclose(type);
-    forget_failure();
     free(values);
 }

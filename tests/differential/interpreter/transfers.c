@@ -279,3 +279,25 @@ void do_append(const Operation *op)
         call_hdf5(&t, 1, op, true);
     finish(&t, op, true);
 }
+
+/* Gives the bytes of a box, or NULL. It prints nothing. */
+unsigned char *read_plainly(hid_t dataset, const char *type_name, const Shape *start, const Shape *box, size_t *size)
+{
+    Element element;
+    bool owned;
+    hid_t type = named_type(type_name, &element, &owned);
+    *size = volume(box) * element.size;
+    unsigned char *values = memset(malloc(*size), 0xa5, *size);
+    hid_t memory = H5Screate_simple(box->rank, box->dims, NULL), file = H5Dget_space(dataset);
+    if (H5Sselect_hyperslab(file, H5S_SELECT_SET, start->dims, NULL, box->dims, NULL) < 0 ||
+        H5Dread(dataset, type, memory, file, DEFAULT, values) < 0) {
+        free(values);
+        values = NULL;
+    }
+    H5Sclose(file);
+    H5Sclose(memory);
+    if (owned)
+        H5Tclose(type);
+    forget_failure();
+    return values;
+}

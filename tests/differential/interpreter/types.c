@@ -1,7 +1,6 @@
 /* The datatypes that programs can name, and the values that they write. */
 #include "interpreter.h"
 
-bool inverted;
 _Atomic bool made_a_compound;
 
 static const struct {
@@ -188,8 +187,6 @@ void make_values(void *buffer, size_t count, Element element, const char *patter
         for (size_t step = period * element.size, done = step; done < size; done += step)
             memcpy(bytes + done, bytes, size - done < step ? size - done : step);
     }
-    for (size_t i = 0; inverted && !holds_pointers(element) && i < size; i++)
-        bytes[i] ^= 0xff;
 }
 
 /* For a buffer that was zeroed before HDF5 put pointers in it. */
