@@ -38,7 +38,7 @@ static void set_newer_driver(hid_t access, const char *driver, const char *path)
     if (is(driver, "direct") && H5Pset_fapl_direct)
         CALL(H5Pset_fapl_direct, access, PAGE_BYTES, PAGE_BYTES, 16 * PAGE_BYTES);
 #endif
-#if HAS_FILE_LOCKING
+#if HAS_ALL_OF_1_10_7
     if (is(driver, "splitter")) {
         H5FD_splitter_vfd_config_t config = {
             .magic = H5FD_SPLITTER_MAGIC, .version = H5FD_CURR_SPLITTER_VFD_CONFIG_VERSION, .ignore_wo_errs = true};

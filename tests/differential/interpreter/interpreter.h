@@ -14,8 +14,8 @@
 
 #define DEFAULT H5P_DEFAULT
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
-/* H5Pset_file_locking and the splitter came in 1.12.1, and were taken back to 1.10.7. */
-#define HAS_FILE_LOCKING (H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 12, 0)))
+/* That release is younger than 1.12.0. */
+#define HAS_ALL_OF_1_10_7 (H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 12, 0)))
 enum { MAX_RANK = 8, MAX_WORDS = 48, MAX_FILTERS = 6, SLOTS = 64, THREADS = 8 };
 
 /* words.c */

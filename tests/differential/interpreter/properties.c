@@ -56,8 +56,8 @@ SETTER(buffer)
 
 SETTER(data_transform)
 {
-    /* Before 1.10.7, HDF5 crashes in a transform once it has converted a compound. */
-    if (H5_VERSION_GE(1, 10, 7) || !made_a_compound)
+    /* Older releases crash in a transform once they have converted a compound. */
+    if (HAS_ALL_OF_1_10_7 || !made_a_compound)
         CALL(H5Pset_data_transform, list, value ? "x+3" : "x");
 }
 
@@ -127,7 +127,7 @@ SETTER(mdc_image_config)
 /* Where there is no such property, HDF5 looks at the variable in each open. */
 SETTER(file_locking)
 {
-#if HAS_FILE_LOCKING
+#if HAS_ALL_OF_1_10_7
     CALL(H5Pset_file_locking, list, value, true);
 #else
     setenv("HDF5_USE_FILE_LOCKING", value ? "TRUE" : "FALSE", true);
