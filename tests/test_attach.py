@@ -172,6 +172,13 @@ def test_the_library_needs_no_hdf5_and_exports_none_of_its_names():
         "__sysv_signal",
         "_Exit",
         "dlmopen",
+        "execv",
+        "execve",
+        "execvp",
+        "execvpe",
+        "fexecve",
+        "__asan_default_options",
+        "__tsan_default_suppressions",
     }
 
 

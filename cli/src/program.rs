@@ -16,6 +16,17 @@ use crate::shell::{quoted, say};
 const NOT_FOUND: Ending = Ending::Status(127);
 const NOT_EXECUTABLE: Ending = Ending::Status(126);
 
+/// AddressSanitizer refuses to start behind a preloaded library. The library turns that check off, but not in a program
+/// that has default options of its own. The user's options come last, and so win.
+fn asan_options() -> OsString {
+    let mut options = OsString::from("verify_asan_link_order=0");
+    if let Some(users) = std::env::var_os("ASAN_OPTIONS") {
+        options.push(":");
+        options.push(users);
+    }
+    options
+}
+
 #[derive(clap::Args)]
 pub struct Program {
     /// The program and its arguments
@@ -33,6 +44,7 @@ impl Program {
         flags.export(command.args(&self.words[1..]));
         if !obstacles::would_die_of_preloading(&self.words[0]) {
             command.env("LD_PRELOAD", preload_list(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), library));
+            command.env("ASAN_OPTIONS", asan_options());
         }
         command
     }

@@ -35,6 +35,7 @@ extern "C" fn start() {
     signals::start();
     super::exec::start();
     exit_status::check_at_exit();
+    crate::system::sanitizers::find();
     // SAFETY: the names end in a zero, and the handlers are never unloaded.
     unsafe {
         let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());

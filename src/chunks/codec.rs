@@ -9,6 +9,7 @@ use super::filters::{fletcher32, shuffle, unshuffle};
 use crate::hdf5::Filter;
 use crate::system::bytes::Buffer;
 use crate::system::lock::{Lock, RawLock};
+use crate::system::sanitizers::not_a_leak;
 
 const CHECKSUM: usize = 4;
 
@@ -79,7 +80,10 @@ impl Codec {
                     unshuffle(size, &self.data, to);
                     Some(())
                 }
-                _ => (self.inflater.get_or_insert_default().zlib_decompress(&self.data, to) == Ok(len)).then_some(()),
+                _ => {
+                    let inflater = self.inflater.get_or_insert_with(|| not_a_leak(Decompressor::new));
+                    (inflater.zlib_decompress(&self.data, to) == Ok(len)).then_some(())
+                }
             };
             if let Some(out) = straight {
                 return apply(out).map(|()| &*out);

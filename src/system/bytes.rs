@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
+use super::sanitizers::not_a_leak;
+
 /// Bytes on the C heap, where they take the place of HDF5's: it has an arena for each thread, and is trimmed anyway.
 /// Growing can fail, and leaves the new bytes as they happen to be.
 pub struct Buffer {
@@ -42,7 +44,7 @@ impl Buffer {
         if capacity > self.capacity {
             super::injection::point();
             // SAFETY: the block is null or ours. Hiding where it came from makes its bytes arbitrary, not undefined.
-            let block = std::hint::black_box(unsafe { libc::realloc(self.block(), capacity) });
+            let block = std::hint::black_box(not_a_leak(|| unsafe { libc::realloc(self.block(), capacity) }));
             block.is_null().then(super::faults::note).inspect(|()| super::own_heap::share_reserve());
             (self.start, self.capacity) = (NonNull::new(block.cast())?, capacity);
         }

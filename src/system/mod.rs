@@ -14,6 +14,7 @@ pub mod process;
 pub mod processor;
 pub mod ranks;
 pub mod resources;
+pub mod sanitizers;
 pub mod shared_word;
 pub mod symbols;
 pub mod sync;

@@ -33,7 +33,7 @@ use proptest::collection::vec;
 use proptest::num::u8::ANY;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use self::stand_ins::{assembly, faults, hdf5, own_heap, system};
+use self::stand_ins::{assembly, faults, hdf5, own_heap, sanitizers, system};
 
 /// It fails by a panic. An error says only that the bytes made no case.
 type Check = fn(&mut Unstructured) -> arbitrary::Result<()>;

@@ -17,11 +17,18 @@ pub mod own_heap {
     pub fn share_reserve() {}
 }
 
+pub mod sanitizers {
+    pub fn not_a_leak<T>(allocate: impl FnOnce() -> T) -> T {
+        allocate()
+    }
+}
+
 pub mod assembly {
     pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 }
 
 pub mod system {
+    pub use super::sanitizers;
     pub use crate::bytes;
 
     pub mod processor {
