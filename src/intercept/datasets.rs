@@ -92,6 +92,7 @@ impl Work<'_> {
         if ledger::watches() && naming == Naming::Known {
             self.name_large_group(id, key);
         }
+        self.extend_lane(key, id);
         let began = Instant::now();
         let Some(imposed) = self.cache_for_opened(id, key, access) else { return id };
         if self.hdf5.has_link_callback(access) {

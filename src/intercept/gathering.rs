@@ -35,6 +35,18 @@ pub fn is_straight_write(format: &Format, transfer: &Transfer) -> bool {
     bypasses_cache(format) && (!format.reads_as_blank || is_large())
 }
 
+/// A chunk that was allocated early has to be located before we gather for it, and HDF5 makes each growth that adds
+/// one. That is repaid by this many writes to the chunk, or by handling this many bytes at once.
+const REPAYS_EARLY_CHUNK: (u64, u64) = (5, 16 << 10);
+
+fn fills_early_chunk(format: &Format, transfer: &Transfer) -> bool {
+    let (writes, large) = REPAYS_EARLY_CHUNK;
+    let chunk = format.chunk_bytes as u64;
+    let written = transfer.selection.elements().saturating_mul(format.element_bytes as u64);
+    let is_small = chunk < large && (format.is_unfiltered() || written < large);
+    format.allocates_early && is_small && written > chunk / writes
+}
+
 /// A piece's elements, packed and in the dataset's type.
 fn converted(piece: &Piece, format: &Format, transfer: &Transfer, conversion: &Conversion) -> Option<Buffer> {
     let mut data = Buffer::of(piece.elements as usize * format.element_bytes.max(transfer.element_bytes))?;
@@ -56,6 +68,9 @@ impl Work<'_> {
         (!is_straight_write(format, transfer))
             .then_some(())
             .ok_or("HDF5 writes its large, unfiltered chunks without a copy")?;
+        if fills_early_chunk(format, transfer) {
+            return Err("its small chunks are allocated early, and a few writes fill each");
+        }
         let bytes = transfer.selection.elements().saturating_mul(format.element_bytes as u64);
         if !self.has_room_on_disk(served, bytes.saturating_add(format.chunk_bytes as u64)) {
             return Err("its disk is nearly full");

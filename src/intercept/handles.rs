@@ -128,6 +128,9 @@ impl Work<'_> {
                 self.forget_closed(id);
             } else if id.is(IdKind::File) {
                 self.open.lingering.insert(id);
+                if !self.library.has_lingering_files.swap(true, Relaxed) {
+                    self.library.recall_passes();
+                }
             }
         }
         self.forget_closed_files();

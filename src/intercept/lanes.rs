@@ -16,7 +16,7 @@ use super::creators::Site;
 use super::pool::{Pool, Quarantine, Revealed, Shadow};
 use super::sight::Spaces;
 use crate::chunks::{Selection, Served};
-use crate::hdf5::{Dims, Id, IdKind, Picked, Session, Space};
+use crate::hdf5::{Dims, Id, IdKind, ObjectKey, Picked, Session, Space};
 use crate::ledger::{self, Meter};
 use crate::settings;
 use crate::system::lock::{Guard, Lock, RawLock};
@@ -24,6 +24,8 @@ use crate::system::process::{contain, thread_id};
 
 /// More threads than this take over one another's lanes.
 const LANES: usize = 64;
+/// A lane knows this many handles, besides two for each open dataset. A program with more leaves most of them unused.
+const HANDLES: usize = 1024;
 
 #[derive(Default)]
 pub struct Lane {
@@ -32,6 +34,15 @@ pub struct Lane {
     /// A thread, and the library's count of errors when that thread's stack was last known to be empty.
     cleared: (usize, u64),
     pub revision: u32,
+}
+
+impl Lane {
+    fn admit(&mut self, id: Id, served: Arc<Served>, meter: Option<Arc<Meter>>, open_datasets: usize) {
+        if self.datasets.len() >= HANDLES + 2 * open_datasets {
+            self.datasets.clear();
+        }
+        self.datasets.insert(id, (served, meter));
+    }
 }
 
 /// No two lanes share a cache line.
@@ -294,6 +305,18 @@ impl Lanes {
 }
 
 impl Work<'_> {
+    /// A further handle of a dataset gets the shortcuts that this thread has through the one before it.
+    pub fn extend_lane(&mut self, key: ObjectKey, id: Id) {
+        let Some(dataset) = self.open.datasets.get(&key) else { return };
+        let Some(previous) = dataset.ids.iter().rev().find(|&&other| other != id) else { return };
+        let Some(mut lane) = self.library.lanes.own() else { return };
+        // A handle that is counted needs a meter of its own, which its first transfer makes.
+        if let Some((served, None)) = lane.datasets.get(previous) {
+            let served = served.clone();
+            lane.admit(id, served, None, self.open.datasets.len());
+        }
+    }
+
     /// After a transfer that we served: lets this thread make the next like it without the turn.
     pub fn open_lane(&mut self, served: &Arc<Served>, ids: [Id; 2], spaces: [Option<Space>; 2]) -> Option<()> {
         let lanes = &self.library.lanes;
@@ -314,8 +337,10 @@ impl Work<'_> {
         }
         let mut lane = lanes.own()?;
         lane.revision = self.open.revision.unwrap_or(settings::revision());
-        let meter = |work: &mut Self| ledger::counts_calls().then(|| work.meter_of(work.subject)).flatten();
-        lane.datasets.entry(self.subject).or_insert_with(|| (served.clone(), meter(self)));
+        if !lane.datasets.contains_key(&dataset) {
+            let meter = if ledger::counts_calls() { self.meter_of(dataset) } else { None };
+            lane.admit(dataset, served.clone(), meter, self.open.datasets.len());
+        }
         for (id, space) in ids.into_iter().zip(spaces).filter_map(|(id, space)| Some((id, space?))) {
             if lane.pool.get(id).is_some() {
                 lane.pool.was_used();

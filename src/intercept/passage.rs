@@ -198,6 +198,7 @@ impl Library {
             (call.spaces != Spaces::NONE || call.quick.is_some()) && (self.lanes.is_open() || self.lanes.have_spaces());
         let must_be_seen = is_pooled
             || creator.is_some()
+            || matches!(call.handler, Handler::DropReferences) && self.has_lingering_files.load(Relaxed)
             || matches!(call.handler, Handler::CloseList) && self.plain_list.load(Relaxed) != 0
             || matches!(call.handler, Handler::ChangeType) && self.has_served.load(Relaxed)
             || call.sight != Sight::Nothing && self.holds_writes.load(Relaxed);

@@ -199,18 +199,19 @@ impl Call {
             },
             handler => handler,
         };
-        let may_pass = matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList)
-            && sight != Sight::Everything
-            && match effect {
-                // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should
-                // find the turn held.
-                Effect::None => {
-                    !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
-                }
-                Effect::Reads => true,
-                Effect::Changes => family == "A",
-                Effect::Iterates => false,
-            };
+        let may_pass =
+            matches!(handler, Handler::None | Handler::ChangeType | Handler::CloseList | Handler::DropReferences)
+                && sight != Sight::Everything
+                && match effect {
+                    // A block that the program takes from HDF5 may be freed without our seeing it, and callbacks should
+                    // find the turn held.
+                    Effect::None => {
+                        !verb.ends_with("_memory") && !["walk", "iterate", "search"].iter().any(|v| verb.starts_with(v))
+                    }
+                    Effect::Reads => true,
+                    Effect::Changes => family == "A",
+                    Effect::Iterates => false,
+                };
         is_gated.then(|| Self {
             effect,
             handler,
