@@ -300,6 +300,9 @@ hooks! {
     };
 
     fn open(name: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int = |library, real| {
+        if library.is_sampling() && contain(|| library.may_sample(CStr::from_ptr(name).to_bytes())) != Some(true) {
+            return -1;
+        }
         let fd = real(name, flags, mode);
         if fd >= 0 {
             // What uses the file is dropped or no longer reached once `close` has been seen.
@@ -312,6 +315,9 @@ hooks! {
         real(fd)
     };
     fn flock(fd: c_int, operation: c_int) -> c_int = |library, real| {
+        if library.is_sampling() {
+            return 0;
+        }
         let unlocks = operation & libc::LOCK_UN != 0;
         if unlocks {
             surely(|| library.on_lock(fd, false));

@@ -54,7 +54,7 @@ pub struct Region {
 impl Session<'_> {
     /// How many elements a read or write has just moved, and their size in memory.
     pub fn transfer_size(&self, dataset: Id, element: Id, file_space: Id) -> Option<[u64; 2]> {
-        let whole = if file_space.is(IdKind::Dataspace) { None } else { Some(self.space_of(dataset)?) };
+        let whole = if file_space.is(IdKind::Dataspace) { None } else { Some(self.space_after_transfer(dataset)?) };
         // SAFETY: no pointers. HDF5 has just accepted both ids.
         unsafe {
             let elements = plainly!(self, H5Sget_select_npoints(whole.as_ref().map_or(file_space, |space| space.id)))?;
@@ -90,20 +90,46 @@ impl Session<'_> {
         unsafe { plainly!(self, H5Sget_select_type(space)) == Some(ffi::H5S_SEL_POINTS) }
     }
 
+    /// Not for a virtual dataset: HDF5 would mark it as set up, and open sources to bring its extent up to date.
     fn space_of(&self, dataset: Id) -> Option<Owned<'_>> {
         // SAFETY: no pointers.
         self.own(unsafe { quietly!(self, H5Dget_space(dataset)) })
     }
 
-    pub fn dataset_space(&self, dataset: Id) -> Option<Space> {
-        self.space_extent(self.space_of(dataset)?.id)
+    /// A transfer has set a virtual dataset up, so asking changes nothing, unless its extent follows its sources.
+    fn space_after_transfer(&self, dataset: Id) -> Option<Owned<'_>> {
+        if self.may_be_virtual(dataset) && self.has_unlimited_mapping(self.creation_of(dataset)?.id) {
+            return None;
+        }
+        self.space_of(dataset)
     }
 
+    /// Errs towards yes.
+    fn has_unlimited_mapping(&self, creation: Id) -> bool {
+        let is_limited = |mapping| {
+            // SAFETY: no pointers. The count of an unlimited selection reads as -1.
+            unsafe {
+                let space = self.own(quietly!(self, H5Pget_virtual_vspace(creation, mapping)));
+                space.is_some_and(|space| quietly!(self, H5Sget_select_npoints(space.id)).is_some())
+            }
+        };
+        !(0..self.mappings(creation).unwrap_or(0)).all(is_limited)
+    }
+
+    /// The dataspace of a dataset that HDF5 has just read or written.
+    pub fn transferred_space(&self, dataset: Id) -> Option<Space> {
+        self.space_extent(self.space_after_transfer(dataset)?.id)
+    }
+
+    /// `None` for a dataset that may be virtual.
     pub fn extent(&self, dataset: Id) -> Option<Vec<u64>> {
-        Some(self.dataset_space(dataset)?.extent.to_vec())
+        if self.may_be_virtual(dataset) {
+            return None;
+        }
+        Some(self.space_extent(self.space_of(dataset)?.id)?.extent.to_vec())
     }
 
-    /// A dataspace in an old file may lack maximum sizes, and then equals none that can be made now.
+    /// For a chunked dataset. A dataspace in an old file may lack maximum sizes, and then equals none that can be made.
     pub fn has_usual_space(&self, dataset: Id) -> Option<bool> {
         let own = self.space_of(dataset)?;
         let Space { extent, most, .. } = self.space_extent(own.id)?;
@@ -118,9 +144,13 @@ impl Session<'_> {
 
     /// `None` unless the dataset is chunked.
     pub fn chunking(&self, dataset: Id) -> Option<Chunking> {
+        if self.may_be_virtual(dataset) {
+            return None;
+        }
         self.chunking_with(dataset, self.creation_of(dataset)?.id, self.type_of(dataset)?.id)
     }
 
+    /// For a dataset that is not virtual.
     pub fn chunking_with(&self, dataset: Id, creation: Id, element: Id) -> Option<Chunking> {
         self.planned_chunking(creation, element, self.space_of(dataset)?.id)
     }
@@ -157,8 +187,16 @@ impl Session<'_> {
         creation != Id::DEFAULT && unsafe { plainly!(self, H5Pget_layout(creation)) } == Some(ffi::H5D_VIRTUAL)
     }
 
+    /// Without the creation list, which takes 6 kB for each mapping. Also true of an empty contiguous dataset.
+    pub fn may_be_virtual(&self, dataset: Id) -> bool {
+        self.api.functions.H5Pget_virtual_count.is_some()
+            && !self.has_address(dataset)
+            && self.chunk_index(dataset).is_none()
+            && self.storage_size(dataset) == 0
+    }
+
     pub fn is_virtual(&self, dataset: Id) -> Option<bool> {
-        if self.has_address(dataset) || self.is_chunked(dataset) {
+        if !self.may_be_virtual(dataset) {
             return Some(false);
         }
         // SAFETY: no pointers.
@@ -224,24 +262,13 @@ impl Session<'_> {
         unsafe { quietly!(self, H5Pget_virtual_count(creation, &mut count)) }.map(|_| count)
     }
 
-    /// For a virtual dataset: how many mappings it has, and the file and dataset names of its first, middle and last.
-    pub fn virtual_sources(&self, dataset: Id) -> Option<(usize, Vec<[Vec<u8>; 2]>)> {
-        // SAFETY: each buffer has the size given.
-        unsafe {
-            self.is_virtual(dataset)?.then_some(())?;
-            let creation = self.creation_of(dataset)?;
-            let count = self.mappings(creation.id)?;
-            let mut samples = vec![0, count / 2, count.checked_sub(1)?];
-            samples.dedup();
-            let names = samples.into_iter().filter_map(|n| {
-                let file =
-                    self.string(|text, size| quietly!(self, H5Pget_virtual_filename(creation.id, n, text, size)))?;
-                let path =
-                    self.string(|text, size| quietly!(self, H5Pget_virtual_dsetname(creation.id, n, text, size)))?;
-                Some([file, path])
-            });
-            Some((count, names.collect()))
-        }
+    /// Whether a file keeps open those that its external links have led to. Errs towards yes.
+    pub fn keeps_linked_files(&self, file: Id) -> bool {
+        let Some(access) = self.file_access(file) else { return true };
+        let mut files = 1;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { quietly!(self, H5Pget_elink_file_cache_size(access.id, &mut files)) };
+        files > 0
     }
 
     pub fn open_dataset(&self, location: Id, path: &[u8]) -> Option<Owned<'_>> {

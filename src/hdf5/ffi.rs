@@ -220,6 +220,7 @@ macro_rules! with_functions {
                 H5Pget_chunk_opts(Id, *mut c_uint) -> c_int;
                 H5Pget_driver(Id) -> Id;
                 H5Pget_elink_cb(Id, *mut usize, *mut *mut c_void) -> c_int;
+                H5Pget_elink_file_cache_size(Id, *mut c_uint) -> c_int;
                 H5Pget_fclose_degree(Id, *mut c_int) -> c_int;
                 H5Pget_fill_time(Id, *mut c_int) -> c_int;
                 H5Pget_fill_value(Id, Id, *mut c_void) -> c_int;
@@ -229,8 +230,7 @@ macro_rules! with_functions {
                 H5Pget_page_buffer_size(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
                 H5Pget_shared_mesg_nindexes(Id, *mut c_uint) -> c_int;
                 H5Pget_virtual_count(Id, *mut usize) -> c_int;
-                H5Pget_virtual_dsetname(Id, usize, *mut c_char, usize) -> isize;
-                H5Pget_virtual_filename(Id, usize, *mut c_char, usize) -> isize;
+                H5Pget_virtual_vspace(Id, usize) -> Id;
                 H5Pisa_class(Id, Id) -> c_int;
                 H5Pset_char_encoding(Id, c_int) -> c_int;
                 H5Pset_chunk(Id, c_int, *const u64) -> c_int;

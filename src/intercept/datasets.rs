@@ -1,15 +1,12 @@
 //! Handlers for creating and opening datasets, which is when HDF5's chunk cache gets its size.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Work;
 use super::arguments::Arguments;
 use super::open::{Dataset, File, Imposed, Naming};
-use crate::hdf5::{ChunkCache, Chunking, FileNumber, Id, ObjectKey};
+use crate::hdf5::{ChunkCache, FileNumber, Id, ObjectKey};
 use crate::ledger;
 use crate::limits::chunk_cache;
 use crate::settings::Limit;
@@ -39,7 +36,7 @@ impl Work<'_> {
     }
 
     /// The cache that an access list asks for in a file that we may act on.
-    fn asked_cache(&mut self, number: FileNumber, access: Id) -> Option<ChunkCache> {
+    pub fn asked_cache(&mut self, number: FileNumber, access: Id) -> Option<ChunkCache> {
         self.tamed_descriptor(number)?;
         let of_file = self.with_file_id(number, |work, id| work.hdf5.chunk_cache_of_file(id))?;
         Some(self.hdf5.chunk_cache_in(access).or(of_file))
@@ -126,51 +123,6 @@ impl Work<'_> {
         self.cache_for_virtual(id, key, access, limit)
     }
 
-    fn cache_for_virtual(&mut self, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<Imposed> {
-        let file = self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
-        // A virtual dataset's mappings are in a global heap, which most files never read.
-        let disk = &self.library.disk;
-        disk.with(file.descriptor, |seen| seen.has_global_heap)
-            .unwrap_or_else(|| disk.descriptors().any_global_heap)
-            .then_some(())?;
-        if let Some(&cost) = file.brief_virtuals.get(&key.address) {
-            self.open.datasets.get_mut(&key)?.virtual_since = Some((Instant::now(), cost));
-            return None;
-        }
-        let (mappings, samples) = self.hdf5.virtual_sources(id)?;
-        let began = Instant::now();
-        let asked = self.asked_cache(key.file, access)?;
-        self.open.files.get(&key.file).filter(|file| !file.is_writable)?;
-        // One mapping with a block number in its names stands for any number of sources.
-        let is_open_ended = samples.iter().flatten().any(|name| name.windows(2).any(|pair| pair == b"%b"));
-        let sources = if is_open_ended { u64::MAX } else { mappings as u64 };
-        let samples: Vec<Chunking> = samples.iter().filter_map(|names| self.source_chunking(id, names)).collect();
-        self.open.datasets.get_mut(&key)?.virtual_since = Some((began, began.elapsed()));
-        let ours = match limit {
-            Limit::Bytes(bytes) => chunk_cache::sized(bytes, asked, samples.first()?, false),
-            _ => chunk_cache::for_virtual_sources(asked, sources, &samples),
-        }?;
-        let inherited = Imposed { ours, shown: asked };
-        if !self.open.inherited.contains(&inherited) {
-            self.open.inherited.push(inherited);
-        }
-        Some(Imposed { ours, shown: self.hdf5.chunk_cache_in(access) })
-    }
-
-    /// Looks for a source where HDF5 usually finds it. The answer is only a hint, so a miss does no harm.
-    fn source_chunking(&self, dataset: Id, names: &[Vec<u8>; 2]) -> Option<Chunking> {
-        let hdf5 = self.hdf5;
-        let [name, path] = names.each_ref().map(|name| first_block(name));
-        let chunking_in = |location| hdf5.chunking(hdf5.open_dataset(location, &path)?.id);
-        if name == b"." {
-            return chunking_in(hdf5.file_of(dataset)?.id);
-        }
-        let (own_name, name) = (hdf5.file_name(dataset)?, Path::new(OsStr::from_bytes(&name)));
-        let beside = Path::new(OsStr::from_bytes(&own_name)).parent()?;
-        let places = [beside.join(name), name.into(), beside.join(name.file_name()?)];
-        places.iter().find_map(|place| chunking_in(hdf5.open_for_reading(place.as_os_str().as_bytes())?.id))
-    }
-
     /// Closes a dataset, opens it by address with our cache, and repeats the program's call, which then shares that
     /// cache. So every route gets it, even one that takes no access list. `None` if `id` was left as it is.
     fn reopen(&mut self, id: Id, key: ObjectKey, ours: ChunkCache, arguments: &Arguments, access: Id) -> Option<Id> {
@@ -196,13 +148,4 @@ impl Work<'_> {
         let imposed = std::iter::once(first).chain(candidates).find(|imposed| imposed.ours == found)?;
         self.hdf5.set_chunk_cache(access, imposed.shown)
     }
-}
-
-/// A source's name with `%b` as block 0 and `%%` as `%`.
-fn first_block(name: &[u8]) -> Vec<u8> {
-    let (mut plain, mut bytes) = (Vec::new(), name.iter());
-    while let Some(&byte) = bytes.next() {
-        plain.push(if byte == b'%' && bytes.next() == Some(&b'b') { b'0' } else { byte });
-    }
-    plain
 }

@@ -37,6 +37,8 @@ pub struct Library {
     pub(super) holds_writes: AtomicBool,
     /// Whether a file's id has ever stayed open after a close, so that dropping a reference may close it.
     pub(super) has_lingering_files: AtomicBool,
+    /// Set while we look at the source of a virtual dataset.
+    pub(super) is_sampling: AtomicBool,
     /// Whether ids have been noted for the count of leaks since HDF5 started.
     pub(super) has_noted_ids: AtomicBool,
     /// The descriptor and `errno` of a write that failed in a call of ours, until its handler ends. Otherwise 0.
@@ -93,6 +95,7 @@ impl Library {
             has_gathered: false.into(),
             holds_writes: false.into(),
             has_lingering_files: false.into(),
+            is_sampling: false.into(),
             has_noted_ids: false.into(),
             failed_write: Default::default(),
             holds_turn_for_fork: false.into(),

@@ -43,6 +43,7 @@ mod system_calls;
 mod table;
 mod transfers;
 mod turn;
+mod virtual_sources;
 mod watching;
 
 pub use arguments::{Arguments, WORDS};

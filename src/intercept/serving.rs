@@ -97,7 +97,7 @@ impl Work<'_> {
     fn is_brief(&self, direction: Direction, selection: Id) -> Option<bool> {
         let elements = |extent: &[u64]| extent.iter().fold(1u64, |all, &side| all.saturating_mul(side));
         if !selection.is(IdKind::Dataspace) {
-            return Some(Looks::is_small(elements(&self.hdf5.extent(self.subject)?)));
+            return Some(self.hdf5.extent(self.subject).is_none_or(|extent| Looks::is_small(elements(&extent))));
         }
         // A write of a part is followed by writes of the rest.
         let selected = self.library.lanes.selected(self.hdf5, selection)?;

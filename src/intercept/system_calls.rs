@@ -33,7 +33,9 @@ impl Library {
         seen.is_writable = flags & libc::O_ACCMODE == libc::O_RDWR;
         seen.has_flushed_data = flags & (libc::O_TRUNC | libc::O_EXCL) == 0;
         if policy.mode == Mode::Tame {
+            // Recovery takes a lock, which a look at a virtual dataset's source must not.
             if seen.has_flushed_data
+                && !self.is_sampling()
                 && let Err(error) = self.recover_torn_commit(&mut seen)
             {
                 warn(&format!("could not look for a journal in {:?}, or apply it: {error}", text(name)));

@@ -92,9 +92,8 @@ impl Work<'_> {
     ) -> Option<usize> {
         (self.is_calm && self.open.passive.is_none()).then_some(())?;
         let (key, hdf5) = (self.key_of(id)?, self.hdf5);
-        // Asking a virtual dataset for its dataspace would bring its extent up to date.
         let Space { extent, most, .. } =
-            if in_file.is(IdKind::Dataspace) { hdf5.space_extent(in_file) } else { hdf5.dataset_space(id) }?;
+            if in_file.is(IdKind::Dataspace) { hdf5.space_extent(in_file) } else { hdf5.transferred_space(id) }?;
         let bytes = extent.iter().fold(element_bytes, |bytes, &side| bytes.saturating_mul(side));
         let description = match () {
             () if is_brief && bytes < SMALL => Description::Small,

@@ -1,6 +1,8 @@
 //! How much memory and disk this process has, and may have.
 
+use std::fs::Metadata;
 use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +50,17 @@ pub fn is_orphaned() -> bool {
     };
     status().is_some_and(|status| status.main_thread_has_ended)
         && std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.flatten().all(is_ours))
+}
+
+/// Whether a descriptor is open for writing, and to this file.
+pub fn writes_to(fd: RawFd, file: &Metadata) -> bool {
+    // SAFETY: the struct is plain integers, for which zero is valid, and the call only fills it.
+    unsafe {
+        let mut own: libc::stat = std::mem::zeroed();
+        libc::fcntl(fd, libc::F_GETFL) & libc::O_ACCMODE != libc::O_RDONLY
+            && libc::fstat(fd, &mut own) == 0
+            && (own.st_dev, own.st_ino) == (file.dev(), file.ino())
+    }
 }
 
 pub fn file_size(fd: RawFd) -> Option<u64> {
