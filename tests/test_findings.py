@@ -171,6 +171,16 @@ def test_programs_that_nothing_would_help_get_none(workload, options):
     assert not any(findings(workload("unhelped", *options.split(), mode=mode)) for mode in ("observe", "tame"))
 
 
+@pytest.mark.thorough
+def test_loading_an_array_slowly_is_no_growth(run):
+    assert not findings(run(*HABITS, "a_large_array", "pause=0.025").log)
+
+
+@pytest.mark.thorough
+def test_a_leak_that_begins_late_is_found(run):
+    assert "growth_outside_hdf5" in findings(run(*HABITS, "a_leak_of_its_own", "quiet_reads=10000", "leaks=1200").log)
+
+
 def test_calls_that_pass_through_are_not_called_cured(run):
     assert cures(run(*HABITS, "columns", reads="direct").log) == {AGAIN: "no", SHAPE: "no"}
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::records::Record;
-use super::{AccountId, Accounts, BATCH, Counters, timer, watches, with_ledger};
+use super::{AccountId, Accounts, BATCH, Counters, measuring, timer, watches, with_ledger};
 use crate::KIB;
 use crate::system::lock::{Guard, Lock, RawLock};
 use crate::system::{clock, process};
@@ -99,10 +99,12 @@ impl Book {
             if closes {
                 accounts.close(owner);
             }
-            if accounts.closed.len() >= BATCH as usize {
-                drop(accounts);
+            let has_batch = accounts.closed.len() >= BATCH as usize;
+            drop(accounts);
+            if has_batch {
                 process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
             }
+            measuring::after_call();
         }
         timer::keep_going();
     }

@@ -1,12 +1,15 @@
 //! Measures the process's memory, for the log's samples and for the finding about growth.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use super::findings::Level;
 use super::records::{Record, Sample};
 use super::samples::Worth;
-use super::{AccountId, Ledger, tracks_allocations};
+use super::{AccountId, Ledger, tracks_allocations, watches, with_ledger};
 use crate::chunks::budget;
+use crate::system::process::contain;
 use crate::system::resources;
 
 /// A sample of memory names this many files.
@@ -17,6 +20,36 @@ pub enum Ending {
     Orderly,
     /// By `_exit`, which leaves no moment to ask HDF5 what is open.
     Abrupt,
+}
+
+/// Calls until another try, if the process's status cannot be read, as when it is out of descriptors.
+const RETRY: u32 = 4096;
+/// Calls until memory is next measured for growth. Threads may lose one another's counts, which only lengthens a gap.
+static CALLS_LEFT: AtomicU32 = AtomicU32::new(0);
+
+/// After a call of the program's on a file or an object, while no book is locked.
+#[inline]
+pub(super) fn after_call() {
+    if watches() && tracks_allocations() {
+        match CALLS_LEFT.load(Relaxed).checked_sub(1) {
+            Some(left) => CALLS_LEFT.store(left, Relaxed),
+            None => CALLS_LEFT.store(contain(measure_growth).flatten().unwrap_or(RETRY), Relaxed),
+        }
+    }
+}
+
+/// In a forked child.
+pub(super) fn restart() {
+    CALLS_LEFT.store(0, Relaxed);
+}
+
+#[cold]
+fn measure_growth() -> Option<u32> {
+    let status = resources::status()?;
+    Some(with_ledger(|ledger| {
+        let level = ledger.level(&status);
+        ledger.run.growth.measured(level)
+    }))
 }
 
 impl Ledger {
@@ -34,20 +67,20 @@ impl Ledger {
         Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last, leaks_uncounted }
     }
 
-    pub(super) fn measure(&mut self, status: &resources::Status) -> Worth {
-        if tracks_allocations() {
-            let &resources::Status { anonymous, data, code, .. } = status;
-            let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
-            for mut accounts in self.books.iter().map(|book| book.settled()) {
-                let total = *accounts.total(AccountId::LIBRARY);
-                level.live += total.live_bytes + accounts.unseen_bytes();
-                level.known += total.peak_bytes + accounts.unseen_bytes();
-                level.activity += total.hdf5_ns + total.reads + total.writes;
-                level.bytes_read += total.bytes_read;
-                level.fresh_bytes += accounts.watching.fresh_bytes;
-            }
-            self.run.growth.measured(level);
+    fn level(&self, status: &resources::Status) -> Level {
+        let &resources::Status { anonymous, data, code, .. } = status;
+        let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
+        for mut accounts in self.books.iter().map(|book| book.accounts()) {
+            let total = *accounts.total(AccountId::LIBRARY);
+            level.live += total.live_bytes + accounts.unseen_bytes();
+            level.known += total.peak_bytes + accounts.unseen_bytes();
+            level.bytes_read += total.bytes_read;
+            level.fresh_bytes += accounts.watching.fresh_bytes;
         }
+        level
+    }
+
+    pub(super) fn measure(&mut self, status: &resources::Status) -> Worth {
         let worth = self.run.schedule.measured(self.age(), status.resident);
         if worth != Worth::Nothing {
             self.run.samples.push(Record::Memory(self.sample(status, None)));

@@ -34,6 +34,7 @@ impl Meter {
             accounts.selected_in(self.account, transfer, in_file);
         }
         drop(accounts);
+        super::measuring::after_call();
         super::timer::keep_going();
     }
 

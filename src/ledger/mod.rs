@@ -254,6 +254,7 @@ pub fn restart() {
         }
         PROCESS_PEAK.store(PROCESS_LIVE.load(Relaxed), Relaxed);
         (ledger.unloaded, ledger.run) = Default::default();
+        measuring::restart();
         ledger.log.restart();
         // The timer thread did not come along.
         ledger.configure();

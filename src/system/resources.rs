@@ -52,6 +52,19 @@ pub fn is_orphaned() -> bool {
         && std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.flatten().all(is_ours))
 }
 
+/// How many times longer this process's threads have taken than if each had always found a free processor. It is 1 if
+/// the kernel does not tell.
+pub fn slowdown() -> f64 {
+    let times = |task: std::fs::DirEntry| {
+        let text = std::fs::read_to_string(task.path().join("schedstat")).ok()?;
+        let mut numbers = text.split_whitespace().map(|number| number.parse::<f64>().ok());
+        Some((numbers.next()??, numbers.next()??))
+    };
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let (running, queued) = tasks.filter_map(times).fold((0.0, 0.0), |sum, task| (sum.0 + task.0, sum.1 + task.1));
+    if running > 0.0 { 1.0 + queued / running } else { 1.0 }
+}
+
 /// Whether a descriptor is open for writing, and to this file.
 pub fn writes_to(fd: RawFd, file: &Metadata) -> bool {
     // SAFETY: the struct is plain integers, for which zero is valid, and the call only fills it.

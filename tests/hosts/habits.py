@@ -155,17 +155,22 @@ def frames_of_a_virtual_dataset() -> None:
 def readers_in_threads() -> None:
     with opened(prepared((8192, 256), (64, 256), compression="lzf")) as file, ThreadPoolExecutor(3) as pool:
         dataset = file["d0"]
-        list(pool.map(lambda _: [dataset.read_direct(np.empty((8192, 256), "i4")) for _ in range(20)], range(3)))
+
+        def read_for_a_while(_: int) -> None:
+            while time.thread_time() < 0.2:
+                dataset.read_direct(np.empty((8192, 256), "i4"))
+
+        list(pool.map(read_for_a_while, range(3)))
 
 
 def a_leak_of_its_own() -> None:
-    """It goes on until the log says so."""
     leaked = []
     with opened(prepared((100, 8), None)) as file:
         dataset = file["d0"]
-        while len(leaked) < 400 and "growth_outside_hdf5" not in open(os.environ["H5TAME_LOG"]).read():
-            leaked.append(np.ones(1 << 17) * dataset[0, 0])
-            time.sleep(0.004)
+        for _ in range(OPTIONS.get("quiet_reads", 0)):
+            dataset[0, 0]
+        for _ in range(OPTIONS.get("leaks", 100)):
+            leaked.append(np.full(1 << 17, dataset[0, 0], "f8"))
 
 
 def columns_in_a_parent_that_forks() -> None:
@@ -236,10 +241,13 @@ def a_large_array() -> None:
     with h5py.File("out.h5", "w") as file:
         dataset = file.create_dataset("d0", (160, 1 << 18), "f4", chunks=(1, 1 << 18), fillvalue=1)
         whole, by_rows = dataset[...], np.empty(dataset.shape, "f4")
-        np.concatenate([dataset[row : row + 1] for row in range(len(whole))])
+        rows = []
+        for row in range(len(whole)):
+            rows.append(dataset[row : row + 1])
+            time.sleep(OPTIONS.get("pause", 0))
+        np.concatenate(rows)
         for row in range(len(whole)):
             by_rows[row] = dataset[row]
-            time.sleep(0.002)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ use crate::hdf5::Space;
 use crate::ledger::findings::{
     Circumstances, Docket, FileWatch, Finding, Hearing, Need, Piles, Threads, Transfer, Waits, Watch,
 };
-use crate::system::{clock, process};
+use crate::system::{clock, process, resources};
 
 /// The models of a library's caches know this many chunks, at about 100 bytes each, and then begin again.
 const KNOWN_CHUNKS: u64 = 1 << 16;
@@ -209,6 +209,8 @@ impl Accounts {
         (0..self.accounts.capacity()).for_each(|id| self.hear(id, false));
         let Watching { docket, piles, threads, waits, .. } = &mut self.watching;
         let news = docket.end_round(circumstances.is_last).into_iter().chain(piles.news(&circumstances));
-        news.chain(threads.news(*waits, &circumstances)).map(|news| Finding { library: self.library, ..news }).collect()
+        news.chain(threads.news(*waits, &circumstances, resources::slowdown))
+            .map(|news| Finding { library: self.library, ..news })
+            .collect()
     }
 }

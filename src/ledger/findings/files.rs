@@ -1,7 +1,6 @@
 //! The findings about what one file is made of: huge old-style groups, and very many tiny datasets.
 
 use std::hash::BuildHasher;
-use std::time::{Duration, Instant};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -21,8 +20,6 @@ const SAMPLE: usize = 2048;
 const GROUPS: usize = 256;
 /// Heaps that have been loaded this many times over, and to this extent, are past the cliff whatever their size.
 const RELOADED: (u64, u64) = (8, 256 * MIB);
-/// A finding keeps its path for good, so it waits this long for the call that loaded a heap to tell the group's.
-const NAMING: Duration = Duration::from_secs(1);
 
 pub const NEW_STYLE_IN_C: &str = "H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST); before H5Fcreate.";
 pub const NEW_STYLE_IN_H5PY: &str = "h5py.File(name, \"w\", libver=\"v108\")";
@@ -73,7 +70,6 @@ pub struct FileWatch {
     groups: Vec<Group>,
     /// The address and size of each large heap of names that has passed to or from the disk.
     heaps: Vec<(u64, u64)>,
-    first_heap: Option<Instant>,
     loaded_bytes: u64,
     /// The limit that the program gave its metadata cache, if h5tame sizes that instead.
     pub metadata_limit: Option<u64>,
@@ -93,7 +89,6 @@ impl FileWatch {
     }
 
     pub fn add_heap(&mut self, address: u64, bytes: u64) {
-        self.first_heap.get_or_insert_with(Instant::now);
         self.heaps.retain(|heap| heap.0 != address);
         (self.heaps.len() < GROUPS).then(|| self.heaps.push((address, bytes)));
     }
@@ -146,8 +141,9 @@ impl FileWatch {
             return;
         }
         let path = self.groups.first().map(|group| &group.path).or(self.suspect.as_ref().map(|known| &known.1));
-        let can_wait = !hearing.is_gone && !hearing.circumstances.is_last;
-        if path.is_none() && can_wait && self.first_heap.is_some_and(|seen| seen.elapsed() < NAMING) {
+        // A finding keeps its path for good, so it waits for a call that tells the group's, while no harm is done.
+        let can_wait = !is_reloaded && !hearing.is_gone && !hearing.circumstances.is_last;
+        if path.is_none() && can_wait {
             return;
         }
         let names = heaps.max(self.groups.iter().map(|group| group.names_bytes).sum());

@@ -2,6 +2,9 @@
 //!
 //! Growth is followed as a staircase. Loading a large array is one step, or takes its addresses all at once and only
 //! then its pages. Importing a package maps code. A leak is many small steps in both addresses and pages.
+//!
+//! Memory is measured after the program's calls, at gaps that are counted in calls. The clock decides nothing, so a
+//! slow or busy machine sees the same steps.
 
 use std::time::Duration;
 
@@ -16,10 +19,13 @@ const LEAST: u64 = 64 * MIB;
 const SHARE: u64 = 4;
 /// Less is the noise of an allocator.
 const LEAST_STEP: u64 = MIB;
-/// A step that is made without HDF5 counts if it was this slow. A quicker one is a program setting itself up.
-const SLOW: Duration = Duration::from_secs(1);
-/// Growth that new data from HDF5 explains is an array being loaded in pieces, until it has gone on for this long.
-const LOADING: Duration = Duration::from_secs(3);
+/// Growth that reads explain is data being loaded in pieces, until it is this many times what the program has read for
+/// the first time, or so large that running out of memory is near.
+const COPIES: u64 = 2;
+const LOADING: u64 = 1024 * MIB;
+/// A measurement takes as long as a hundred of the fastest calls. While memory is steady, the gap grows by an eighth
+/// each time, up to this. A step cuts it to a quarter, so that a leak which begins late soon shows enough of them.
+const LONGEST_GAP: u32 = 1024;
 
 /// The process at one moment, in bytes.
 #[derive(Clone, Copy, Default)]
@@ -32,8 +38,6 @@ pub struct Level {
     /// What HDF5 and our chunks take, and the most that they ever have.
     pub live: u64,
     pub known: u64,
-    /// Changes whenever HDF5 is used.
-    pub activity: u64,
     /// What has been read, and the part of it that was read for the first time.
     pub bytes_read: u64,
     pub fresh_bytes: u64,
@@ -45,6 +49,8 @@ pub struct Growth {
     ends: Option<(Level, Level)>,
     /// The allocator may keep what HDF5 frees. So a rise is HDF5's beyond this, or beyond its most in this staircase.
     most_known: u64,
+    /// Calls between measurements.
+    gap: u32,
     steps: u32,
     grown: u64,
     largest_step: u64,
@@ -53,7 +59,15 @@ pub struct Growth {
 }
 
 impl Growth {
-    pub fn measured(&mut self, now: Level) {
+    /// Says how many calls may pass before the next measurement.
+    pub fn measured(&mut self, now: Level) -> u32 {
+        let steps = self.steps;
+        self.follow(now);
+        self.gap = if self.steps > steps { self.gap / 4 } else { LONGEST_GAP.min(self.gap + self.gap / 8 + 1) };
+        self.gap
+    }
+
+    fn follow(&mut self, now: Level) {
         self.most_known = self.most_known.max(now.known);
         let afresh = Level { known: self.most_known, ..now };
         let (first, last) = *self.ends.get_or_insert((afresh, afresh));
@@ -65,7 +79,7 @@ impl Growth {
         let rise = now.anonymous.saturating_sub(last.anonymous).min(now.data.saturating_sub(last.data));
         // The allocator's waste and our records of HDF5's blocks come to less than half their size.
         let step = rise.saturating_sub((now.known - last.known).max(now.live - last.live) / 2 * 3);
-        let counts = now.code == last.code && (now.activity != last.activity || now.age - last.age >= SLOW);
+        let counts = now.code == last.code;
         if has_fallen || self.steps == 0 && !(counts && step > 0) {
             (self.ends, self.steps, self.grown, self.largest_step) = (Some((afresh, afresh)), 0, 0, 0);
             return;
@@ -75,9 +89,10 @@ impl Growth {
             (self.steps, self.grown) = (self.steps + 1, self.grown + step);
             self.largest_step = self.largest_step.max(step);
         }
-        let is_steady = self.steps >= STEPS && self.grown - self.largest_step >= LEAST.max(first.anonymous / SHARE);
-        let is_loading =
-            now.fresh_bytes.saturating_sub(first.fresh_bytes) > self.grown / 2 && now.age - first.age < LOADING;
+        let in_small_steps = self.grown - self.largest_step;
+        let is_steady = self.steps >= STEPS && in_small_steps >= LEAST.max(first.anonymous / SHARE);
+        let is_loading = now.bytes_read.saturating_sub(first.bytes_read) > in_small_steps / COPIES
+            && in_small_steps < LOADING.min(COPIES * now.fresh_bytes);
         if is_steady && !is_loading && self.found.is_none_or(|found| self.grown > found.2) {
             self.found = Some((first, now, self.grown));
         }
@@ -129,7 +144,7 @@ mod tests {
         let mut growth = Growth::default();
         for n in 0..100 {
             let (age, bytes) = (Duration::from_millis(10 * n), (30 + 2 * n) * MIB);
-            let mut level = Level { age, anonymous: bytes, data: bytes, activity: n, ..Level::default() };
+            let mut level = Level { age, anonymous: bytes, data: bytes, ..Level::default() };
             change(n, &mut level);
             growth.measured(level);
         }
@@ -137,15 +152,27 @@ mod tests {
     }
 
     #[test]
-    fn a_leak_is_found_with_hdf5_in_use_or_when_it_is_slow() {
-        assert!(grows(|_, _| {}) && grows(|_, level| (level.activity, level.age) = (0, level.age * 1000)));
+    fn a_leak_is_found_at_any_speed() {
+        assert!(grows(|_, level| level.age = Duration::ZERO) && grows(|_, level| level.age *= 1000));
+    }
+
+    #[test]
+    fn keeping_what_is_read_is_growth_only_in_many_copies_or_without_end() {
+        let keeps = |step: u64, fresh: fn(u64) -> u64| {
+            grows(|n, level| {
+                let kept = n * step * MIB;
+                *level = Level { anonymous: kept, data: kept, bytes_read: kept, fresh_bytes: fresh(kept), ..*level };
+                level.age *= 1000;
+            })
+        };
+        assert!(!keeps(2, |kept| kept) && !keeps(2, |_| 200 * MIB));
+        assert!(keeps(2, |_| 20 * MIB) && keeps(20, |kept| kept));
     }
 
     #[test]
     fn filling_an_array_importing_and_hdf5s_own_growth_are_no_leak() {
         assert!(!grows(|n, level| level.data = if n > 0 { 300 * MIB } else { 0 }));
-        assert!(!grows(|n, level| level.code = n) && !grows(|_, level| level.activity = 0));
-        assert!(!grows(|n, level| level.fresh_bytes = n * 2 * MIB));
+        assert!(!grows(|n, level| level.code = n));
         assert!(!grows(|n, level| level.known = n * 3 * MIB / 2));
         assert!(!grows(|n, level| (level.live, level.known) = (n * 3 * MIB / 2, 500 * MIB)));
         assert!(!grows(|n, level| (level.anonymous, level.data) = ((n % 10) * 20 * MIB, (n % 10) * 20 * MIB)));

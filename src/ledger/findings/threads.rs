@@ -96,11 +96,14 @@ impl Threads {
         }
     }
 
-    pub fn news(&mut self, waits: Waits, circumstances: &Circumstances) -> Option<Finding> {
+    /// `slowdown` tells how much a busy machine has stretched all times.
+    pub fn news(&mut self, waits: Waits, circumstances: &Circumstances, slowdown: impl Fn() -> f64) -> Option<Finding> {
         // One long call that another thread had to sit out is no queue.
         let waited = if waits.count >= TAKEOVERS { waits.ns as f64 } else { 0.0 };
         let cost = waited.max(self.crowded_ns);
-        (cost >= NOTABLE.0.max(NOTABLE.1 * circumstances.age.as_nanos() as f64)).then_some(())?;
+        if cost < NOTABLE.0.max(NOTABLE.1 * circumstances.age.as_nanos() as f64) || cost / slowdown() < NOTABLE.0 {
+            return None;
+        }
         let locked = Cured::of(self.transfers.saturating_sub(self.shortcuts) as f64, self.transfers as f64);
         let cured = locked.min(Cured::of(waited, self.crowded_ns).max(Cured::Partly));
         self.written.is_news(cost, 1, cured, circumstances.is_last).then_some(())?;
@@ -160,7 +163,14 @@ mod tests {
             threads.transfer(thread(n) as usize + 1, Route::Hdf5, || (n * 20_000, n * in_hdf5), || 1.0);
         }
         let circumstances = Circumstances { age: Duration::from_secs(1), ..Circumstances::default() };
-        threads.news(Waits::default(), &circumstances).map(|finding| finding.cured)
+        threads.news(Waits::default(), &circumstances, || 1.0).map(|finding| finding.cured)
+    }
+
+    #[test]
+    fn waits_that_only_a_busy_machine_made_long_are_not_found() {
+        let (waits, circumstances) = (Waits { count: 100, ns: 300_000_000 }, Circumstances::default());
+        let is_found = |slowdown| Threads::default().news(waits, &circumstances, || slowdown).is_some();
+        assert!(is_found(1.0) && !is_found(6.0));
     }
 
     #[test]
