@@ -61,12 +61,31 @@ void do_flush(const Operation *op)
         CALL(H5Dflush, id);
 }
 
+uint32_t H5_checksum_metadata(const void *bytes, size_t size, uint32_t start);
+
+/* Older releases clear the writer's flag in an image's superblock, but keep its checksum, so that nothing can open it.
+   On h5tame's disk the flag is clear already. */
+static void mend_checksum(char *image)
+{
+    enum { VERSION = 8, ADDRESS_SIZE = 9, FLAGS = 11, ADDRESSES = 12 };
+    if (memcmp(image, "\211HDF", 4) || image[VERSION] < 2 || image[FLAGS])
+        return;
+    size_t size = ADDRESSES + 4 * image[ADDRESS_SIZE];
+    image[FLAGS] = 1;
+    uint32_t stale = H5_checksum_metadata(image, size, 0);
+    image[FLAGS] = 0;
+    if (!memcmp(image + size, &stale, sizeof stale))
+        memcpy(image + size, &(uint32_t){H5_checksum_metadata(image, size, 0)}, sizeof stale);
+}
+
 static void save_image(hid_t file, FILE *to)
 {
     ssize_t size = CALL(H5Fget_file_image, file, NULL, 0);
     char *image = size > 0 ? malloc(size) : NULL;
-    if (image && CALL(H5Fget_file_image, file, image, size) >= 0)
+    if (image && CALL(H5Fget_file_image, file, image, size) >= 0) {
+        mend_checksum(image);
         fwrite(image, 1, size, to);
+    }
     free(image);
 }
 
