@@ -1,12 +1,15 @@
 """The chunk cache: what it keeps, what it lets go, and what it leaves to HDF5."""
 
 import json
+import os
+import subprocess
 
 import h5py
 import hdf5plugin
 import numpy as np
 import pytest
 
+from builds import environment
 from test_python import python
 
 MIB = 1 << 20
@@ -164,3 +167,44 @@ def test_the_log_says_why_a_dataset_was_passed_through(run, options, reason):
     log = run(*python(PRELUDE + code), budget="4M").log
     [passed], [served] = (log.of("dataset", path=path) for path in ("/passed", "/served"))
     assert reason in passed["passed_through"] and not served.get("passed_through")
+
+
+# Holds as much of /gzip as it may, and says how much that is. Then it waits, closes its file and waits again.
+WORKER = """
+        import sys
+        with h5py.File(sys.argv[1]) as f:
+            data = f["gzip"]
+            assert all(data[row, column] == row for column in range(3) for row in range(400))
+            print(counters()["held"], flush=True)
+            input()
+        print("closed", flush=True)
+        input()
+"""
+
+
+def test_the_processes_of_a_job_share_an_auto_budget(rows):
+    # So many ranks that each has a budget of about 64 MiB.
+    ranks = max(1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (512 * MIB))
+    workers = []
+
+    def held(group, **settings):
+        env = environment(True, log="/dev/null", **settings) | {"MPI_LOCALNRANKS": str(ranks)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        workers.append(subprocess.Popen([*python(PRELUDE + WORKER), rows], env=env, process_group=group, **pipes))
+        return int(workers[-1].stdout.readline())
+
+    try:
+        whole, job = held(0), workers[0].pid
+        assert whole > 16 * MIB and held(job) < whole / 8
+        assert held(0) > whole / 2, "another job has its own budget"
+        assert held(job, budget="64M") > 32 * MIB, "a given budget is each process's own"
+        workers[0].stdin.write("\n")
+        assert workers[0].stdout.readline() == "closed\n"
+        assert held(job) > whole / 2, "closing a file gives its share back"
+        workers[-1].kill()
+        workers[-1].wait()
+        assert held(job) > whole / 2, "so does a kill"
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.communicate()

@@ -198,6 +198,7 @@ extern "C" fn in_child() {
         PROCESS.store(std::process::id(), Relaxed);
         contain(|| {
             workers::forked();
+            cache::forked();
             exit_status::forget_losses();
             crate::intercept::checkpoints::forked();
             slots::libraries().iter().for_each(|library| library.forked());

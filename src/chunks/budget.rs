@@ -1,13 +1,17 @@
 //! The one ceiling on the chunk data that the process holds, clean or pending.
+//!
+//! A budget that the user has given is the process's own. An `auto` one is shared by the processes of a job: each may
+//! hold one slice of it, which is about what HDF5's own cache would take, and must lease any more.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::MIB;
 use crate::ledger::Meter;
 use crate::system::bytes::Buffer;
+use crate::system::leases::{Leases, SLICES};
 use crate::system::own_heap::room_for_mappings;
 use crate::system::ranks::share_of_memory;
 
@@ -18,6 +22,11 @@ const MOST: u64 = 1024 * MIB;
 pub const OVERHEAD: usize = 192;
 
 static LIMIT: AtomicU64 = AtomicU64::new(0);
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
+/// How much may be held without another lease.
+static GRANTED: AtomicU64 = AtomicU64::new(0);
+/// Set while the job's other processes are known to have all the other slices.
+static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
 static USED: AtomicU64 = AtomicU64::new(0);
 /// The highest that `USED` has been since the C heap was last trimmed.
 static HIGH: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +38,40 @@ pub fn peak() -> u64 {
 
 pub fn set_limit(bytes: Option<u64>) {
     LIMIT.store(bytes.unwrap_or_else(|| MOST.min(share_of_memory().min(room_for_mappings()) / SHARE)), Relaxed);
-    super::cache::shed(0);
+    IS_SHARED.store(bytes.is_none(), Relaxed);
+    super::cache::adopt_budget();
+}
+
+fn slice() -> u64 {
+    limit() / SLICES as u64
+}
+
+fn note_grant(leases: &Leases) {
+    let is_leased = IS_SHARED.load(Relaxed) && leases.are_possible();
+    let granted = if is_leased { limit().min((1 + leases.len() as u64) * slice()) } else { limit() };
+    GRANTED.store(granted, Relaxed);
+}
+
+/// Leases slices until `bytes` may be held, or none is left. Says how much may be held.
+pub(super) fn lease_for(bytes: u64, leases: &mut Leases) -> u64 {
+    while GRANTED.load(Relaxed) < bytes.min(within_reach()) {
+        IS_EXHAUSTED.store(!leases.take_one(), Relaxed);
+        note_grant(leases);
+    }
+    GRANTED.load(Relaxed)
+}
+
+/// Gives back the slices that are not in use. The others may have done the same since we last asked.
+pub(super) fn return_leases(leases: &mut Leases) {
+    leases.keep(if IS_SHARED.load(Relaxed) { (used() / slice().max(1)) as usize } else { 0 });
+    IS_EXHAUSTED.store(false, Relaxed);
+    note_grant(leases);
+}
+
+/// The most that this process can come to hold, for all that it knows.
+#[inline]
+pub fn within_reach() -> u64 {
+    if IS_EXHAUSTED.load(Relaxed) { GRANTED.load(Relaxed) } else { limit() }
 }
 
 #[inline]
@@ -59,8 +101,8 @@ pub fn gave_back(bytes: usize) {
 
 /// Clean chunks give way if need be.
 fn take(bytes: u64) -> Option<()> {
-    let try_take =
-        || USED.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&used| used <= limit())).ok();
+    let with_more = |used| Some(used + bytes).filter(|&used| used <= GRANTED.load(Relaxed));
+    let try_take = || USED.fetch_update(Relaxed, Relaxed, with_more).ok();
     let used = bytes + try_take().or_else(|| super::cache::shed(bytes).then(try_take)?)?;
     for mark in [&HIGH, &PEAK].into_iter().filter(|mark| used > mark.load(Relaxed)) {
         mark.fetch_max(used, Relaxed);

@@ -6,6 +6,7 @@ use super::budget::{self, Held};
 use super::replacement::{Admission, Evictable, Replacement, Serial};
 use super::{ChunkKey, codec};
 use crate::MIB;
+use crate::system::leases::Leases;
 use crate::system::lock::{Lock, RawLock};
 
 /// How much older chunks get in a round in which the program used HDF5, but read none of them.
@@ -15,6 +16,8 @@ const IDLE_ROUND: u64 = 8 * MIB;
 struct Cache {
     chunks: Replacement<Arc<Held>>,
     work_at_round: u64,
+    /// They are here because whoever finds the budget full chooses between leasing more and evicting.
+    leases: Leases,
 }
 
 static CACHE: Lock<Option<Cache>> = Lock::new(None);
@@ -38,7 +41,7 @@ pub fn hit(dataset: Serial, key: ChunkKey, wanted: usize) -> Option<Arc<Held>> {
 
 /// Says how a chunk is to be held, if at all. One that is held must then be inserted.
 pub fn miss(name: (Serial, ChunkKey), bytes: usize, wanted: usize, suits_trial: bool) -> Option<Admission> {
-    let (bytes, limit) = ((bytes + budget::OVERHEAD) as u64, budget::limit());
+    let (bytes, limit) = ((bytes + budget::OVERHEAD) as u64, budget::within_reach());
     with(|chunks| {
         let admission = Some(chunks.miss(name, bytes, wanted as u64, limit, limit.saturating_sub(budget::used())));
         let admission = admission.filter(|&admission| bytes <= limit && (suits_trial || admission != Admission::Trial));
@@ -67,19 +70,40 @@ pub fn forget(dataset: Serial) {
     with(|chunks| chunks.forget(dataset));
 }
 
-/// Evicts until the budget has this much left, unless all clean chunks would not be enough.
+/// Makes this much of the budget free, by leasing or else by evicting, unless all clean chunks would not be enough.
 pub fn shed(bytes: u64) -> bool {
-    with(|chunks| {
-        let has_room = |freed| budget::used().saturating_sub(freed) + bytes <= budget::limit();
-        while !has_room(0) && (bytes == 0 || has_room(chunks.bytes())) && chunks.evict_oldest() {}
-        has_room(0)
-    })
+    let mut cache = CACHE.lock();
+    let Cache { chunks, leases, .. } = cache.get_or_insert_default();
+    let granted = budget::lease_for(budget::used() + bytes, leases);
+    let has_room = |freed| budget::used().saturating_sub(freed) + bytes <= granted;
+    while !has_room(0) && (bytes == 0 || has_room(chunks.bytes())) && chunks.evict_oldest() {}
+    has_room(0)
+}
+
+/// After the budget has changed.
+pub(super) fn adopt_budget() {
+    return_leases();
+    shed(0);
+}
+
+/// Leaves what this process does not hold of the budget to the others of its job.
+pub fn return_leases() {
+    budget::return_leases(&mut CACHE.lock().get_or_insert_default().leases);
+}
+
+/// In a forked child. Its chunks are still the parent's pages, so it leases only when it comes to hold more.
+pub fn forked() {
+    if let Some(cache) = &mut *CACHE.lock() {
+        cache.leases.forked();
+        budget::return_leases(&mut cache.leases);
+    }
 }
 
 /// Drops every clean chunk, and the scratch space.
 pub fn empty() {
     with(|chunks| while chunks.evict_oldest() {});
     budget::gave_back(codec::drop_spare());
+    return_leases();
 }
 
 /// Lets go of what the program has stopped reading. Call it some ten times a second while HDF5 is in use.
@@ -89,6 +113,7 @@ pub fn make_round() {
             cache.chunks.age(IDLE_ROUND);
         }
         cache.work_at_round = cache.chunks.work();
+        budget::return_leases(&mut cache.leases);
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Work;
 use super::open::{Handle, Naming};
-use crate::chunks::{budget, codec};
+use crate::chunks::{budget, cache, codec};
 use crate::hdf5::{FileNumber, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId};
 use crate::limits::pace::Share;
@@ -247,6 +247,8 @@ impl Work<'_> {
             (self.open.has_inherited_files, self.open.has_written_virtual) = (false, false);
             budget::gave_back(codec::drop_spare());
         }
+        drop(file);
+        cache::return_leases();
     }
 
     /// After `H5close`, ids and file numbers start again. Says whether all that was written has been stored.

@@ -7,6 +7,7 @@ pub mod descriptor;
 pub mod exit_status;
 pub mod faults;
 pub mod injection;
+pub mod leases;
 pub mod lock;
 pub mod own_heap;
 pub mod postponed;

@@ -7,6 +7,11 @@ use super::resources::memory_limit;
 /// Where Open MPI, MPICH and Slurm put a process's rank among those of its node.
 const LOCAL_RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
 
+/// This process's rank among those of its node.
+pub fn local_rank() -> Option<u16> {
+    LOCAL_RANK_VARIABLES.iter().find_map(|name| variable(name)?.trim().parse().ok())
+}
+
 /// The memory that this rank may use, and leave as much for each of the others.
 pub fn share_of_memory() -> u64 {
     let (limit, ranks) = (memory_limit(), ranks_on_node(variable));
