@@ -169,6 +169,57 @@ def test_the_log_says_why_a_dataset_was_passed_through(run, options, reason):
     assert reason in passed["passed_through"] and not served.get("passed_through")
 
 
+def test_the_fields_of_a_table_are_served_only_if_its_chunks_are_costly_to_load(run):
+    code = """
+        rows = np.arange(2000 * 50.0).view([(f"c{i}", "f8") for i in range(50)])
+        with h5py.File("a.h5", "w") as f:
+            f.create_dataset("plain", data=rows, chunks=(1,))
+            f.create_dataset("gzip", data=rows, chunks=(7,), compression=1)
+        with h5py.File("a.h5") as f:
+            for table in f.values():
+                assert (table["c3"] == rows["c3"]).all()
+                assert (table.fields(["c9", "c2"])[5::3].tolist() == rows[["c9", "c2"]][5::3].tolist())
+    """
+    log = run(*python(PRELUDE + code)).log
+    assert log.of("dataset", path="/plain").total("cache_misses") == 0
+    assert log.of("dataset", path="/gzip").total("cache_misses") >= 2000 / 7
+
+
+def test_a_read_of_converted_elements_may_span_held_pending_and_missing_chunks(run):
+    code = """
+        values = np.arange(600_000, dtype="i4").reshape(600, 1000)
+        with h5py.File("a.h5", "w") as f:
+            data = f.create_dataset("data", (900, 1000), "i4", chunks=(50, 300), compression=1, fillvalue=7)
+            data[:600] = values
+            f.flush()
+            assert data[60, 5] == values[60, 5]
+            data[310:320] = values[310:320] = -1
+            assert (data.astype("f8")[:, 1::2] == np.vstack([values, np.full((300, 1000), 7)])[:, 1::2]).all()
+    """
+    log = run(*python(PRELUDE + code)).log.of("dataset")
+    assert log.total("cache_hits") >= 5 and log.total("cache_misses") >= 60
+
+
+def test_chunks_that_fit_hdf5s_cache_but_not_the_budget_are_left_to_hdf5(run, rows):
+    code = f"""
+        data = h5py.File("{rows}", rdcc_nbytes=16 << 20)["gzip"]
+        assert all((data[:32, column] == range(32)).all() for column in range(20))
+    """
+    log = run(*python(PRELUDE + code), budget="2M").log
+    [data] = log.of("dataset")
+    assert "budget" in data["passed_through"] and log.of("dataset").total("decoded_bytes") == 0
+
+
+def test_a_dataset_is_left_to_hdf5_once_serving_it_has_cost_more(run, rows):
+    code = f"""
+        data = h5py.File("{rows}", rdcc_nbytes=16 << 20)["gzip"]
+        assert all(data[row, column] == row for column in range(50) for row in range(32))
+    """
+    log = run(*python(PRELUDE + code), budget="2M").log
+    [data] = log.of("dataset")
+    assert "faster" in data["passed_through"] and 32 <= log.of("dataset").total("cache_misses") < 4 * 32
+
+
 # Holds as much of /gzip as it may, and says how much that is. Then it waits, closes its file and waits again.
 WORKER = """
         import sys

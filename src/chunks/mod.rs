@@ -2,6 +2,7 @@
 //!
 //! Nothing here calls HDF5. The handlers pass in what only it can tell, such as where a chunk lies.
 
+mod balance;
 pub mod budget;
 pub mod cache;
 pub mod codec;
@@ -13,6 +14,7 @@ mod pending;
 mod read;
 mod replacement;
 mod selection;
+mod staging;
 mod unfiltered;
 
 use std::os::fd::RawFd;
@@ -20,10 +22,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+pub use balance::Balance;
 pub use grid::{ChunkKey, Grid, Piece, Run};
 pub use pending::{Origin, Pending, Pendings};
-pub use read::{Conversion, Source, read, read_held, read_held_run, read_stored};
+pub use read::{Source, read, read_held, read_held_run, read_stored};
 pub use selection::{Place, Selection};
+pub use staging::Conversion;
 
 use self::replacement::Serial;
 use crate::hdf5::{ChunkBox, Dims, Filter, Id, ObjectKey};
@@ -63,6 +67,11 @@ impl Format {
     #[inline]
     pub fn is_unfiltered(&self) -> bool {
         self.filters.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Whether loading a chunk takes little longer than copying it.
+    pub fn is_cheap_to_load(&self) -> bool {
+        self.filters.as_ref().is_some_and(|filters| !filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
     }
 
     pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
@@ -120,6 +129,9 @@ pub struct State {
     pub allows_quick_writes: bool,
     /// A type in memory that needs no conversion, and the library's count of changes to types when that was so.
     pub same_type: Option<(Id, u64)>,
+    /// The same for one that does.
+    pub other_type: Option<((Id, u64), OtherType)>,
+    pub balance: Balance,
     pub meter: Option<Arc<Meter>>,
     pub pending: Pendings,
     /// No chunk beyond this one exists, on disk or in the queue. The extent is no such bound: `H5Dwrite_chunk` accepts
@@ -128,6 +140,16 @@ pub struct State {
     /// Whether the cache may hold any of its chunks.
     pub has_clean: bool,
     streak: unfiltered::Streak,
+}
+
+/// A type in memory that is not the dataset's, and that we can have converted.
+#[derive(Clone, Copy)]
+pub struct OtherType {
+    pub bytes: usize,
+    /// Whether both are numbers. Converting anything else needs to know what the target holds.
+    pub are_numbers: bool,
+    /// Those of the dataset's type.
+    pub members: u64,
 }
 
 /// One read or write: its elements in the dataset, and in the program's buffer.

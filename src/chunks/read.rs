@@ -3,11 +3,12 @@
 use super::budget::{Held, OVERHEAD};
 use super::codec::{Codec, with_codec};
 use super::replacement::{Admission, TRIAL};
+use super::staging::{Conversion, Staging};
 use super::unfiltered::{Spread, is_worth_loading};
 use super::{ChunkKey, Format, Piece, Place, Run, Served, State, Transfer, cache};
 use crate::hdf5::{Location, StoredChunk};
 use crate::queue::workers;
-use crate::system::bytes::{Buffer, Memory, Rows, Spacing};
+use crate::system::bytes::{Memory, Rows, Spacing};
 
 /// A batch ends at this many chunks, or when the buffers that it takes for the time being reach this size.
 const BATCH_CHUNKS: usize = 256;
@@ -22,36 +23,20 @@ pub trait Source {
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()>;
 }
 
-/// Converts elements in place. Its arguments are their number, the data, and what the target holds now.
-type Convert<'a> = &'a dyn Fn(usize, &mut [u8], Option<&mut [u8]>) -> Option<()>;
-
-pub struct Conversion<'a> {
-    pub convert: Convert<'a>,
-    pub needs_background: bool,
-}
-
 struct Load {
     piece: Piece,
     stored: StoredChunk,
     spread: Option<Spread>,
     keep: Option<(Held, Admission)>,
-    /// The piece's elements, if they are yet to be converted.
-    staged: Option<Buffer>,
+    /// Its place among the pieces that are yet to be converted.
+    staged: Option<Place>,
     /// How many bytes it has read, once it has succeeded.
     read: Option<u64>,
 }
 
-/// Where a piece goes from its chunk: to the program's buffer, or packed to one in which it will be converted.
-fn with_target<T>(
-    transfer: &Transfer,
-    piece: &Piece,
-    staged: &mut Option<Buffer>,
-    deliver: impl FnOnce((Memory, &Place)) -> T,
-) -> T {
-    match staged {
-        None => deliver((transfer.memory, &transfer.place)),
-        Some(staged) => deliver(((&mut staged[..]).into(), &Place::packed(&piece.part))),
-    }
+/// Where pieces go from their chunks: to the program's buffer, or to one in which they will be converted.
+fn target_of<'a>(transfer: &'a Transfer, staging: &'a mut Option<Staging>) -> Memory<'a> {
+    staging.as_mut().map_or(transfer.memory, Staging::memory)
 }
 
 /// An empty chunk is one that does not exist.
@@ -99,21 +84,18 @@ pub fn read_stored(format: &Format, stored: StoredChunk, chunk: &mut [u8]) -> Op
 }
 
 impl Load {
-    fn run(&mut self, format: &Format, transfer: &Transfer, codec: &mut Codec) {
+    fn run(&mut self, format: &Format, transfer: &Transfer, memory: Memory, codec: &mut Codec) {
         let Self { piece, stored, spread, keep, staged, .. } = self;
-        let outcome = with_target(transfer, piece, staged, |target| {
-            let keep = keep.as_mut().map(|(chunk, _)| &mut chunk[..]);
-            match (&keep, *spread, straight_into(format, piece, target.1)) {
-                (None, Some(spread), _) => spread.read(piece, format, stored.offset, target, codec),
-                (None, _, Some(at)) => target.0.fill(at, format.chunk_bytes, |out| {
-                    decode(format, *stored, codec, Some(out)).map(|_| stored.bytes)
-                }),
-                _ => decode(format, *stored, codec, keep)
-                    .inspect(|chunk| deliver(format, piece, chunk, target))
-                    .map(|_| stored.bytes),
-            }
-        });
-        self.read = outcome;
+        let target = (memory, staged.as_ref().unwrap_or(&transfer.place));
+        let keep = keep.as_mut().map(|(chunk, _)| &mut chunk[..]);
+        self.read = match (&keep, *spread, straight_into(format, piece, target.1)) {
+            (None, Some(spread), _) => spread.read(piece, format, stored.offset, target, codec),
+            (None, _, Some(at)) => memory
+                .fill(at, format.chunk_bytes, |out| decode(format, *stored, codec, Some(out)).map(|_| stored.bytes)),
+            _ => decode(format, *stored, codec, keep)
+                .inspect(|chunk| deliver(format, piece, chunk, target))
+                .map(|_| stored.bytes),
+        };
     }
 }
 
@@ -121,7 +103,7 @@ struct Read<'a, S> {
     served: &'a Served,
     state: &'a mut State,
     transfer: &'a Transfer<'a>,
-    conversion: Option<Conversion<'a>>,
+    staging: Option<Staging<'a>>,
     source: S,
     batch: Vec<Load>,
     batch_bytes: usize,
@@ -134,20 +116,21 @@ struct Read<'a, S> {
 
 /// Serves a read from clean chunks alone, if it can.
 #[inline]
-pub fn read_held(served: &Served, state: &State, transfer: &Transfer) -> Option<()> {
+pub fn read_held(served: &Served, state: &mut State, transfer: &Transfer) -> Option<()> {
     let (format, mut hits) = (&served.format, 0);
     for piece in format.grid.pieces(&transfer.selection) {
         let chunk = cache::hit(served.serial, piece.key, piece.elements as usize * format.element_bytes)?;
         deliver(format, &piece, &chunk, (transfer.memory, &transfer.place));
         hits += 1;
     }
+    state.balance.read_quickly(hits);
     state.count(|total| total.cache_hits += hits);
     Some(())
 }
 
 /// The same for one run, which fills `memory`. Says how many bytes that is.
 #[inline]
-pub fn read_held_run(served: &Served, state: &State, run: Run, memory: Memory) -> Option<u64> {
+pub fn read_held_run(served: &Served, state: &mut State, run: Run, memory: Memory) -> Option<u64> {
     let format = &served.format;
     let [at, len] = [run.at, run.elements].map(|elements| elements as usize * format.element_bytes);
     let chunk = cache::hit(served.serial, run.key, len)?;
@@ -156,6 +139,7 @@ pub fn read_held_run(served: &Served, state: &State, run: Run, memory: Memory) -
         len,
         |into| if chunk.is_empty() { format.fill(into) } else { into.copy_from_slice(&chunk[at..][..len]) },
     );
+    state.balance.read_quickly(1);
     state.count(|total| total.cache_hits += 1);
     Some(len as u64)
 }
@@ -169,11 +153,12 @@ pub fn read(
     source: impl Source,
 ) -> Option<()> {
     let (batch, batch_bytes, is_streak, hits, misses, decoded, from_disk) = Default::default();
+    let widest = served.format.element_bytes.max(transfer.element_bytes);
     let mut read = Read {
         served,
         state,
         transfer,
-        conversion,
+        staging: conversion.map(|conversion| Staging::new(conversion, widest)),
         source,
         batch,
         batch_bytes,
@@ -202,6 +187,8 @@ impl<S: Source> Read<'_, S> {
                 .get_or_insert_with(|| if pieces.is_done { 1 } else { format.grid.count(&self.transfer.selection) });
             *left -= 1;
             let wanted = piece.elements as usize * format.element_bytes;
+            let loads = self.batch.len();
+            self.state.balance.read(format, piece.key, wanted);
             if self.state.pending.contains(piece.key) {
                 self.read_pending(&piece)?;
                 self.hits += 1;
@@ -219,13 +206,16 @@ impl<S: Source> Read<'_, S> {
                 self.load(piece, admission)?;
             }
             is_first = false;
+            if self.is_batch_full(self.batch.len() > loads) {
+                self.run_batch()?;
+            }
         }
         self.run_batch()
     }
 
     fn miss(&mut self, piece: &Piece, wanted: usize, suits_trial: bool) -> (Option<Admission>, Option<Spread>) {
         let format = &self.served.format;
-        let spread = format.is_unfiltered().then(|| match self.conversion {
+        let spread = format.is_unfiltered().then(|| match self.staging {
             None => Spread::of(piece, format, &self.transfer.place),
             Some(_) => Spread::of(piece, format, &Place::packed(&piece.part)),
         });
@@ -251,31 +241,37 @@ impl<S: Source> Read<'_, S> {
                 format.reads_as_blank.then_some(())?;
                 // Finding it missing is what costs here, however cheap reading it would be.
                 self.state.has_clean = true;
-                let admission = admission.or_else(|| spread.and_then(|_| cache::miss(name, 0, 0, true)));
+                let admission = admission
+                    .or_else(|| spread.and_then(|_| cache::miss(name, 0, 0, true)));
                 self.keep(piece.key, admission.and_then(|admission| Some((Held::of(0, meter)?, admission))));
                 return self.hand_out(&piece, &[]);
             }
         };
         let keep = admission.and_then(|admission| Some((Held::of(format.chunk_bytes, meter)?, admission)));
+        self.state.balance.loaded(format, spread.filter(|_| keep.is_none()).map(|spread| spread.cost));
         if format.filters.is_none() {
             return self.load_through_hdf5(&piece, keep);
         }
         (spread.is_none() || stored.bytes == format.chunk_bytes as u64).then_some(())?;
         let staged = self.stage(&piece)?;
         let is_passing = matches!(keep, Some((_, Admission::Trial | Admission::Expected)));
-        self.batch_bytes += staged.as_ref().map_or(0, |staged| staged.len())
-            + usize::from(is_passing) * (format.chunk_bytes + OVERHEAD);
+        self.batch_bytes += usize::from(is_passing) * (format.chunk_bytes + OVERHEAD);
         self.batch.push(Load { piece, stored, spread, keep, staged, read: None });
-        let is_full =
-            self.batch.len() == BATCH_CHUNKS || self.batch_bytes >= BATCH_BYTES && self.batch.len() > workers::count();
-        if is_full { self.run_batch() } else { Some(()) }
+        Some(())
+    }
+
+    fn is_batch_full(&self, has_grown: bool) -> bool {
+        let is_large = self.batch_bytes >= BATCH_BYTES || self.staging.as_ref().is_some_and(Staging::is_full);
+        // Each worker should have a chunk to load, unless the pieces that needed no loading fill the room.
+        let needs_more = || has_grown && self.batch.len() <= workers::count();
+        self.batch.len() == BATCH_CHUNKS || is_large && !needs_more()
     }
 
     fn load_through_hdf5(&mut self, piece: &Piece, mut keep: Option<(Held, Admission)>) -> Option<()> {
         let format = &self.served.format;
 
         self.decoded += format.chunk_bytes as u64;
-        if let (None, None, Some(at)) = (&keep, &self.conversion, straight_into(format, piece, &self.transfer.place)) {
+        if let (None, None, Some(at)) = (&keep, &self.staging, straight_into(format, piece, &self.transfer.place)) {
             return self.transfer.memory.fill(at, format.chunk_bytes, |out| self.source.read_chunk(piece.key, out));
         }
         with_codec(|codec| {
@@ -300,24 +296,23 @@ impl<S: Source> Read<'_, S> {
         let (format, transfer) = (&self.served.format, self.transfer);
         let effort = |load: &Load| load.spread.map_or(format.chunk_bytes, |spread| spread.cost / 8);
         let is_shared = self.batch.len() > 1 && self.batch.iter().map(effort).sum::<usize>() >= WORTH_SHARING;
-        let mut batch = std::mem::take(&mut self.batch);
+        let (mut batch, memory) = (std::mem::take(&mut self.batch), target_of(transfer, &mut self.staging));
         match batch.as_mut_slice() {
             [] => {}
-            loads if is_shared => workers::share(loads, &|load, codec| load.run(format, transfer, codec)),
-            loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, transfer, codec))),
+            loads if is_shared => workers::share(loads, &|load, codec| load.run(format, transfer, memory, codec)),
+            loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, transfer, memory, codec))),
         }
-        for Load { piece, spread, keep, staged, read, .. } in batch.drain(..) {
+        for Load { piece, spread, keep, read, .. } in batch.drain(..) {
             self.from_disk += read?;
             self.decoded += if spread.is_none() { format.chunk_bytes as u64 } else { 0 };
             self.keep(piece.key, keep);
-            self.convert(&piece, staged)?;
         }
         (self.batch, self.batch_bytes) = (batch, 0);
-        Some(())
+        self.staging.as_mut().map_or(Some(()), |staging| staging.deliver(transfer))
     }
 
     fn read_pending(&mut self, piece: &Piece) -> Option<()> {
-        let (format, mut staged) = (&self.served.format, self.stage(piece)?);
+        let (format, staged) = (&self.served.format, self.stage(piece)?);
         let (source, from_disk) = (&mut self.source, &mut self.from_disk);
         let chunk = self.state.pending.image(piece.key, format, |chunk| {
             match source.locate(&format.grid.corner(piece.key))? {
@@ -325,39 +320,26 @@ impl<S: Source> Read<'_, S> {
                 _ => None,
             }
         })?;
-        with_target(self.transfer, piece, &mut staged, |target| deliver(format, piece, chunk, target));
-        self.convert(piece, staged)
-    }
-
-    #[inline]
-    fn hand_out(&self, piece: &Piece, chunk: &[u8]) -> Option<()> {
-        // Whether HDF5 converts the zeros of a missing chunk varies, and shows in anything but numbers.
-        (!chunk.is_empty() || !self.conversion.as_ref().is_some_and(|conversion| conversion.needs_background))
-            .then_some(())?;
-        let mut staged = self.stage(piece)?;
-        with_target(self.transfer, piece, &mut staged, |target| deliver(&self.served.format, piece, chunk, target));
-        self.convert(piece, staged)
-    }
-
-    /// Room to convert a piece in, if it needs that.
-    #[inline]
-    fn stage(&self, piece: &Piece) -> Option<Option<Buffer>> {
-        let widest = self.served.format.element_bytes.max(self.transfer.element_bytes);
-        self.conversion
-            .as_ref()
-            .map_or(Some(None), |_| Buffer::of((piece.elements as usize).checked_mul(widest)?).map(Some))
-    }
-
-    #[inline]
-    fn convert(&self, piece: &Piece, staged: Option<Buffer>) -> Option<()> {
-        let Some((mut data, conversion)) = staged.zip(self.conversion.as_ref()) else { return Some(()) };
-        let (Transfer { place, memory, element_bytes, .. }, (part, shape)) = (self.transfer, piece.part.packed());
-        let mut background = if conversion.needs_background { Some(Buffer::of(data.len())?) } else { None };
-        if let Some(background) = &mut background {
-            part.each_rows(&shape, place, *element_bytes, |rows| memory.get(rows, background));
-        }
-        (conversion.convert)(piece.elements as usize, &mut data, background.as_deref_mut())?;
-        part.each_rows(&shape, place, *element_bytes, |rows| memory.put(rows, &data));
+        let place = staged.as_ref().unwrap_or(&self.transfer.place);
+        deliver(format, piece, chunk, (target_of(self.transfer, &mut self.staging), place));
         Some(())
+    }
+
+    #[inline]
+    fn hand_out(&mut self, piece: &Piece, chunk: &[u8]) -> Option<()> {
+        // Whether HDF5 converts the zeros of a missing chunk varies, and shows in anything but numbers.
+        if chunk.is_empty() && self.staging.as_ref().is_some_and(Staging::needs_background) {
+            return None;
+        }
+        let staged = self.stage(piece)?;
+        let place = staged.as_ref().unwrap_or(&self.transfer.place);
+        deliver(&self.served.format, piece, chunk, (target_of(self.transfer, &mut self.staging), place));
+        Some(())
+    }
+
+    /// A place to convert a piece in, if it needs that. `None` if memory is short.
+    #[inline]
+    fn stage(&mut self, piece: &Piece) -> Option<Option<Place>> {
+        self.staging.as_mut().map_or(Some(None), |staging| staging.add(piece).map(Some))
     }
 }

@@ -313,6 +313,11 @@ impl Place {
         place
     }
 
+    /// So many elements further on.
+    pub fn shifted(self, elements: u64) -> Self {
+        Self { base: self.base.wrapping_add(elements), ..self }
+    }
+
     /// `None` unless `memory` has as many elements as `file`, evenly spaced along each of the file's axes.
     #[inline]
     pub fn of(file: &Selection, memory: &Selection, memory_extent: &[u64]) -> Option<Self> {

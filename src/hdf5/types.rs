@@ -32,6 +32,17 @@ impl Session<'_> {
         matches!(unsafe { quietly!(self, H5Tget_class(element)) }, Some(ffi::H5T_INTEGER | ffi::H5T_FLOAT))
     }
 
+    /// Those of a compound. Any other type has none.
+    pub fn members(&self, element: Id) -> u64 {
+        // SAFETY: no pointers.
+        unsafe {
+            match quietly!(self, H5Tget_class(element)) {
+                Some(ffi::H5T_COMPOUND) => quietly!(self, H5Tget_nmembers(element)).unwrap_or(0) as u64,
+                _ => 0,
+            }
+        }
+    }
+
     /// Whether an element is only its own bytes. An opaque one is, in a file; in memory it may be a Python object.
     pub fn is_plain(&self, element: Id, is_in_file: bool) -> Option<bool> {
         let inner = |inner| self.is_plain(self.own(inner)?.id, is_in_file);

@@ -10,7 +10,9 @@ use super::recent_chunks::RecentChunks;
 use super::serving::Reason;
 use super::settling::Occasion;
 use super::table::Direction;
-use crate::chunks::{self, ChunkKey, Conversion, Place, Selection, Served, Source, State, Transfer};
+use crate::chunks::{
+    self, Balance, ChunkKey, Conversion, Format, OtherType, Place, Selection, Served, Source, State, Transfer, budget,
+};
 use crate::hdf5::{Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
 use crate::ledger::findings::Route;
 
@@ -24,6 +26,12 @@ pub const BUFFER: u8 = 5;
 /// A passed write empties the dataset's share of the cache, which takes about this many transfers to repay, and one
 /// more for each so many bytes of a chunk.
 const REPAYS_WRITE: (u64, usize) = (64, 256);
+
+/// Asking for the size of HDF5's cache takes as long as a small transfer, so it waits until there have been this many.
+const ASKS_AFTER: u64 = 2;
+
+const TYPE: Reason = "its elements need a conversion that only HDF5 can make";
+const LOSS: Reason = "HDF5 is faster at these transfers, with its own chunk cache";
 
 /// What a transfer selects, in a dataset of this extent. A dataspace is `None` for `H5S_ALL`. `None` also if HDF5
 /// would refuse it.
@@ -149,7 +157,6 @@ impl Work<'_> {
 
     fn serve(&mut self, served: &Arc<Served>, arguments: &Arguments, direction: Direction) -> Result<(), Reason> {
         const SELECTION: Reason = "a selection is empty, invalid, of points, or not a product of its axes";
-        const TYPE: Reason = "its elements need a conversion that only HDF5 can make";
         let (hdf5, element, format) = (self.hdf5, arguments.id(ELEMENT), &served.format);
         let refusal = Self::refuses_writes(served);
         refusal.filter(|_| direction == Direction::Write).map_or(Ok(()), Err)?;
@@ -164,29 +171,43 @@ impl Work<'_> {
         let _handling = (direction == Direction::Write || !state.pending.is_empty()).then(|| served.handling());
         self.activate(served, state).ok_or("it has too many chunks along too many axes")?;
 
+        if state.balance.is_a_loss() {
+            self.step_aside(served, state);
+            return Err(LOSS);
+        }
+        state.balance.count_transfer();
+
         // A program that makes a new type for each call, as h5py does to write, could never do without the turn.
         let keeps_type = state.same_type.is_some_and(|(known, _)| known == element);
-        let own_type = self.type_unless_same(hdf5, state, element).ok_or(TYPE)?;
-        let element_bytes =
-            if own_type.is_some() { hdf5.type_bytes(element).ok_or(TYPE)? } else { format.element_bytes };
+        let other_type = self.type_unless_same(hdf5, state, element).ok_or(TYPE)?;
+        let element_bytes = other_type.as_ref().map_or(format.element_bytes, |(_, other)| other.bytes);
         let transfer =
             plan(arguments, &state.extent, spaces.each_ref().map(Option::as_ref), element_bytes).ok_or(SELECTION)?;
         let convert = |count, data: &mut [u8], background: Option<&mut [u8]>| {
-            let own = own_type.as_ref()?.id;
+            let own = other_type.as_ref()?.0.id;
             let types = if direction == Direction::Read { [own, element] } else { [element, own] };
             hdf5.convert(types, element_bytes.max(format.element_bytes), count, data, background)
         };
-        let conversion = match &own_type {
+        let conversion = match &other_type {
             None => None,
             Some(_) if self.open.callbacks.conversion_may_jump => {
                 return Err("a conversion of the program's may throw or jump");
             }
-            Some(own) if hdf5.is_number(own.id) && hdf5.is_number(element) => Some(false),
+            Some((_, other)) if other.are_numbers => Some(false),
             // In a write, the background would have to come from the file.
-            Some(_) if direction == Direction::Read && hdf5.is_plain(element, false) == Some(true) => Some(true),
-            Some(_) => return Err(TYPE),
+            Some(_) if direction == Direction::Write => return Err(TYPE),
+            Some(_) if format.is_cheap_to_load() => {
+                return Err("converting its elements takes longer than loading them, and HDF5 is faster at that");
+            }
+            Some(_) => Some(true),
         };
         let conversion = conversion.map(|needs_background| Conversion { convert: &convert, needs_background });
+        if self.only_hdf5_can_hold(format, &mut state.balance, &transfer.selection, direction) {
+            return Err("its chunks fit HDF5's own cache, but not the budget");
+        }
+        if direction == Direction::Write && conversion.is_some() {
+            format.grid.pieces(&transfer.selection).for_each(|piece| state.balance.wrote_converted(format, piece.key));
+        }
         match direction {
             Direction::Read => self
                 .read(served, state, &transfer, conversion)
@@ -205,6 +226,40 @@ impl Work<'_> {
         Ok(())
     }
 
+    #[cold]
+    fn step_aside(&mut self, served: &Served, state: &mut State) {
+        let transfers = std::mem::take(&mut state.balance).transfers();
+        if let Some(record) = self.record(served.key) {
+            record.rest.step_aside(transfers);
+        }
+        state.allows_quick_reads = false;
+        served.drop_clean_chunks(state);
+    }
+
+    /// Whether a read takes a small part of more chunks than the budget holds, all of which HDF5's cache would keep for
+    /// the reads that follow.
+    fn only_hdf5_can_hold(
+        &self,
+        format: &Format,
+        balance: &mut Balance,
+        selection: &Selection,
+        direction: Direction,
+    ) -> bool {
+        let chunks = format.grid.count(selection);
+        let bytes = chunks.saturating_mul(format.chunk_bytes as u64);
+        let overflows = direction == Direction::Read
+            && !format.is_unfiltered()
+            && bytes > budget::within_reach()
+            && selection.elements() < bytes / format.element_bytes as u64 / 2;
+        if !balance.knows_stock_cache()
+            && (overflows || balance.transfers() > ASKS_AFTER)
+            && let Some(cache) = self.hdf5.chunk_cache_of_dataset(self.subject)
+        {
+            balance.learn_stock_cache(format, cache);
+        }
+        overflows && balance.stock_would_hold(format, chunks)
+    }
+
     /// Once it is used twice in a row. Many programs make one for each call.
     fn vouch_for_list(&mut self, list: Id) {
         let serving = &mut self.open.serving;
@@ -214,19 +269,38 @@ impl Work<'_> {
         }
     }
 
-    /// The dataset's type, if the one in memory is another.
+    /// The dataset's type, if the one in memory is another. `None` if we cannot have them converted.
     #[inline]
-    fn type_unless_same<'s>(&mut self, hdf5: &'s Session, state: &mut State, element: Id) -> Option<Option<Owned<'s>>> {
-        let verdict = Some((element, self.library.type_changes.load(Relaxed)));
-        if state.same_type != verdict {
-            let own = hdf5.type_of(self.subject)?;
-            if !hdf5.are_same_type(own.id, element)? {
-                return Some(Some(own));
-            }
-            self.open.serving.vouched_types.insert(element);
-            state.same_type = verdict;
+    fn type_unless_same<'s>(
+        &mut self,
+        hdf5: &'s Session,
+        state: &mut State,
+        element: Id,
+    ) -> Option<Option<(Owned<'s>, OtherType)>> {
+        let verdict = (element, self.library.type_changes.load(Relaxed));
+        if state.same_type == Some(verdict) {
+            return Some(None);
         }
-        Some(None)
+        let own = hdf5.type_of(self.subject)?;
+        if let Some((_, other)) = state.other_type.filter(|&(known, _)| known == verdict) {
+            state.balance.fetched_type(other.members, false);
+            return Some(Some((own, other)));
+        }
+        if hdf5.are_same_type(own.id, element)? {
+            self.open.serving.vouched_types.insert(element);
+            state.same_type = Some(verdict);
+            return Some(None);
+        }
+        let are_numbers = hdf5.is_number(own.id) && hdf5.is_number(element);
+        if !are_numbers && !hdf5.is_plain(element, false)? {
+            return None;
+        }
+        let members = if are_numbers { 0 } else { hdf5.members(own.id) };
+        let other = OtherType { bytes: hdf5.type_bytes(element)?, are_numbers, members };
+        state.balance.fetched_type(members, true);
+        self.open.serving.vouched_types.insert(element);
+        state.other_type = Some((verdict, other));
+        Some(Some((own, other)))
     }
 
     /// Before a call that may change or close a type.

@@ -246,6 +246,7 @@ impl Work<'_> {
         if let Some(recent) = &record.recent {
             recent.clear();
         }
+        record.served.state.lock().balance.dataset_closed();
         if !std::mem::replace(&mut record.is_listed_as_closed, true) {
             self.open.serving.closed.push_back(key);
         }

@@ -11,6 +11,9 @@ const LARGE_CHUNK: usize = 256 << 10;
 /// Twice the most transfers in a row that are left to HDF5 without a look.
 const LONGEST_REST: u32 = 4095;
 const STEADY: u32 = 16;
+/// After serving has proved a loss, HDF5 gets this many times as many transfers as it took to find that out. Each
+/// new trial empties HDF5's cache, so the number doubles with each loss.
+const ASIDE: u64 = 256;
 
 /// Whether a library's datasets have repaid being examined.
 #[derive(Default)]
@@ -49,12 +52,19 @@ pub struct Rest {
     served: u64,
     /// The same, for those that held the turn.
     streak: u32,
+    /// Transfers that are still to be left to HDF5 because of a loss, and the losses so far.
+    aside: u64,
+    losses: u32,
 }
 
 impl Rest {
     /// Counts a transfer, and says whether it is to be left to HDF5.
     #[inline]
     pub fn skips(&mut self) -> bool {
+        if self.aside > 0 {
+            self.aside -= 1;
+            return true;
+        }
         let is_resting = self.left > 0;
         self.left -= u32::from(is_resting);
         is_resting
@@ -69,6 +79,12 @@ impl Rest {
     pub fn is_steady(&mut self) -> bool {
         self.streak = self.streak.saturating_add(1);
         self.length == 0 || self.streak > STEADY
+    }
+
+    /// Serving this many transfers has cost more than HDF5 would have.
+    pub fn step_aside(&mut self, transfers: u64) {
+        self.aside = transfers.saturating_mul(ASIDE).saturating_mul(2u64.saturating_pow(self.losses));
+        self.losses += 1;
     }
 
     /// `enough` is how many transfers would have repaid this interruption.
