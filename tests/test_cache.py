@@ -220,6 +220,27 @@ def test_a_dataset_is_left_to_hdf5_once_serving_it_has_cost_more(run, rows):
     assert "faster" in data["passed_through"] and 32 <= log.of("dataset").total("cache_misses") < 4 * 32
 
 
+def test_a_few_returns_to_unfiltered_chunks_take_no_memory(ask, rows):
+    few, many = ask(f"""
+        data = h5py.File("{rows}")["plain"]
+        peaks = []
+        for passes in (8, 24):
+            assert all(data[row, ::64][1] == row for _ in range(passes) for row in range(48))
+            peaks.append(counters()["peak_held"])
+        print(json.dumps(peaks))
+    """)
+    assert few < 2 * MIB and many >= 12 * MIB
+
+
+def test_a_large_array_that_is_read_again_is_not_held_as_well(ask, rows):
+    total = ask(f"""
+        data = h5py.File("{rows}")["gzip"]
+        assert all(data[:80][79, 0] == 79 for _ in range(4))
+        print(json.dumps(counters()))
+    """)
+    assert total["misses"] == 4 * 80 and total["peak_held"] < 2 * MIB
+
+
 # Holds as much of /gzip as it may, and says how much that is. Then it waits, closes its file and waits again.
 WORKER = """
         import sys

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::budget::{self, Held};
-use super::replacement::{Admission, Evictable, Replacement, Serial};
+use super::replacement::{Admission, Evictable, Miss, Replacement, Serial};
 use super::{ChunkKey, codec};
 use crate::MIB;
 use crate::system::leases::Leases;
@@ -40,10 +40,11 @@ pub fn hit(dataset: Serial, key: ChunkKey, wanted: usize) -> Option<Arc<Held>> {
 }
 
 /// Says how a chunk is to be held, if at all. One that is held must then be inserted.
-pub fn miss(name: (Serial, ChunkKey), bytes: usize, wanted: usize, suits_trial: bool) -> Option<Admission> {
-    let (bytes, limit) = ((bytes + budget::OVERHEAD) as u64, budget::within_reach());
+pub fn miss(name: (Serial, ChunkKey), miss: Miss, suits_trial: bool) -> Option<Admission> {
+    let miss = Miss { bytes: miss.bytes + budget::OVERHEAD, ..miss };
+    let (bytes, limit) = (miss.bytes as u64, budget::within_reach());
     with(|chunks| {
-        let admission = Some(chunks.miss(name, bytes, wanted as u64, limit, limit.saturating_sub(budget::used())));
+        let admission = Some(chunks.miss(name, miss, limit, limit.saturating_sub(budget::used())));
         let admission = admission.filter(|&admission| bytes <= limit && (suits_trial || admission != Admission::Trial));
         match admission {
             Some(admission) => chunks.make_room(bytes, admission),

@@ -2,7 +2,7 @@
 
 use super::budget::{Held, OVERHEAD};
 use super::codec::{Codec, with_codec};
-use super::replacement::{Admission, TRIAL};
+use super::replacement::{Admission, Miss, TRIAL};
 use super::staging::{Conversion, Staging};
 use super::unfiltered::{Spread, is_worth_loading};
 use super::{ChunkKey, Format, Piece, Place, Run, Served, State, Transfer, cache};
@@ -15,6 +15,14 @@ const BATCH_CHUNKS: usize = 256;
 const BATCH_BYTES: usize = 4 << 20;
 /// Less than this takes no longer to decode than a worker takes to wake. Plain reading is some eight times faster.
 const WORTH_SHARING: usize = 64 << 10;
+
+/// Fresh memory costs as much as several reads from the kernel's cache, which all processes share. So a chunk that is
+/// cheap to load is kept only after this many returns, or fewer if it is so small that finding it is most of its cost.
+const MANY_RETURNS: u32 = 16;
+const FINDING_A_CHUNK: usize = 16 << 10;
+/// The same holds for the whole chunks of a read of this size. All workers decode them straight into the program's
+/// buffer, and keeping them would double the memory that the program takes.
+const LARGE_READ: usize = 16 << 20;
 
 /// What a read needs from HDF5.
 pub trait Source {
@@ -227,7 +235,21 @@ impl<S: Source> Read<'_, S> {
             }
         }
         self.state.has_clean = true;
-        (cache::miss((self.served.serial, piece.key), format.chunk_bytes, wanted, suits_trial), spread)
+        let (name, returns) = ((self.served.serial, piece.key), self.returns_to_keep(wanted));
+        (cache::miss(name, Miss { bytes: format.chunk_bytes, wanted, returns }, suits_trial), spread)
+    }
+
+    /// How often the program must come back to a chunk before that is worth new memory.
+    fn returns_to_keep(&self, wanted: usize) -> u32 {
+        let format = &self.served.format;
+        let is_in_large_read = || self.transfer.selection.elements() >= (LARGE_READ / format.element_bytes) as u64;
+        if format.is_cheap_to_load() {
+            1 + (MANY_RETURNS as usize * format.chunk_bytes / (format.chunk_bytes + FINDING_A_CHUNK)) as u32
+        } else if wanted == format.chunk_bytes && format.filters.is_some() && is_in_large_read() {
+            MANY_RETURNS
+        } else {
+            1
+        }
     }
 
     fn load(&mut self, piece: Piece, (admission, spread): (Option<Admission>, Option<Spread>)) -> Option<()> {
@@ -242,7 +264,7 @@ impl<S: Source> Read<'_, S> {
                 // Finding it missing is what costs here, however cheap reading it would be.
                 self.state.has_clean = true;
                 let admission = admission
-                    .or_else(|| spread.and_then(|_| cache::miss(name, 0, 0, true)));
+                    .or_else(|| spread.and_then(|_| cache::miss(name, Miss { bytes: 0, wanted: 0, returns: 1 }, true)));
                 self.keep(piece.key, admission.and_then(|admission| Some((Held::of(0, meter)?, admission))));
                 return self.hand_out(&piece, &[]);
             }

@@ -34,6 +34,16 @@ pub enum Admission {
     Returned,
 }
 
+/// A chunk that is about to be loaded.
+#[derive(Clone, Copy)]
+pub struct Miss {
+    pub bytes: usize,
+    /// How many of them the program reads.
+    pub wanted: usize,
+    /// How many returns make it worth room of its own.
+    pub returns: u32,
+}
+
 struct Entry<T> {
     chunk: T,
     name: (Serial, ChunkKey),
@@ -194,10 +204,12 @@ impl<T: Evictable> Replacement<T> {
         Some(&self.entries[slot].chunk)
     }
 
-    /// Says how a chunk of `bytes` that is about to be loaded should be held. `free` is what the budget has left.
-    pub fn miss(&mut self, name: (Serial, ChunkKey), bytes: u64, wanted: u64, budget: u64, free: u64) -> Admission {
+    /// Says how a chunk should be held. `free` is what the budget has left.
+    pub fn miss(&mut self, name: (Serial, ChunkKey), miss: Miss, budget: u64, free: u64) -> Admission {
+        let (bytes, wanted) = (miss.bytes as u64, miss.wanted as u64);
         // Up to twice the budget, holding a fixed part of a loop still ends half its misses.
-        let wait = self.ghosts.take(name, self.now).filter(|wait| wait.loaded / 2 <= budget);
+        let visit = self.ghosts.revisit(name, self.now, budget.saturating_mul(2));
+        let wait = visit.filter(|visit| visit.returns >= miss.returns).map(|visit| visit.wait);
         let merit = self.credit(name.0, if wait.is_some() { 1 } else { -1 });
         let admission = match wait {
             None if merit > 0 && self.room >= bytes => Admission::Expected,
@@ -291,11 +303,12 @@ mod tests {
         cache: Replacement<()>,
         budget: u64,
         peak: u64,
+        returns: u32,
     }
 
     impl Reader {
         fn new(budget: u64) -> Self {
-            Self { cache: Replacement::default(), budget, peak: 0 }
+            Self { cache: Replacement::default(), budget, peak: 0, returns: 1 }
         }
 
         /// Reads a sixteenth of each of these chunks, and counts the misses.
@@ -305,8 +318,8 @@ mod tests {
                 let name = (Serial(dataset), grid.last_key(&[chunk + 1]).unwrap());
                 let is_miss = self.cache.hit(name.0, name.1, CHUNK / 16).is_none();
                 if is_miss {
-                    let admission =
-                        self.cache.miss(name, CHUNK, CHUNK / 16, self.budget, self.budget - self.cache.bytes());
+                    let miss = Miss { bytes: CHUNK as usize, wanted: CHUNK as usize / 16, returns: self.returns };
+                    let admission = self.cache.miss(name, miss, self.budget, self.budget - self.cache.bytes());
                     while self.cache.bytes() + CHUNK > self.budget && self.cache.evict_oldest() {}
                     self.cache.insert(name, (), CHUNK, admission);
                     self.peak = self.peak.max(self.cache.bytes());
@@ -334,6 +347,15 @@ mod tests {
         assert_eq!(reader.misses(passes(0, 0..800, 5)), 0);
         reader.misses(passes(1, 0..4000, 1));
         assert!(reader.cache.bytes() <= TRIAL && reader.peak < 202 * MIB);
+    }
+
+    #[test]
+    fn chunks_that_need_many_returns_are_held_in_a_long_loop_but_not_for_a_few_visits() {
+        let mut reader = Reader { returns: 16, ..Reader::new(1024 * MIB) };
+        reader.misses(random(0, 256, 1200));
+        assert!(reader.peak <= TRIAL);
+        reader.misses(passes(1, 0..100, 19));
+        assert_eq!(reader.misses(passes(1, 0..100, 5)), 0);
     }
 
     #[test]
