@@ -59,10 +59,21 @@ def test_a_call_fails_if_an_early_eviction_cost_data(failing_disk, kind, setting
 
 
 @pytest.mark.parametrize("route", ["exit", "H5close"])
-def test_a_chunk_that_is_lost_as_hdf5_shuts_down_is_told_of(failing_disk, route):
+@pytest.mark.parametrize(("how", "journal"), [("for_good", "on"), ("once", "off")])
+def test_a_chunk_that_is_lost_as_hdf5_shuts_down_is_told_of(failing_disk, route, how, journal):
     """Stock says nothing, and crashes if the write was of metadata."""
-    losses = [trial for trial in struck(failing_disk("gzip", route, "ENOSPC", "once", EVERY_WRITE)) if trial.lost]
-    assert losses and all(trial.has_told for trial in losses)
+    found = struck(failing_disk("gzip", route, "ENOSPC", how, EVERY_WRITE, journal=journal))
+    losses = [trial for trial in found if trial.lost]
+    assert losses and all(trial.has_told and (trial.status or trial.failed_calls) for trial in losses)
+
+
+@pytest.mark.parametrize("kind", ["gzip_flushed", "gzip_overwritten_reopened"])
+@pytest.mark.parametrize("route", ["H5Fflush", "H5Dflush"])
+def test_a_program_that_makes_room_and_flushes_again_loses_nothing(failing_disk, kind, route):
+    found = struck(failing_disk(kind, route, "ENOSPC", "until_noticed", "8"))
+    # A close cannot be repeated, and only its failure is told on stderr.
+    assert [trial for trial in found if trial.status or trial.lost and not trial.stderr] == []
+    assert any(trial.failed_calls and not trial.lost for trial in found)
 
 
 @pytest.mark.parametrize("how", ["once", "until_noticed"])

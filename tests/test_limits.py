@@ -68,12 +68,12 @@ def test_other_groups_keep_their_style(run, host, how, count, settings):
     assert result.stdout == f"old {count}\n" and not result.log.of("finding", code="group_converted")
 
 
-def test_a_huge_group_that_existed_is_converted_and_survives_a_kill_straight_after(run, host, build):
+def test_a_huge_group_that_existed_is_as_it_was_after_a_kill_that_follows_its_conversion(run, host, build):
     program = host("big_group.c", build)
     run(program, "plain", "0", "6000", preload=False)
     assert conversions(run(program, "kill", "6000", "100", status=-signal.SIGKILL)) == [("a.h5", "/group")]
-    style, links = run(program, "plain", "1", "0", preload=False).stdout.split()
-    assert style == "new" and 6000 < int(links) <= 6100
+    assert run(program, "plain", "1", "0", preload=False).stdout == "old 6000\n"
+    assert run(program, "plain", "6000", "100").stdout == "new 6100\n"
 
 
 def test_no_group_is_converted_without_room_on_the_disk(run, host):

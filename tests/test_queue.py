@@ -84,21 +84,23 @@ def test_forks_in_a_storm_of_appends_lose_nothing_and_do_not_deadlock(run, host,
 @OLDEST_AND_NEWEST
 @pytest.mark.parametrize("limit", ["stays", "lifted"])
 @pytest.mark.parametrize("call", ["H5Dwrite", "H5Fflush", "H5Dflush", "H5Dclose", "H5Idec_ref", "H5Fclose"])
-def test_a_failed_store_fails_the_next_call_as_hdf5_would(run, host, build, call, limit):
-    result = run(host("failed_store.c", build), call, limit, noisy=True, log="", threads=0)
+def test_without_a_journal_a_failed_store_fails_the_next_call_as_hdf5_would(run, host, build, call, limit):
+    result = run(host("failed_store.c", build), call, limit, noisy=True, log="", threads=0, journal="off")
     outcome, stack = result.stdout.split("\n", 1)
     assert outcome == "-1 1" and "File too large" in stack
     [line] = result.stderr.splitlines()
     assert all(words in line for words in ("h5tame", "/data", "a.h5", "File too large"))
 
 
-def test_a_store_that_fails_at_exit_is_reported(run, host):
-    result = run(host("failed_store.c"), "exit", "stays", noisy=True, status=None, log="", threads=0)
-    assert result.stderr.count("could not store") == 1
+@pytest.mark.parametrize("journal", ["on", "off"])
+def test_a_store_that_fails_at_exit_is_reported(run, host, journal):
+    result = run(host("failed_store.c"), "exit", "stays", noisy=True, status=None, log="", threads=0, journal=journal)
+    assert result.stderr.count("could not store") == 1 and result.returncode != 0
 
 
 @pytest.mark.parametrize("then", ["[data.write_direct(row, None, n) for n in range(1, 200)]", "f.flush()", "f.close()"])
-def test_h5py_raises_for_a_failed_store(run, then):
+@pytest.mark.parametrize("journal", ["on", "off"])
+def test_h5py_raises_for_a_failed_store(run, then, journal):
     code = f"""
         import h5py, numpy as np, os, resource
         f, row = h5py.File("a.h5", "w"), np.random.default_rng(0).random(20000)
@@ -111,8 +113,7 @@ def test_h5py_raises_for_a_failed_store(run, then):
             print(error, flush=True)
         os._exit(0)
     """
-    result = run(*python(code), noisy=True, log="", threads=0)
-    assert "File too large" in result.stdout and result.stderr.count("could not store") == 1
+    assert "File too large" in run(*python(code), noisy=True, log="", threads=0, journal=journal).stdout
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ pub struct Descriptor {
     pub views: Vec<Overlay>,
     /// If the view is of a torn commit: the file's stamp while that lasts.
     pub torn_stamp: Option<Stamp>,
-    /// During a fork: a view for the child.
+    /// During a fork: the view that both processes are to have, in place of that from the fork before.
     pub frozen_chunks: Option<Overlay>,
 
     pub watch: Arc<Watch>,

@@ -55,10 +55,11 @@ impl Library {
     pub(super) fn part_files(&self, is_child: bool) {
         let descriptors = &mut *self.disk.descriptors();
         for seen in descriptors.open.values_mut() {
-            let frozen_chunks = seen.frozen_chunks.take();
+            if let Some(frozen) = seen.frozen_chunks.take() {
+                seen.views = if frozen.is_empty() { Vec::new() } else { vec![frozen] };
+            }
             if is_child {
                 seen.is_inherited = true;
-                seen.views.extend(frozen_chunks);
                 seen.journal.iter_mut().for_each(|journal| journal.inherit());
             }
         }
@@ -84,7 +85,7 @@ impl Work<'_> {
         }
     }
 
-    /// The parent may rewrite an unfinished, filtered chunk somewhere else, and put other data in its place.
+    /// Either process may rewrite an unfinished, filtered chunk somewhere else, and put other data in its place.
     fn freeze_chunks(&mut self, number: FileNumber) {
         let records = self.open.files[&number].records.values();
         let filtered: Vec<_> =
@@ -94,7 +95,7 @@ impl Work<'_> {
             self.freeze_chunks_of(&served, &mut frozen);
         }
         let fd = self.open.files[&number].descriptor;
-        self.library.disk.with(fd, |seen| seen.frozen_chunks = Some(frozen).filter(|frozen| !frozen.is_empty()));
+        self.library.disk.with(fd, |seen| seen.frozen_chunks = Some(frozen));
     }
 
     fn freeze_chunks_of(&mut self, served: &Served, frozen: &mut Overlay) -> Option<()> {

@@ -147,7 +147,9 @@ impl Work<'_> {
     /// Gives a cache back to HDF5's own control for good.
     pub fn release_cache(&mut self, number: FileNumber) -> Option<()> {
         let asked = self.open.files.get_mut(&number)?.cache.take()?.asked;
-        self.with_file_id(number, |work, id| work.hdf5.set_cache_config(id, &asked))
+        // Otherwise it would start from our size.
+        let config = CacheConfig { set_initial_size: true, ..*asked };
+        self.with_file_id(number, |work, id| work.hdf5.set_cache_config(id, &config))
     }
 
     /// Before a call that has HDF5 drop an object's metadata and load it anew.
