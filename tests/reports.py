@@ -69,6 +69,13 @@ def job():
         yield leak(1000 * scale, pid=pid, symbol="_ZN6Reader4nextEi", files=["a.h5"])
 
 
+def committing():
+    """Two processes that write one file, of which the second has found it torn."""
+    for pid in 1, 2:
+        counters = {"commits": 1200, "committed_bytes": 3 * MIB, "recoveries": pid - 1}
+        yield from (process(pid), record("file", pid, file="a.h5", **counters), record("totals", pid, **counters))
+
+
 def hostile():
     """Each hostile name in every field that holds text."""
     for pid, name in enumerate(HOSTILE, 1):

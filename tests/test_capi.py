@@ -1,5 +1,6 @@
 """include/h5tame.h and its functions."""
 
+import json
 import subprocess
 import sys
 import tomllib
@@ -7,6 +8,7 @@ import tomllib
 import pytest
 
 from builds import DEBIAN, H5TAME, ROOT
+from reports import RELEASED
 from test_attach import LINK_H5TAME
 
 
@@ -19,6 +21,15 @@ def test_the_header_stands_alone(compiler):
 def test_the_functions_keep_their_contracts_and_agree_with_mallinfo2(run, host, build):
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
     assert run(host("capi.c", build, *LINK_H5TAME), preload=False, log="").stdout == f"{version}\n"
+
+
+def test_the_counters_of_the_first_release_keep_their_places():
+    totals = json.loads(RELEASED.read_text().splitlines()[4])
+    fields = [field for field in totals if field not in ("type", "library", "pid", "time")]
+    source = "#include <h5tame.h>\n#include <stddef.h>\n"
+    for place, field in enumerate([*fields, "commits", "committed_bytes", "recoveries"]):
+        source += f'_Static_assert(offsetof(h5tame_counters, {field}) == {8 * place}, "{field} has moved");\n'
+    subprocess.run(["gcc", f"-I{ROOT}/include", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
 
 
 def test_the_example_prints_its_counters(run, tmp_path):

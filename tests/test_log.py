@@ -5,12 +5,14 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
 
 from builds import DEBIAN, environment
 from logs import Log
+from reports import RELEASED
 
 ODD_NAMES = [b'quote"and\\slash', b"new\nline", b"invalid\xff\xfe", b"invalid\xfd", b"\x1b[31mred", "ünï 数".encode()]
 
@@ -28,6 +30,29 @@ def test_records_have_their_fields_and_add_up(run, host, build, tmp_path):
         assert 0 < dataset.total(field) < file.total(field) <= totals.total(field), field
     assert file.total("disk_bytes_written") >= (tmp_path / "a.h5").stat().st_size / 2
     assert totals.total("hdf5_ns") < (log[-1]["time"] - process["time"] + 0.01) * 1e9
+
+
+def test_commits_and_the_bytes_held_for_them_are_counted_for_the_file(run):
+    code = """if True:
+        import h5py
+        with h5py.File("a.h5", "w") as f:
+            f.attrs["a"] = [0] * 5000
+            for value in range(3):
+                f.flush()
+                f.attrs.modify("a", [value + 1] * 5000)
+    """
+    log = run(sys.executable, "-c", code).log
+    for records in log.of("file", file="a.h5"), log.of("totals"):
+        assert (records.total("commits"), records.total("recoveries")) == (4, 0)
+        assert 3 * 40_000 < records.total("committed_bytes") < 3 * 50_000
+    log = run(sys.executable, "-c", code, journal="off").log.of("totals")
+    assert log.total("commits") == log.total("committed_bytes") == 0
+
+
+def test_every_field_of_the_first_release_is_still_there(run, host):
+    log = run(host("writer.c")).log
+    for released in map(json.loads, RELEASED.read_text().splitlines()):
+        assert released.keys() <= log.of(released["type"])[-1].keys()
 
 
 def test_what_is_left_open_at_exit_shows_as_live(run, host):

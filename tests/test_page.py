@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from reports import HOSTILE, RELEASED, hostile, job, memory, process, record, report, write
+from reports import HOSTILE, RELEASED, committing, hostile, job, memory, process, record, report, write
 
 # Playwright adds those that stop Chromium's own background requests.
 FLAGS = ["--disable-gpu", "--disable-quic"]
@@ -101,6 +101,14 @@ def test_datasets_sort_and_search_by_keyboard_alone(show):
     assert paths(page) == ["/run10", "/run2"]
     page.get_by_label("Search datasets").fill("absent")
     assert paths(page) == [] and page.locator("#datasets [role=status]").text_content() == "0 found among 3 datasets"
+
+
+def test_files_show_their_commits_among_all_columns(show):
+    files = show(committing()).locator("#files")
+    files.get_by_label("All columns").check()
+    names, cells = (files.locator(cell).all_text_contents() for cell in ("thead th", "tbody td"))
+    row = dict(zip(names, cells, strict=True))
+    assert [row["Commits"], row["Committed"], row["Recoveries"]] == ["2,400", "6.0 MiB", "1"]
 
 
 def test_a_hundred_thousand_datasets_are_all_there_and_few_are_in_the_document(show):

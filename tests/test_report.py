@@ -15,7 +15,22 @@ from pathlib import Path
 import pytest
 
 from builds import COMMAND, DEBIAN, WORKLOADS
-from reports import HOSTILE, MIB, RELEASED, as_json, finding, hostile, job, leak, memory, process, record, report, write
+from reports import (
+    HOSTILE,
+    MIB,
+    RELEASED,
+    as_json,
+    committing,
+    finding,
+    hostile,
+    job,
+    leak,
+    memory,
+    process,
+    record,
+    report,
+    write,
+)
 
 TABLES = ["findings", "leaks", "memory", "processes", "files", "datasets", "libraries"]
 CLEAN = RELEASED.read_bytes()
@@ -175,6 +190,26 @@ def test_csv_has_the_values_of_the_json():
     assert [row["path"] for row in table("log.jsonl", "findings")] == ["/run10", "/run2", "/run2"]
     assert [int(row["rest_bytes"]) // MIB for row in table("log.jsonl", "memory")] == [160] * 3 + [80] * 3
     assert [(row["count"], json.loads(row["files"])) for row in table("log.jsonl", "leaks")] == [("3000", ["a.h5"])]
+
+
+def test_commits_add_up_and_reach_every_form_of_the_report():
+    log = write("log.jsonl", committing())
+    merged = as_json(log)
+    for counted in merged["totals"], merged["files"][0], table(log, "files")[0]:
+        assert [int(counted[field]) for field in ("commits", "committed_bytes", "recoveries")] == [2400, 6 * MIB, 1]
+    assert "written commits recoveries file 0.0 ms 0 0 B 0 0 B 2,400 1 a.h5" in words(report(log).stdout)
+
+
+def test_the_columns_of_the_first_release_keep_their_places():
+    counters = """peak_bytes live_bytes hdf5_ns reads bytes_read writes bytes_written disk_bytes_read disk_bytes_written
+        allocs frees alloc_bytes cache_hits cache_misses cache_evictions decoded_bytes held_bytes peak_held_bytes
+        queued_chunks gathered_writes stalls peak_queue_depth"""
+    released = {
+        "datasets": f"file path rolled_up processes {counters} passed_through",
+        "files": f"file rolled_up processes {counters} metadata_cache_bytes passed_through",
+    }
+    for name, columns in released.items():
+        assert " ".join(table(RELEASED, name)[0]).startswith(f"{words(columns)} commits")
 
 
 def test_names_stay_text_in_the_terminal_and_in_a_spreadsheet():

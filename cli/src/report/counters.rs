@@ -51,6 +51,9 @@ counters! {
     gathered_writes: saturating_add,
     stalls: saturating_add,
     peak_queue_depth: max,
+    commits: saturating_add,
+    committed_bytes: saturating_add,
+    recoveries: saturating_add,
 }
 
 /// A sum that no log can overflow.

@@ -11,6 +11,9 @@ use crate::report::Report;
 use crate::report::counters::Counters;
 use crate::report::text::escaped;
 
+/// The counters of version 0.1.0. Later ones come at the end of a row, so that no column of the CSV moves.
+const FIRST_COUNTERS: usize = 22;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Table {
     Findings,
@@ -39,8 +42,9 @@ impl Table {
             Self::Datasets => ("file path rolled_up processes", true, "passed_through"),
             Self::Libraries => ("path version attached reason", false, ""),
         };
-        let counters = Counters::NAMES.iter().copied().filter(|_| counters);
-        first.split_whitespace().chain(counters).chain(last.split_whitespace()).collect()
+        let (counters, later) = if counters { Counters::NAMES.split_at(FIRST_COUNTERS) } else { Default::default() };
+        let [counters, later] = [counters, later].map(|names| names.iter().copied());
+        first.split_whitespace().chain(counters).chain(last.split_whitespace()).chain(later).collect()
     }
 
     /// Made one at a time, with a cell for each column.

@@ -175,11 +175,14 @@ impl Summary<'_> {
             let name = path.as_ref().map_or_else(|| printable(file), |path| location(file, path));
             let [peak, live] = [c.peak_bytes, c.live_bytes].map(|n| if has_heap { size(n) } else { String::new() });
             let [read, written] = [c.bytes_read, c.bytes_written].map(size);
-            vec![peak, live, duration(c.hdf5_ns as f64 / 1e9), number(c.reads), read, number(c.writes), written, name]
+            let [commits, recoveries] =
+                [c.commits, c.recoveries].map(|count| if count > 0 { number(count) } else { String::new() });
+            let time = duration(c.hdf5_ns as f64 / 1e9);
+            vec![peak, live, time, number(c.reads), read, number(c.writes), written, commits, recoveries, name]
         });
-        let header = ["peak", "live", "in HDF5", "reads", "read", "writes", "written", noun];
+        let header = ["peak", "live", "in HDF5", "reads", "read", "writes", "written", "commits", "recoveries", noun];
         let order = if has_heap { "peak memory" } else { "bytes read and written" };
-        self.table(&format!("{heading}, by {order}"), &header, 7, rows)
+        self.table(&format!("{heading}, by {order}"), &header, 9, rows)
     }
 
     /// The first `numeric` columns are aligned to the right. Empty columns, and an empty table, are left out.

@@ -43,6 +43,12 @@ const COUNTERS = [
   "+stalls:Stalls:Chunks that a call had to encode itself, or wait for",
   "+peak_queue_depth:Queue depth",
 ];
+/** These are zero for a dataset. */
+const COMMITS = [
+  "+commits:Commits:How often held writes were committed, at a flush or a close",
+  "+committed_bytes:Committed:The bytes that were held back until those commits",
+  "+recoveries:Recoveries:How often a file was found torn by a kill, and was mended or read as if it had been",
+];
 
 /** Keeps the lines of advice, and sets what is between backticks as code. */
 const advice = (text) =>
@@ -209,7 +215,7 @@ listed(
 );
 section("memory", 0, memory());
 usages("datasets", "dataset", "file:File", "path:Dataset");
-usages("files", "file", "file:File", "+metadata_cache_bytes:Metadata cache");
+usages("files", "file", "file:File", "+metadata_cache_bytes:Metadata cache", ...COMMITS);
 const PROCESSES = [
   "command:Command",
   "host:Host",
@@ -221,7 +227,7 @@ const PROCESSES = [
   "exited:Exited",
   "+leaks_counted:Leaks counted:Whether what it left open at its end was counted",
 ];
-const ofHeap = COUNTERS.map((column) =>
+const ofHeap = [...COUNTERS, ...COMMITS].map((column) =>
   column.replace(":Peak:", ":Peak heap:").replace(/^(live_bytes|reads|writes)/, "+$1"),
 );
 listed("processes", "process", report.processes, [...PROCESSES, "peak_rss_bytes:Peak:Resident memory", ...ofHeap], {
