@@ -13,7 +13,7 @@ from commands import h5tame
 
 pytestmark = pytest.mark.usefixtures("run")
 
-SUBCOMMANDS = ["run", "report", "compare", "path"]
+SUBCOMMANDS = ["run", "report", "compare", "recover", "path"]
 
 
 def placed(source, path):

@@ -29,6 +29,8 @@ SETTINGS = {
     "free_lists": "keep",
     "trim": "no",
     "groups": "keep",
+    "journal": "OFF",
+    "checkpoint": "30 s",
     "counters": "1",
     "interval": "2min",
 }
@@ -96,6 +98,7 @@ def test_variables_hold_where_no_flag_is_given_and_the_last_flag_wins(writer):
         ("--metadata-cache", "1G", "out of range; give auto, keep, or a size from 1K to 128M"),
         ("--threads", "-1", "not a whole number"),
         ("--mode", "fast", "give tame, observe or off"),
+        ("--checkpoint", "on", "not a time; give off, or a time"),
         ("--log", "yes", "not a path"),
         ("--budgte", "1G", "--budget"),
     ],

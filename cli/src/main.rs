@@ -11,6 +11,8 @@ mod logs;
 mod manual;
 mod obstacles;
 mod program;
+#[forbid(unsafe_code)]
+mod recover;
 mod report;
 mod run;
 mod shell;
@@ -39,11 +41,13 @@ const FAILED: Ending = Ending::Status(1);
 Examples:
   h5tame run -- python app.py        Run it tamed, and keep a log
   h5tame report /tmp/h5tame-Ab12Cd   Say what the log shows
-  h5tame compare -- python app.py    Measure what taming gains")]
+  h5tame compare -- python app.py    Measure what taming gains
+  h5tame recover data.h5             Mend a file whose writer was killed")]
 enum Subcommand {
     Run(run::Arguments),
     Report(report::Arguments),
     Compare(compare::Arguments),
+    Recover(recover::Arguments),
     /// Prints the library's path, for LD_PRELOAD
     ///
     /// If the path has a space, colon or dollar sign, which LD_PRELOAD cannot hold, this prints that of a link to it.
@@ -68,6 +72,7 @@ fn main() {
         Subcommand::Run(arguments) => (run::run(&arguments, flags), FAILED_TO_RUN),
         Subcommand::Compare(arguments) => (compare::run(&arguments, flags), FAILED_TO_RUN),
         Subcommand::Report(arguments) => (report::run(arguments).map(|()| Ending::SUCCESS), FAILED),
+        Subcommand::Recover(arguments) => (Ok(recover::run(&arguments)), FAILED),
         Subcommand::Path(location) => (print_path(&location).map(|()| Ending::SUCCESS), FAILED),
     };
     outcome.inspect_err(|error| shell::say(format_args!("{error:#}"))).unwrap_or(failure).repeat()

@@ -6,6 +6,8 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::report::is_unprintable;
+
 /// Prints lines in one write, so that they stay together. A stderr that has gone must not change our exit status.
 pub fn print(text: &str) {
     _ = std::io::stderr().write_all(text.as_bytes());
@@ -18,7 +20,7 @@ pub fn say(message: impl Display) {
 /// One word for a shell. What a terminal would obey or garble is escaped.
 pub fn quoted(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref();
-    let plain = word.to_str().filter(|text| !text.contains(char::is_control));
+    let plain = word.to_str().filter(|text| !text.contains(is_unprintable));
     plain
         .and_then(|text| shlex::try_quote(text).ok())
         .map_or_else(|| format!("$'{}'", word.as_bytes().escape_ascii()), String::from)

@@ -84,7 +84,7 @@ impl Library {
         let Condition::Torn(journal) = condition else { return Ok(()) };
         if !seen.is_writable {
             let mut view = Overlay::default();
-            journal.entries().try_for_each(|entry| view.write(entry.offset, entry.bytes))?;
+            journal.for_each_entry(&*seen.file, |entry| view.write(entry.offset, entry.bytes))?;
             (seen.views, seen.torn_stamp) = (vec![view], seen.stamp());
             self.disk.may_patch_reads.store(true, Relaxed);
         }

@@ -12,7 +12,7 @@ use super::commit::{Commit, split_at_multiples};
 use super::extents::{Extent, Extents};
 use super::forks::Forks;
 use super::format::device::Device;
-use super::format::superblock;
+use super::format::superblock::{self, Superblock};
 use super::overlay::Overlay;
 
 /// Large writes are held, and spilled, in parts of this size.
@@ -195,10 +195,11 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let is_first = !std::mem::replace(&mut self.has_been_written, true);
         if content == Content::Metadata
             && superblock::may_lie_at(offset)
-            && let Some(cleared) = superblock::without_writers_flag(bytes)
+            && let Some(superblock) = Superblock::parse(bytes).filter(|superblock| superblock.base == offset)
+            && let Some(cleared) = superblock.without_writers_flag()
         {
             // The lock keeps others out as well as the flag does, and ends with this process.
-            if self.is_locked {
+            if self.is_locked || !superblock.are_flags_heeded() {
                 return self.try_write(offset, &[&cleared, &bytes[cleared.len()..]].concat(), content);
             }
             // Without it, the flag that HDF5 sets as it opens the file is all that does.

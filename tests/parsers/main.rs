@@ -1,4 +1,4 @@
-//! Properties of the code that reads what others wrote: settings, loaded objects and stored chunks.
+//! Properties of the code that reads what others wrote: settings, loaded objects, stored chunks and journals.
 //!
 //! Each check builds its case from a string of bytes. `cargo test` gives it strings from a fixed seed, and the script
 //! `fuzz` in this folder those that libFuzzer breeds.
@@ -16,6 +16,8 @@ mod deflate;
 mod elf;
 #[path = "../../src/chunks/filters.rs"]
 mod filters;
+#[path = "../../src/storage/format/mod.rs"]
+mod format;
 #[path = "../../src/system/injection.rs"]
 mod injection;
 #[path = "../../src/settings/table/mod.rs"]
@@ -23,6 +25,7 @@ mod table;
 
 mod chunks;
 mod image;
+mod journals;
 mod objects;
 mod settings;
 mod stand_ins;
@@ -64,6 +67,8 @@ checks! {
     encoding, 500: chunks::hdf5_and_we_read_each_others_chunks;
     damage, 2000: chunks::a_damaged_chunk_is_refused_or_read_as_hdf5_reads_it;
     inflating, 5000: chunks::any_deflate_stream_is_refused_or_read_as_hdf5_reads_it;
+    commits, 200: journals::a_commit_that_stopped_at_any_byte_is_completed_unless_its_journal_is_damaged;
+    journals, 1000: journals::no_journal_makes_recovery_exceed_its_file;
     objects, 3000: objects::any_layout_is_read_and_patched_within_its_tables;
     variables, 5000: settings::any_variable_is_understood_or_named_in_one_line;
     forms, 5000: settings::typed_forms_equal_clean_ones;

@@ -27,7 +27,7 @@ pub use self::read::records::{Library, OPENING};
 use self::show::tables::Table;
 use self::show::{json, page, terminal};
 use self::text::path_name;
-pub use self::text::{duration, printable, size};
+pub use self::text::{duration, is_unprintable, printable, size};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,7 +9,7 @@ use indicatif::HumanCount;
 const NAME_WIDTH: usize = 100;
 
 /// Whether a character would steer a terminal, reorder the text around it, or hide in it.
-pub(super) fn is_unprintable(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
         || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}')

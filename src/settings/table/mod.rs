@@ -290,7 +290,14 @@ mod tests {
         for typed in ["1.5s", "1500ms", "1.5", "1.5 S", "1s 500ms", "1.5 seconds"] {
             assert_eq!(read(&[("H5TAME_INTERVAL", typed)]).0.interval, Duration::from_millis(1500), "{typed:?}");
         }
+        for (typed, seconds) in [("30s", 30), ("30", 30), ("30 s", 30), ("5min", 300), ("5 Minutes", 300), ("1h", 3600)]
+        {
+            let checkpoint = read(&[("H5TAME_CHECKPOINT", typed)]).0.policy.checkpoint;
+            assert_eq!(checkpoint, Some(Duration::from_secs(seconds)), "{typed:?}");
+        }
         for typed in ["off", "OFF", "0", "No", "false"] {
+            let (settings, complaints) = read(&[("H5TAME_JOURNAL", typed), ("H5TAME_CHECKPOINT", typed)]);
+            assert_eq!((settings.policy.journal, settings.policy.checkpoint, complaints.len()), (false, None, 0));
             assert!(!read(&[("h5tame_trim", typed)]).0.policy.trim, "{typed:?}");
         }
     }

@@ -3,7 +3,7 @@
 //! A journal lies at the very end of its file: entries, padding, and a footer. Each entry is one change within one page,
 //! and they are in the order in which they are applied. All numbers are little-endian.
 
-use std::io::{ErrorKind, Result};
+use std::io::{Error, Result};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
@@ -22,6 +22,8 @@ const FOOTER: usize = 6 * 8;
 /// have none without a read.
 const MODULUS: u64 = 256;
 const REMAINDER: u64 = 0xa7;
+/// A journal may be larger than memory, so it is read in parts of this size, each of which holds several entries.
+const READ_AT_ONCE: u64 = 16 * PAGE;
 
 /// Whether a file of this length is worth a look at its end.
 pub fn may_end_at(file_length: u64) -> bool {
@@ -46,7 +48,25 @@ pub enum Progress {
     Foreign,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    /// `None` unless `journal` begins with a whole entry that lies within one page of a file of this length.
+    fn parse(journal: &'a [u8], file_length: u64) -> Option<Self> {
+        let (offset, rest) = journal.split_first_chunk()?;
+        let (old_hash, rest) = rest.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (&old_last_byte, rest) = rest.split_first()?;
+        let (offset, length) = (u64::from_le_bytes(*offset), u64::from(u16::from_le_bytes(*length)));
+        if length == 0 || offset % PAGE + length > PAGE || offset.checked_add(length)? > file_length {
+            return None;
+        }
+        Some(Self {
+            offset,
+            bytes: rest.get(..length as usize)?,
+            old_hash: u64::from_le_bytes(*old_hash),
+            old_last_byte,
+        })
+    }
+
     /// `found` is what the file holds in its place.
     pub fn progress(&self, found: &[u8]) -> Progress {
         if found == self.bytes {
@@ -122,7 +142,8 @@ pub struct Journal {
     pub start: u64,
     /// The file's length once it has been applied, which is no more than `start`.
     pub new_length: u64,
-    entries: Vec<u8>,
+    /// Of its entries.
+    size: u64,
 }
 
 /// Why a file's end is no journal that we can use.
@@ -135,7 +156,6 @@ pub enum NoJournal {
 }
 
 impl Journal {
-    /// Takes no more memory than the file has bytes.
     pub fn read(file: &impl Device) -> Result<std::result::Result<Self, NoJournal>> {
         let length = file.length()?;
         if !may_end_at(length) {
@@ -154,33 +174,38 @@ impl Journal {
             return Ok(Err(NoJournal::Damaged));
         }
 
-        let mut entries = Vec::new();
-        entries.try_reserve_exact(size as usize).map_err(|_| ErrorKind::OutOfMemory)?;
-        entries.resize(size as usize, 0);
-        file.read(start, &mut entries)?;
-        let mut found = Xxh3Default::new();
-        found.update(&entries);
+        let (journal, mut found) = (Self { start, new_length, size }, Xxh3Default::new());
+        let is_well_formed = journal.walk(file, |_, encoded| {
+            found.update(encoded);
+            Ok(())
+        })?;
         found.update(footer[..3].as_flattened());
-        let journal = Self { start, new_length, entries };
-        let parsed: usize = journal.entries().map(|entry| ENTRY_HEAD + entry.bytes.len()).sum();
-        Ok(if found.digest() == checksum && parsed as u64 == size { Ok(journal) } else { Err(NoJournal::Damaged) })
+        Ok(if is_well_formed && found.digest() == checksum { Ok(journal) } else { Err(NoJournal::Damaged) })
     }
 
-    /// Up to the first that is malformed, of which a journal that has been read has none.
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let mut rest = &self.entries[..];
-        std::iter::from_fn(move || {
-            let (offset, after) = rest.split_first_chunk()?;
-            let (old_hash, after) = after.split_first_chunk()?;
-            let (length, after) = after.split_first_chunk()?;
-            let (&old_last_byte, after) = after.split_first()?;
-            let (offset, length) = (u64::from_le_bytes(*offset), u64::from(u16::from_le_bytes(*length)));
-            if length == 0 || offset % PAGE + length > PAGE || offset.checked_add(length)? > self.new_length {
-                return None;
+    /// Reads the entries from `file` again, in their order.
+    pub fn for_each_entry(&self, file: &impl Device, mut visit: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
+        let is_well_formed = self.walk(file, |entry, _| visit(entry))?;
+        if is_well_formed { Ok(()) } else { Err(Error::other("its journal has changed while it was being read")) }
+    }
+
+    /// Visits each entry with its bytes in the journal, up to the first that is malformed. Says whether none is.
+    fn walk(&self, file: &impl Device, mut visit: impl FnMut(&Entry, &[u8]) -> Result<()>) -> Result<bool> {
+        let (mut buffer, mut done) = (vec![0; self.size.min(READ_AT_ONCE) as usize], 0);
+        while done < self.size {
+            let part = &mut buffer[..(self.size - done).min(READ_AT_ONCE) as usize];
+            file.read(self.start + done, part)?;
+            let mut rest = &*part;
+            while let Some(entry) = Entry::parse(rest, self.new_length) {
+                let (encoded, after) = rest.split_at(ENTRY_HEAD + entry.bytes.len());
+                visit(&entry, encoded)?;
+                rest = after;
             }
-            let (bytes, after) = after.split_at_checked(length as usize)?;
-            rest = after;
-            Some(Entry { offset, bytes, old_hash: u64::from_le_bytes(*old_hash), old_last_byte })
-        })
+            if rest.len() == part.len() {
+                return Ok(false);
+            }
+            done += (part.len() - rest.len()) as u64;
+        }
+        Ok(true)
     }
 }

@@ -29,16 +29,20 @@ impl Condition {
             Ok(journal) => journal,
             Err(why) => return Ok(Self::NoJournal(why)),
         };
-        let (mut page, mut has_begun, mut has_stopped) = ([0; PAGE as usize], false, false);
-        for entry in journal.entries() {
+        let (mut page, mut has_begun, mut has_stopped, mut matches) = ([0; PAGE as usize], false, false, true);
+        journal.for_each_entry(file, |entry| {
             let found = &mut page[..entry.bytes.len()];
             file.read(entry.offset, found)?;
             match entry.progress(found) {
                 Progress::NotBegun => has_stopped = true,
                 Progress::Applied if !has_stopped => has_begun = true,
                 Progress::Begun if !has_stopped => (has_begun, has_stopped) = (true, true),
-                _ => return Ok(Self::Mismatched),
+                _ => matches = false,
             }
+            Ok(())
+        })?;
+        if !matches {
+            return Ok(Self::Mismatched);
         }
         Ok(match (has_begun, has_stopped) {
             (false, _) => Self::NotBegun(journal),
@@ -55,9 +59,7 @@ impl Condition {
             Self::NotBegun(journal) => file.set_length(journal.start),
             Self::Applied(journal) => file.set_length(journal.new_length),
             Self::Torn(journal) => {
-                for entry in journal.entries() {
-                    file.write(entry.offset, entry.bytes)?;
-                }
+                journal.for_each_entry(file, |entry| file.write(entry.offset, entry.bytes))?;
                 file.set_length(journal.new_length)
             }
         }
