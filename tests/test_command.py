@@ -112,5 +112,5 @@ def test_the_commands_dependencies_stay_out_of_the_library():
     assert crates_below("h5tame", "--workspace") == own
     # The standard library has its own copies of these.
     others = crates_below("h5tame-cli", "--workspace") - own - {"hashbrown", "miniz_oxide", "adler2", "rustc_demangle"}
-    assert {"clap_builder", "tempfile"} <= others & crates_in(COMMAND)
+    assert {"clap_builder", "walkdir"} <= others & crates_in(COMMAND)
     assert "serde_json" in crates_in(H5TAME) and not others & crates_in(H5TAME)
