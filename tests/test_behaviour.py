@@ -18,6 +18,12 @@ def test_getters_errors_and_ids_are_stocks(run, host, build, source, settings):
     assert run(program, **settings).stdout == run(program, preload=False).stdout != ""
 
 
+def test_a_damaged_root_group_is_no_error_until_it_is_used(run, host):
+    program = host("damaged_root.c")
+    expected = "0 errors at the open\n1 errors after a look\n"
+    assert run(program, log="").stdout == run(program).stdout == run(program, preload=False).stdout == expected
+
+
 def test_every_route_is_counted_under_its_datasets_name(run, host, build):
     result = run(host("routes.c", build))
     created = result.log.of("dataset", file="created.h5").per("path", "writes")

@@ -43,6 +43,10 @@ impl Session<'_> {
     pub fn identify_new(&self, object: Id) -> Option<ObjectKey> {
         let (mut info, mut stat) = (ObjectInfo::default(), ObjectStat::default());
         let functions = &self.api.functions;
+        if object.is(IdKind::File) && functions.H5Fget_fileno.is_none() {
+            // Then we ask about the root group, which HDF5 has not loaded yet, and which may be damaged.
+            self.silence();
+        }
         // SAFETY: both structs have room for what any version writes.
         unsafe {
             if object.is(IdKind::File) && functions.H5Fget_fileno.is_some() {
