@@ -56,7 +56,7 @@ def test_data_that_changes_its_character_is_stored_within_3_percent_of_zlib(run,
 
 
 def test_a_flushing_loggers_file_is_no_larger_than_stocks(run):
-    ours, stocks = (write(run, readings(600), 128, 1, preload=preload)[2] for preload in (True, False))
+    ours, stocks = (write(run, readings(600), 256, 1, preload=preload)[2] for preload in (True, False))
     assert ours <= stocks
 
 

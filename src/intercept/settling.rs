@@ -16,8 +16,6 @@ use crate::queue::Route;
 /// Settling costs a load of each unfinished chunk later on. That takes about this many gathered writes to repay, and
 /// one more for each so many bytes of a chunk.
 const REPAYS: (u64, usize) = (8, 2 << 10);
-/// From this size on, libdeflate's gain at a flush alone repays it.
-const REPAYING_CHUNK: usize = 16 << 10;
 
 /// What the coming call may do to a dataset.
 #[derive(Clone, Copy, PartialEq)]
@@ -157,15 +155,17 @@ impl Work<'_> {
         (state.allows_quick_reads, state.allows_quick_writes) = (false, false);
         let rest = &mut self.record(key)?.rest;
         rest.served(state.pending.progress());
-        let repays_itself =
-            occasion == Occasion::Flush && !format.is_unfiltered() && format.chunk_bytes >= REPAYING_CHUNK;
-        if !state.pending.is_empty() && occasion != Occasion::Write && !repays_itself {
-            rest.interrupted(REPAYS.0 + (format.chunk_bytes / REPAYS.1) as u64);
+        let enough = REPAYS.0 + (format.chunk_bytes / REPAYS.1) as u64;
+        // If it has not, HDF5 stores its chunks, so that a logger's file gets the very sizes and places of stock's.
+        let has_repaid = rest.has_served(enough);
+        if !state.pending.is_empty() && occasion != Occasion::Write {
+            rest.interrupted(enough);
         }
         self.tell_extent(&served, &state.extent);
+        let exceeds_cache = state.pending.bytes() as u64 > format.stock_cache;
         let route = match occasion {
-            Occasion::Flush => Route::ForFlush,
-            _ if state.pending.bytes() as u64 > format.stock_cache => Route::Early,
+            Occasion::Flush if has_repaid || exceeds_cache || format.is_unfiltered() => Route::ForFlush,
+            _ if exceeds_cache => Route::Early,
             // The program may well go on writing to them.
             _ => Route::ThroughHdf5,
         };

@@ -75,6 +75,11 @@ impl Rest {
         self.served = self.served.saturating_add(transfers);
     }
 
+    /// Whether so many transfers have been served since it was last cut short.
+    pub fn has_served(&self, transfers: u64) -> bool {
+        self.served >= transfers
+    }
+
     /// Counts a transfer that was served. False for the first few after the dataset has had to rest.
     pub fn is_steady(&mut self) -> bool {
         self.streak = self.streak.saturating_add(1);
