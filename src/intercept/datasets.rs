@@ -1,7 +1,6 @@
 //! Handlers for creating and opening datasets, which is when HDF5's chunk cache gets its size.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use super::Work;
 use super::arguments::Arguments;
@@ -90,7 +89,6 @@ impl Work<'_> {
             self.name_large_group(id, key);
         }
         self.extend_lane(key, id);
-        let began = Instant::now();
         let Some(imposed) = self.cache_for_opened(id, key, access) else { return id };
         if self.hdf5.has_link_callback(access) {
             return id;
@@ -103,7 +101,7 @@ impl Work<'_> {
             self.forget(id);
             if let Some(dataset) = self.open.datasets.get_mut(&key) {
                 dataset.imposed = Some(imposed);
-                dataset.virtual_since = virtual_since.map(|(since, _)| (since, began.elapsed()));
+                dataset.virtual_since = virtual_since.map(|(since, _)| (since, since.elapsed()));
             }
         }
         reopened.unwrap_or(id)

@@ -305,14 +305,16 @@ impl Lanes {
 }
 
 impl Work<'_> {
-    /// A further handle of a dataset gets the shortcuts that this thread has through the one before it.
+    /// A further handle of a dataset that has had shortcuts gets them at once.
     pub fn extend_lane(&mut self, key: ObjectKey, id: Id) {
-        let Some(dataset) = self.open.datasets.get(&key) else { return };
-        let Some(previous) = dataset.ids.iter().rev().find(|&&other| other != id) else { return };
-        let Some(mut lane) = self.library.lanes.own() else { return };
+        let is_further = self.open.datasets.get(&key).is_some_and(|dataset| dataset.ids.len() > 1);
         // A handle that is counted needs a meter of its own, which its first transfer makes.
-        if let Some((served, None)) = lane.datasets.get(previous) {
-            let served = served.clone();
+        if !is_further || ledger::counts_calls() {
+            return;
+        }
+        let Some(record) = self.record(key).filter(|record| record.has_usual_space == Some(true)) else { return };
+        let served = record.served.clone();
+        if let Some(mut lane) = self.library.lanes.own() {
             lane.admit(id, served, None, self.open.datasets.len());
         }
     }

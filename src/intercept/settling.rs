@@ -230,7 +230,10 @@ impl Work<'_> {
                 .then(|| self.open.datasets[&key].ids.len() == 1)?,
             None => id.is(IdKind::File).then_some(false)?,
         };
-        self.hdf5.is_last_reference(id).then_some(())?;
+        let leaves_dataset_open = key.is_some() && !is_last_handle;
+        if leaves_dataset_open && !self.has_failures() || !self.hdf5.is_last_reference(id) {
+            return None;
+        }
         match key {
             Some(key) => {
                 self.library.lanes.forget_dataset(id);
