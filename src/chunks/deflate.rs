@@ -5,7 +5,7 @@
 //! shrink about as much, and have about as many different bytes. A blank or half-filled chunk thus speaks for no other.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use flate2::{Compress, Compression, FlushCompress, Status};
 use libdeflater::{CompressionLvl, Compressor};
@@ -15,23 +15,26 @@ use crate::system::sanitizers::not_a_leak;
 
 /// Below this size zlib is the faster, and libdeflate may not compress at all.
 const SMALL: usize = 2 << 10;
-/// A sample of a larger chunk is this many slices of it that each fill deflate's window.
+/// A chunk of this size is tried on a sample: a quarter of each of its quarters, and no more than deflate's window.
+const SAMPLED: usize = 128 << 10;
 const SLICES: usize = 4;
-const SLICE: usize = 32 << 10;
+const WINDOW: usize = 32 << 10;
 /// A sample that shrinks this many times more or less than its chunk has missed what the chunk is made of.
 const UNLIKE: f32 = 2.0;
 /// libdeflate's output may be larger by one part in this many.
 const TOLERANCE: usize = 64;
 /// One chunk in this many is tried even if its kind is known.
-const TRIAL_EVERY: u32 = 64;
-/// A trial takes up to twice zlib's time. So a dataset gets a few, and one more for each so many chunks.
-const FIRST_TRIALS: u32 = 3;
-const CHUNKS_PER_TRIAL: u32 = 8;
+const TRIAL_EVERY: usize = 64;
+/// A trial takes up to twice zlib's time. So they get the bytes of a few chunks, and one in so many of the rest.
+const FIRST_TRIALS: usize = 3;
+const TRIED_SHARE: usize = 8;
 /// A trial at a smaller first chunk would take longer than zlib needs for that chunk, which may be the only one.
-const TRIED_AT_ONCE: usize = 4 * SLICES * SLICE;
+const TRIED_AT_ONCE: usize = 512 << 10;
 
 /// Chunks of one kind differ by less than 9% in how much they shrink, up to a thousandfold, which is deflate's limit.
 const RATIOS_PER_DOUBLING: usize = 8;
+/// A chunk that is more kinds than this from the one before may be other data that only looks like a known kind.
+const JITTER: usize = 2;
 const RATIOS: usize = 10 * RATIOS_PER_DOUBLING;
 /// libdeflate passes over short matches when it sees few different bytes. These counts of them divide the kinds.
 const ALPHABETS: [usize; 3] = [16, 48, 128];
@@ -70,22 +73,22 @@ pub struct Choice {
     /// The fastest that suits each kind, and the one that suited the last chunk.
     by_kind: [Slot; KINDS],
     last: Slot,
-    chunks: AtomicU32,
-    trials: AtomicU32,
+    last_kind: AtomicUsize,
+    chunks: AtomicUsize,
+    tried_bytes: AtomicUsize,
 }
 
 impl Default for Choice {
     fn default() -> Self {
-        let (usual, last, chunks, trials) = Default::default();
-        Self { usual, by_kind: std::array::from_fn(|_| Slot::default()), last, chunks, trials }
+        let (usual, last, last_kind, chunks, tried_bytes) = Default::default();
+        Self { usual, by_kind: std::array::from_fn(|_| Slot::default()), last, last_kind, chunks, tried_bytes }
     }
 }
 
 impl Choice {
-    /// Counts a trial at the chunk with this number, if the dataset has one left.
-    fn take_trial(&self, number: u32) -> bool {
-        let most = FIRST_TRIALS + number / CHUNKS_PER_TRIAL;
-        self.trials.fetch_update(Relaxed, Relaxed, |trials| (trials < most).then_some(trials + 1)).is_ok()
+    /// Whether the dataset has a trial left at the chunk with this number.
+    fn may_try(&self, number: usize, chunk: &[u8]) -> bool {
+        self.tried_bytes.load(Relaxed) < FIRST_TRIALS * chunk.len() + number * chunk.len() / TRIED_SHARE
     }
 
     /// A single odd chunk among others does not change the usual encoder.
@@ -138,25 +141,27 @@ impl Deflater {
             if from.len() < TRIED_AT_ONCE {
                 return self.run(Encoder::Zlib, level, from, to);
             }
-            let trial = self.try_sample(level, from)?;
+            let trial = self.try_sample(level, choice, from)?;
             choice.usual.set(trial.encoder);
             sampled = Some(trial);
         }
         let usual = choice.usual.get().unwrap_or(Encoder::Zlib);
         self.run(usual, level, from, to)?;
 
-        let verdict = &choice.by_kind[kind_of(from, to)];
-        let is_due = verdict.get().is_none() || number.is_multiple_of(TRIAL_EVERY);
-        if is_due && choice.take_trial(number) {
-            if sampled.is_none() && from.len() > SLICES * SLICE {
-                sampled = Some(self.try_sample(level, from)?);
+        let kind = kind_of(from, to);
+        let verdict = &choice.by_kind[kind];
+        let has_changed = choice.last_kind.swap(kind, Relaxed).abs_diff(kind) > JITTER;
+        let is_due = verdict.get().is_none() || has_changed || number.is_multiple_of(TRIAL_EVERY);
+        if is_due && choice.may_try(number, from) {
+            if sampled.is_none() && from.len() >= SAMPLED {
+                sampled = Some(self.try_sample(level, choice, from)?);
             }
             let is_alike = |sample: &Trial| (1.0 / UNLIKE..UNLIKE).contains(&(sample.shrinkage / shrinkage(from, to)));
             match sampled.filter(is_alike) {
                 Some(sample) => verdict.set(sample.encoder),
                 None => {
                     let zlibs = if usual == Encoder::Zlib { Some(std::mem::take(to)) } else { None };
-                    let trial = self.try_all(level, from, zlibs)?;
+                    let trial = self.try_all(level, choice, from, zlibs)?;
                     verdict.set(trial.encoder);
                     choice.suited(trial.encoder);
                     *to = trial.encoded;
@@ -169,13 +174,15 @@ impl Deflater {
         if suitable < usual { self.run(suitable, level, from, to) } else { Some(()) }
     }
 
-    fn try_sample(&mut self, level: u8, chunk: &[u8]) -> Option<Trial> {
-        let slices: Vec<_> = chunk.chunks(chunk.len() / SLICES).take(SLICES).map(|part| &part[..SLICE]).collect();
-        self.try_all(level, &slices.concat(), None)
+    fn try_sample(&mut self, level: u8, choice: &Choice, chunk: &[u8]) -> Option<Trial> {
+        let parts = chunk.chunks_exact(chunk.len() / SLICES).take(SLICES);
+        let slices: Vec<_> = parts.map(|part| &part[..WINDOW.min(part.len() / SLICES)]).collect();
+        self.try_all(level, choice, &slices.concat(), None)
     }
 
     /// `zlibs` is zlib's encoding of the data, if that is at hand.
-    fn try_all(&mut self, level: u8, data: &[u8], zlibs: Option<Buffer>) -> Option<Trial> {
+    fn try_all(&mut self, level: u8, choice: &Choice, data: &[u8], zlibs: Option<Buffer>) -> Option<Trial> {
+        choice.tried_bytes.fetch_add(data.len(), Relaxed);
         let mut zlibs = zlibs.unwrap_or_default();
         if zlibs.is_empty() {
             self.run(Encoder::Zlib, level, data, &mut zlibs)?;
@@ -257,7 +264,8 @@ mod tests {
     #[test]
     fn a_chunk_that_is_blank_where_it_is_sampled_is_tried_whole() {
         let elements = TRIED_AT_ONCE / 4;
-        let (ratio, _) = stored(4, 1, elements, |n| if n % (elements / SLICES) < SLICE / 4 { BLANK } else { READINGS });
+        let (ratio, _) =
+            stored(4, 1, elements, |n| if n % (elements / SLICES) < WINDOW / 4 { BLANK } else { READINGS });
         assert!(ratio < 1.03, "{ratio}");
     }
 
