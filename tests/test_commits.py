@@ -74,6 +74,26 @@ def test_a_forked_child_puts_no_stale_bytes_over_its_parents(scenario):
         assert len(list(f.values())) == 3001 and np.array_equal(f["x"], ROWS)
 
 
+def test_a_parent_keeps_what_its_forked_children_have_written_into_reused_space(scenario):
+    for preload in (False, True):
+        scenario("let_children_write", preload=preload)
+        assert list(stored().mean(1)) == [1, 2, 3], preload
+
+
+def test_a_pool_reads_what_its_parent_has_flushed_since_the_fork(scenario):
+    for preload in (False, True):
+        assert scenario("let_pool_read", preload=preload).stdout == "1.0\n2.0\n3.0\n", preload
+
+
+def test_no_journal_passes_the_limit_on_a_files_size(scenario):
+    assert scenario("replace_with_little_room", "4", "6").stdout == "True 131072\n"
+
+
+def test_rows_that_are_flushed_in_place_survive_a_kill(scenario):
+    scenario("log_rows", status=KILLED)
+    assert np.array_equal(stored(), np.arange(400).repeat(8).reshape(400, 8))
+
+
 @pytest.mark.parametrize("route", ["offset", "chunk", "descriptor"])
 def test_a_program_that_reads_the_file_by_itself_finds_its_data(scenario, route):
     for preload in (False, True):

@@ -31,6 +31,13 @@ def test_every_closed_batch_stays_readable_and_right(on_small_disk, size):
     assert result.stdout == "closed batches: 0 wrong, 0 unreadable\n"
 
 
+@pytest.mark.parametrize("temporary", ["..", "."], ids=["another disk", "the same disk"])
+def test_what_is_held_does_not_take_the_room_that_the_program_needs(on_small_disk, monkeypatch, temporary):
+    monkeypatch.setenv("TMPDIR", f"../small/{temporary}")
+    result = on_small_disk("14m", sys.executable, HOSTS / "between_flushes.py", "replace_with_little_room", "8", log="")
+    assert result.stdout == "True 131072\n"
+
+
 @pytest.mark.parametrize("size", ["2m", "13m"])
 @pytest.mark.parametrize("compression", ["None", "1"])
 def test_a_program_whose_write_fails_in_stock_does_not_end_as_a_success(on_small_disk, size, compression):

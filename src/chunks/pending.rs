@@ -36,12 +36,24 @@ struct Written {
     count: usize,
 }
 
+/// All that has been written to an unfiltered chunk that exists.
+pub struct SingleRun<'a> {
+    /// Where the chunk lies in the file, and the run in the chunk.
+    pub chunk_offset: u64,
+    pub at: usize,
+    pub bytes: &'a [u8],
+    /// How many of the program's writes made it.
+    pub writes: u64,
+}
+
 pub struct Pending {
     /// The runs' bytes in order, or the image.
     pub data: Held,
     runs: SmallVec<[Written; 1]>,
     is_image: bool,
     pub origin: Origin,
+    /// Where it lies in the file, if it exists and is not filtered.
+    offset: Option<u64>,
     /// Whether what was stored is sure to decode, since we stored it, or there is none.
     is_sound: bool,
     /// Elements still to be written, were none written twice.
@@ -175,8 +187,17 @@ impl Pendings {
         let (is_sound, last_write) = (origin == Origin::New || departure.is_some(), departure.unwrap_or(self.writes));
         let (is_image, data) = (image.is_some(), image.unwrap_or_else(|| Held::new(meter.clone())));
         self.bytes += data.charged();
-        let chunk =
-            Pending { data, runs: SmallVec::new(), is_image, origin, is_sound, left: u64::MAX, writes: 0, last_write };
+        let chunk = Pending {
+            data,
+            runs: SmallVec::new(),
+            is_image,
+            origin,
+            offset: None,
+            is_sound,
+            left: u64::MAX,
+            writes: 0,
+            last_write,
+        };
         self.chunks.insert(key, chunk);
     }
 
@@ -187,6 +208,34 @@ impl Pendings {
         let (chunk, bytes) = (self.chunks.get(&piece.key)?, piece.elements as usize * format.element_bytes);
         let takes_runs = (chunk.is_sound || format.is_unfiltered()) && chunk.size_with(bytes) <= format.chunk_bytes;
         Some(chunk.is_image || bytes == format.chunk_bytes || takes_runs)
+    }
+
+    pub fn set_offset(&mut self, key: ChunkKey, offset: u64) {
+        if let Some(chunk) = self.chunks.get_mut(&key) {
+            chunk.offset = Some(offset);
+        }
+    }
+
+    /// A chunk may have been begun, or have had its run written, and so hold nothing.
+    pub fn has_writes(&self) -> bool {
+        self.chunks.values().any(|chunk| chunk.writes > 0)
+    }
+
+    /// Has each chunk written that is a single run in a known place. It then stays, empty, for the next run. Those that
+    /// have got none since the last time go.
+    pub fn write_single_runs<E>(&mut self, mut write: impl FnMut(SingleRun) -> Result<(), E>) -> Result<(), E> {
+        for (_, idle) in self.chunks.extract_if(|_, chunk| chunk.writes == 0) {
+            self.bytes -= idle.data.charged();
+        }
+        for chunk in self.chunks.values_mut().filter(|chunk| !chunk.is_image) {
+            if let (Some(chunk_offset), &[Written { at, count: 1, .. }]) = (chunk.offset, &chunk.runs[..]) {
+                write(SingleRun { chunk_offset, at, bytes: &chunk.data, writes: chunk.writes })?;
+                chunk.data.clear();
+                chunk.runs.clear();
+                chunk.writes = 0;
+            }
+        }
+        Ok(())
     }
 
     /// For when something else may have stored any chunk.

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use super::settling::Occasion;
 use super::turn::Standing;
 use super::{Library, Work};
 use crate::hdf5::FileNumber;
@@ -97,7 +96,7 @@ impl Work<'_> {
             self.examine(number, None);
             let Some(file) = self.open.files.get(&number).filter(|file| file.is_writable) else { continue };
             if self.library.disk.with(file.descriptor, |seen| !seen.is_inherited) == Some(true) {
-                self.settle_file(number, Occasion::Flush);
+                self.settle_file_for_flush(number);
                 self.flush_for_commit(number);
                 self.pass_through_if_unprotected(number);
             }

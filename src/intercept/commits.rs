@@ -61,6 +61,16 @@ impl Work<'_> {
         }
     }
 
+    /// The same for a file that the program may have no id of.
+    pub fn flush_descriptor(&mut self, fd: RawFd) {
+        if !self.open.by_descriptor.contains_key(&fd) {
+            self.examine_all();
+        }
+        if let Some(&number) = self.open.by_descriptor.get(&fd) {
+            self.flush_for_commit(number);
+        }
+    }
+
     /// Attends to a file that has been in the news.
     pub fn tend_journal(&mut self, number: FileNumber) {
         let Some(fd) = self.open.files.get(&number).and_then(|file| file.descriptor) else { return };
@@ -108,8 +118,12 @@ impl Work<'_> {
     }
 
     /// A flush of one object leaves a file in no state that could be committed, so the rest is flushed too.
+    /// That is not needed if all that HDF5 has written since the last commit has overwritten data in place.
     pub fn after_flush(&mut self, is_of_whole_file: bool) {
-        if !is_of_whole_file && let Some((number, _)) = self.journaled_subject() {
+        if !is_of_whole_file
+            && let Some((number, fd)) = self.journaled_subject()
+            && self.library.disk.with_journal(Some(fd), |journal| journal.has_uncommitted_writes()) == Some(true)
+        {
             self.flush_for_commit(number);
         }
         if self.open.has_written_virtual && self.is_calm {

@@ -1,8 +1,8 @@
 //! What a `fork` does to the files that are open for writing.
 //!
 //! In stock, each process gets a copy of HDF5's caches, and sees the file as of the fork for as far as those reach.
-//! Ours are smaller, so what stock's would hold is frozen first. Nothing is flushed or stored. The child hands what it
-//! has inherited to its own HDF5, and leaves those files to that from then on.
+//! Ours are smaller, so what stock's would hold is frozen first. A file is flushed only if raw data is held. The child
+//! hands what it has inherited to its own HDF5, and leaves those files to that from then on.
 
 use std::os::fd::RawFd;
 
@@ -71,6 +71,9 @@ impl Library {
 
 impl Work<'_> {
     pub fn before_fork(&mut self) {
+        // Stock has that data on disk, where either process may change it for the other to see.
+        let holders = self.library.disk.descriptors().holding_raw_data();
+        holders.into_iter().for_each(|fd| self.flush_descriptor(fd));
         let writable =
             self.open.files.iter().filter(|(_, file)| file.is_writable && file.notes.passed_through.is_none());
         let numbers: Vec<FileNumber> = writable.map(|(&number, _)| number).collect();

@@ -10,7 +10,7 @@ use super::storing::Haste;
 use crate::chunks::{
     ChunkKey, Conversion, Format, Origin, Piece, Place, Served, State, Transfer, budget, cache, read_stored,
 };
-use crate::hdf5::{Errors, Location};
+use crate::hdf5::{Errors, Location, StoredChunk};
 use crate::ledger;
 use crate::queue::Route;
 use crate::system::bytes::{Buffer, Memory};
@@ -127,8 +127,11 @@ impl Work<'_> {
         let format = &served.format;
         loop {
             if !state.pending.contains(piece.key) {
-                let origin = self.origin(served, state, piece.key)?;
-                served.begin_chunk(state, piece.key, origin);
+                let stored = self.find_stored(served, state, piece.key)?;
+                served.begin_chunk(state, piece.key, if stored.is_some() { Origin::Stored } else { Origin::New });
+                if let Some(stored) = stored.filter(|_| format.is_unfiltered()) {
+                    state.pending.set_offset(piece.key, stored.offset);
+                }
             }
             let mut is_unreadable = false;
             let is_ready = state.pending.accepts(piece, format) == Some(true) || {
@@ -156,10 +159,16 @@ impl Work<'_> {
         }
     }
 
-    fn origin(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey) -> Result<Origin, Reason> {
+    /// `None` for a chunk that does not exist.
+    fn find_stored(
+        &mut self,
+        served: &Arc<Served>,
+        state: &mut State,
+        key: ChunkKey,
+    ) -> Result<Option<StoredChunk>, Reason> {
         const UNKNOWN: Reason = "a chunk could not be found";
         if state.is_beyond_frontier(key) {
-            return Ok(Origin::New);
+            return Ok(None);
         }
         if self.library.queue.holds(&mut self.open.serving.arrived, served, key) {
             self.store_all_of(served);
@@ -171,14 +180,14 @@ impl Work<'_> {
             Location::Stored(stored)
                 if stored.mask == 0 && (!format.is_unfiltered() || stored.bytes == format.chunk_bytes as u64) =>
             {
-                Ok(Origin::Stored)
+                Ok(Some(stored))
             }
             Location::Stored(_) => Err("a chunk was stored with a filter skipped"),
             Location::NoStorage if served.queued.load(Relaxed) == 0 => {
                 state.frontier = None;
-                Ok(Origin::New)
+                Ok(None)
             }
-            _ => Ok(Origin::New),
+            _ => Ok(None),
         }
     }
 

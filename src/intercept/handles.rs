@@ -119,7 +119,7 @@ impl Work<'_> {
 
     pub fn before_close(&mut self, id: Id) {
         self.settle_before_close(id);
-        self.before_close_of_dataset(id);
+        self.before_storing_contiguous(id);
     }
 
     pub fn after_close(&mut self, id: Id) {

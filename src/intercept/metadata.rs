@@ -56,7 +56,7 @@ impl Work<'_> {
         }
     }
 
-    fn examine_all(&mut self) {
+    pub fn examine_all(&mut self) {
         let unexamined = self.open.files.iter().filter(|(_, file)| !file.is_examined);
         let numbers: Vec<FileNumber> = unexamined.map(|(&number, _)| number).collect();
         numbers.into_iter().for_each(|number| _ = self.examine(number, None));

@@ -16,6 +16,7 @@ mod forks;
 mod freshness;
 mod gathering;
 mod handles;
+mod in_place;
 mod lanes;
 mod leaks;
 mod leftovers;
@@ -109,7 +110,10 @@ impl Work<'_> {
                 }
                 return answer;
             }
-            Handler::TransferChunk { direction: Direction::Write, .. } => _ = self.make_way_for_mask(arguments),
+            Handler::TransferChunk { direction: Direction::Write, .. } => {
+                self.make_way_for_mask(arguments);
+                self.before_direct_write(arguments);
+            }
             Handler::ChangeType => self.before_type_changes(self.subject),
             Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
             Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,
@@ -134,7 +138,12 @@ impl Work<'_> {
                 self.before_served_resize(arguments, only_grows);
                 self.before_resize();
             }
-            Handler::Flush { .. } => self.before_flush(),
+            Handler::Flush { whole_file } => {
+                self.before_flush();
+                if !whole_file {
+                    self.before_storing_contiguous(self.subject);
+                }
+            }
             Handler::Refresh => _ = self.before_refresh(),
             Handler::TellAddresses => self.expose_data(false),
             Handler::TellDescriptor => self.end_journal_of_subject(),

@@ -12,10 +12,14 @@ use super::Work;
 use super::arguments::Arguments;
 use super::disk::Descriptor;
 use super::gathering::bypasses_cache;
+use super::masks::CORNER;
 use super::open::Place;
 use super::requests::IN_FILE;
+use super::table::Direction;
 use crate::chunks::{ChunkKey, Selection, Served};
 use crate::hdf5::{Id, Location, ObjectKey};
+
+const WORTH_FINDING: usize = 8 << 10;
 
 impl Descriptor {
     fn has_new_storage(&self, dataset: ObjectKey) -> bool {
@@ -54,7 +58,7 @@ impl Work<'_> {
 
     /// For the rest of this call. `is_written_whole` says that any space that the dataset has got since the last commit
     /// has been written to, and so shows as held.
-    fn allow_overwriting(&mut self, dataset: ObjectKey, fd: RawFd, place: Range<u64>, is_written_whole: bool) {
+    pub fn allow_overwriting(&mut self, dataset: ObjectKey, fd: RawFd, place: Range<u64>, is_written_whole: bool) {
         let descriptors = &mut *self.library.disk.descriptors();
         descriptors.end_overwriting_other_than(Some(fd));
         let Some(seen) = descriptors.open.get_mut(&fd) else { return };
@@ -70,11 +74,33 @@ impl Work<'_> {
 
     /// Before we store an unfiltered chunk that exists, or HDF5 writes to one in place.
     pub fn allow_overwriting_chunk(&mut self, id: Id, served: &Served, chunk: ChunkKey) {
-        let (format, Some(fd)) = (&served.format, self.protected_descriptor(served.key)) else { return };
-        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &format.grid.corner(chunk), fd) {
-            let place = stored.offset..stored.offset + stored.bytes;
-            self.allow_overwriting(served.key, fd, place, !format.allocates_early);
+        if let Some(fd) = self.protected_descriptor(served.key) {
+            self.allow_overwriting_at(id, served, fd, &served.format.grid.corner(chunk));
         }
+    }
+
+    fn allow_overwriting_at(&mut self, id: Id, served: &Served, fd: RawFd, corner: &[u64]) {
+        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, corner, fd) {
+            let place = stored.offset..stored.offset + stored.bytes;
+            self.allow_overwriting(served.key, fd, place, !served.format.allocates_early);
+        }
+    }
+
+    /// Before the program's own `H5Dwrite_chunk`.
+    pub fn before_direct_write(&mut self, arguments: &Arguments) -> Option<()> {
+        let key = self.key_of(self.subject).filter(|_| self.may_serve(Direction::Write))?;
+        let fd = self.protected_descriptor(key)?;
+        if key.address >= self.library.disk.with_journal(Some(fd), |journal| journal.committed_length())? {
+            return None;
+        }
+        let served = self.served(key, Direction::Write, Id::DEFAULT)?;
+        let (format, corner) = (&served.format, arguments.array(CORNER, self.record(key)?.stored_extent.len()));
+        // Holding a small chunk costs less than finding it.
+        if !format.is_unfiltered() || format.chunk_bytes < WORTH_FINDING || corner.is_empty() {
+            return None;
+        }
+        self.allow_overwriting_at(self.subject, &served, fd, corner);
+        Some(())
     }
 
     /// Before an `H5Dwrite` that is left to HDF5.
@@ -100,9 +126,9 @@ impl Work<'_> {
         Some(())
     }
 
-    /// Closing a contiguous dataset stores its last small writes.
+    /// Closing or flushing a contiguous dataset stores its last small writes.
     #[inline]
-    pub fn before_close_of_dataset(&mut self, id: Id) -> Option<()> {
+    pub fn before_storing_contiguous(&mut self, id: Id) -> Option<()> {
         let key = self.key_of(id)?;
         let Place::Contiguous(place) = self.open.datasets.get(&key)?.place.clone() else { return None };
         let fd = self.protected_descriptor(key)?;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::FxHashSet;
+
 use super::Work;
 use super::arguments::Arguments;
 use super::open::Layout;
@@ -53,7 +55,9 @@ impl Work<'_> {
                 }
             }
             Sight::Object { refreshes } => {
-                self.settle_dataset(self.subject, Occasion::Flush);
+                if refreshes || !self.key_of(self.subject).is_some_and(|key| self.flush_in_place(key)) {
+                    self.settle_dataset(self.subject, Occasion::Flush);
+                }
                 let key = self.key_of(self.subject)?;
                 self.reports_failure_of(key);
                 refreshes.then(|| self.drop_record(key));
@@ -69,7 +73,7 @@ impl Work<'_> {
             && (self.library.has_gathered.load(Relaxed) || self.has_failures())
         {
             let number = self.subject_file()?;
-            self.settle_file(number, Occasion::Flush);
+            self.settle_file_for_flush(number);
             self.reports_failure_in(number);
         }
         Some(())
@@ -88,9 +92,30 @@ impl Work<'_> {
         }
     }
 
-    pub fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
+    /// In the order of the file.
+    fn take_active(&mut self, file: FileNumber) -> Vec<u64> {
         let mut addresses: Vec<u64> = self.open.serving.active.remove(&file).unwrap_or_default().into_iter().collect();
         addresses.sort_unstable();
+        addresses
+    }
+
+    pub fn settle_file(&mut self, file: FileNumber, occasion: Occasion) {
+        let addresses = self.take_active(file);
+        self.settle_datasets(file, addresses, occasion);
+    }
+
+    /// For a flush after which the program may go on writing. The datasets that are flushed in place stay active.
+    pub fn settle_file_for_flush(&mut self, file: FileNumber) {
+        let mut addresses = self.take_active(file);
+        let staying: FxHashSet<u64> =
+            addresses.extract_if(.., |&mut address| self.flush_in_place(ObjectKey { file, address })).collect();
+        if !staying.is_empty() {
+            self.open.serving.active.insert(file, staying);
+        }
+        self.settle_datasets(file, addresses, Occasion::Flush);
+    }
+
+    fn settle_datasets(&mut self, file: FileNumber, addresses: Vec<u64>, occasion: Occasion) {
         // All are queued before any is waited for, which keeps the workers busy.
         let released: Vec<_> = addresses
             .into_iter()
@@ -158,7 +183,7 @@ impl Work<'_> {
         let enough = REPAYS.0 + (format.chunk_bytes / REPAYS.1) as u64;
         // If it has not, HDF5 stores its chunks, so that a logger's file gets the very sizes and places of stock's.
         let has_repaid = rest.has_served(enough);
-        if !state.pending.is_empty() && occasion != Occasion::Write {
+        if state.pending.has_writes() && occasion != Occasion::Write {
             rest.interrupted(enough);
         }
         self.tell_extent(&served, &state.extent);

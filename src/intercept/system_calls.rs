@@ -236,8 +236,12 @@ impl Library {
     /// Counts bytes that HDF5 has read or written, for their file and for the dataset that caused them.
     #[inline(never)]
     pub fn count_traffic(&self, fd: RawFd, change: impl Fn(&mut Counters)) {
-        let file = self.disk.with(Some(fd), |seen| self.account_of_file(seen)).unwrap_or_default();
+        let file = self.account_of_descriptor(fd);
         self.book.accounts().add_disk_traffic(self.activity().owner, file, change);
+    }
+
+    pub(super) fn account_of_descriptor(&self, fd: RawFd) -> ledger::AccountId {
+        self.disk.with(Some(fd), |seen| self.account_of_file(seen)).unwrap_or_default()
     }
 
     pub(super) fn account_of_file(&self, seen: &mut Descriptor) -> ledger::AccountId {

@@ -7,6 +7,7 @@ use super::format::device::Device;
 use super::format::journal::{self, PAGE};
 use super::overlay::Overlay;
 use crate::system::bytes::Buffer;
+use crate::system::resources::check_file_size;
 
 /// The file is read and written in spans of at most this size, which stay in the processor's cache.
 const SPAN: u64 = 128 << 10;
@@ -14,6 +15,8 @@ const SPAN: u64 = 128 << 10;
 const GAP: u64 = 4 << 10;
 /// A larger journal is written in parts.
 const JOURNAL_IN_MEMORY: usize = 1 << 20;
+
+static ZEROS: [u8; PAGE as usize] = [0; PAGE as usize];
 
 pub struct Commit<'a, D> {
     pub file: &'a D,
@@ -44,8 +47,7 @@ impl<D: Device> Commit<'_, D> {
         for span in self.spans() {
             let (old, new) = (scratch(&mut old, &span)?, scratch(&mut new, &span)?);
             self.file.read(span.start, old)?;
-            self.overlay.patch(span.start, new)?;
-            let (changes, in_span) = (self.changes(&span, old, new), |range: &Range<u64>| relative(range, &span));
+            let (changes, in_span) = (self.changes(&span, old, new)?, |range: &Range<u64>| relative(range, &span));
             for write in changes.chunk_by(|before, after| self.may_join(before.end..after.start)).rev() {
                 writes.push(write[0].start..write[write.len() - 1].end);
                 for change in write {
@@ -54,7 +56,7 @@ impl<D: Device> Commit<'_, D> {
                     }
                     let page_start = change.start / PAGE * PAGE;
                     let page = page_start.max(span.start)..(page_start + PAGE).min(span.end);
-                    if old[in_span(&page)].iter().fold(0, |any, byte| any | byte) == 0 {
+                    if old[in_span(&page)] == ZEROS[..(page.end - page.start) as usize] {
                         holes.push(change.clone());
                     }
                 }
@@ -68,6 +70,7 @@ impl<D: Device> Commit<'_, D> {
             return Ok(Plan { writes, end_of_journal: None });
         }
         let end_of_journal = journal.and_then(|journal| {
+            self.check_length(&journal)?;
             self.fill_holes(&holes)?;
             journal.finish(self.file, self.new_length, self.file_end)
         });
@@ -113,18 +116,25 @@ impl<D: Device> Commit<'_, D> {
         spans
     }
 
-    /// What differs in a span, in order and page by page. `new` is valid only where the overlay has bytes.
-    fn changes(&self, span: &Range<u64>, old: &[u8], new: &[u8]) -> Vec<Range<u64>> {
+    /// What differs in a span, in order and page by page. Those parts of `new` are filled in.
+    fn changes(&self, span: &Range<u64>, old: &[u8], new: &mut [u8]) -> Result<Vec<Range<u64>>> {
         let mut changes = Vec::new();
         for extent in self.overlay.extents().within(span.clone()) {
-            for part in split_at_multiples(extent.start..extent.end, PAGE) {
-                let (old, new) = (&old[relative(&part, span)], &new[relative(&part, span)]);
-                if old != new {
-                    changes.push(part.start + equal_at_start(old, new)..part.end - equal_at_end(old, new));
+            let (place, in_memory) = (extent.start..extent.end, self.overlay.in_memory(extent));
+            if in_memory.is_none() {
+                self.overlay.patch(place.start, &mut new[relative(&place, span)])?;
+            }
+            for part in split_at_multiples(place.clone(), PAGE) {
+                let held = in_memory.map_or(&new[relative(&part, span)], |held| &held[relative(&part, &place)]);
+                let Some(differing) = difference(&old[relative(&part, span)], held) else { continue };
+                let change = part.start + differing.start as u64..part.start + differing.end as u64;
+                if let Some(held) = in_memory {
+                    new[relative(&change, span)].copy_from_slice(&held[relative(&change, &place)]);
                 }
+                changes.push(change);
             }
         }
-        changes
+        Ok(changes)
     }
 
     /// Whether the changes on either side of a gap are better written in one call.
@@ -134,9 +144,14 @@ impl<D: Device> Commit<'_, D> {
 
     fn keep_small(&self, mut journal: journal::Writer) -> Result<journal::Writer> {
         if journal.unwritten_bytes() > JOURNAL_IN_MEMORY {
+            self.check_length(&journal)?;
             journal.write_out(self.file)?;
         }
         Ok(journal)
+    }
+
+    fn check_length(&self, journal: &journal::Writer) -> Result<()> {
+        check_file_size(journal.latest_end().max(self.file_end))
     }
 
     /// A page of zeros may have no block on the disk. Writing zeros gives it one, so that applying cannot lack room.
@@ -174,17 +189,13 @@ pub fn split_at_multiples(mut rest: Range<u64>, unit: u64) -> impl Iterator<Item
     })
 }
 
-/// Bytes are compared in blocks of this size first.
-const BLOCK: usize = 32;
-
-fn equal_at_start(old: &[u8], new: &[u8]) -> u64 {
-    let blocks = old.as_chunks::<BLOCK>().0.iter().zip(new.as_chunks::<BLOCK>().0);
-    let skipped = BLOCK * blocks.take_while(|(old, new)| old == new).count();
-    (skipped + old[skipped..].iter().zip(&new[skipped..]).take_while(|(old, new)| old == new).count()) as u64
-}
-
-fn equal_at_end(old: &[u8], new: &[u8]) -> u64 {
-    let blocks = old.as_rchunks::<BLOCK>().1.iter().zip(new.as_rchunks::<BLOCK>().1);
-    let skipped = BLOCK * blocks.rev().take_while(|(old, new)| old == new).count();
-    (skipped + old.iter().zip(new).rev().skip(skipped).take_while(|(old, new)| old == new).count()) as u64
+/// From the first byte that differs to the last.
+fn difference(old: &[u8], new: &[u8]) -> Option<Range<usize>> {
+    // Each block takes a call of `memcmp`, and two of them are searched byte by byte.
+    const BLOCK: usize = 128;
+    let blocks = || old.chunks(BLOCK).zip(new.chunks(BLOCK));
+    let (first, last) = (blocks().position(|(old, new)| old != new)?, blocks().rposition(|(old, new)| old != new)?);
+    let start = (first * BLOCK..old.len()).find(|&at| old[at] != new[at])?;
+    let last = (start..old.len().min((last + 1) * BLOCK)).rfind(|&at| old[at] != new[at])?;
+    Some(start..last + 1)
 }

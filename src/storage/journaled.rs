@@ -111,6 +111,11 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.holds_raw_data
     }
 
+    /// Other than those that have overwritten data in place.
+    pub fn has_uncommitted_writes(&self) -> bool {
+        !self.held.is_empty() || self.length != self.committed
+    }
+
     pub fn is_inherited(&self) -> bool {
         self.state == State::Inherited
     }
@@ -253,6 +258,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     fn before_growth(&mut self, new_length: u64) -> Result<()> {
         let regrown_end = new_length.min(self.committed);
         if self.length < regrown_end {
+            // They may become a dataset that is not filled.
+            self.holds_raw_data = true;
             let zeros = vec![0; (regrown_end - self.length).min(PART) as usize];
             for part in split_at_multiples(self.length..regrown_end, PART) {
                 self.hold(part.start, &zeros[..(part.end - part.start) as usize])?;
@@ -278,16 +285,27 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             if self.held.bytes_in_memory() >= self.memory_limit
                 && self.state != State::Inherited
                 && let Err(error) = self.held.spill(&self.spill_folder)
+                && !self.move_spill_away()
+                && self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit
             {
-                let elsewhere = std::env::temp_dir();
-                if self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit {
-                    return Err(error);
-                }
-                self.spill_folder = elsewhere;
+                return Err(error);
             }
             self.held.write(offset + number as u64 * PART, part)?;
         }
         Ok(())
+    }
+
+    /// The spill must not take the room that the program needs. It goes to the folder for temporary files, or else to
+    /// memory. Says whether it has moved.
+    fn move_spill_away(&mut self) -> bool {
+        let elsewhere = std::env::temp_dir();
+        if self.spill_folder == elsewhere {
+            return false;
+        }
+        self.spill_folder = elsewhere;
+        self.held.has_spilled()
+            && (self.held.move_spill(&self.spill_folder).is_ok()
+                || self.held.bytes() <= MOST_STRANDED && self.held.unspill().is_ok())
     }
 
     /// HDF5 does not recover from a failed write: it may have freed the old place of a chunk, or be half way through
@@ -298,6 +316,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
         match self.cut_leftovers().and_then(|()| self.file.write(offset, bytes)) {
             Ok(()) => self.held.remove(offset..offset + bytes.len() as u64),
+            Err(_) if self.move_spill_away() => return self.write_straight(offset, bytes),
             Err(error) => {
                 self.stranded += bytes.len() as u64;
                 if self.stranded > MOST_STRANDED {
@@ -337,7 +356,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             self.apply_held(is_fast && self.is_alone())?;
         }
         (self.committed, self.state) = (self.length, State::Usual);
-        (self.held, self.holds_raw_data, self.stranded) = (Overlay::default(), false, 0);
+        self.held.clear();
+        (self.holds_raw_data, self.stranded) = (false, 0);
         Ok(())
     }
 

@@ -3,13 +3,16 @@
 //! They are kept in the order of their arrival. The older ones may have been spilled to a temporary file.
 
 use std::fs::File;
-use std::io::{ErrorKind, Result};
+use std::io::{ErrorKind, Read, Result, Seek};
 use std::ops::Range;
 use std::path::Path;
 
 use super::extents::{Extent, Extents};
 use super::format::device::Device;
 use crate::system::bytes::Buffer;
+use crate::system::resources::check_file_size;
+
+const KEPT_BLOCK: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Overlay {
@@ -79,8 +82,8 @@ impl Overlay {
     pub fn patch(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         for extent in self.extents.within(offset..offset + bytes.len() as u64) {
             let into = &mut bytes[(extent.start - offset) as usize..(extent.end - offset) as usize];
-            match (extent.position.checked_sub(self.spilled), &self.spill) {
-                (Some(position), _) => into.copy_from_slice(&self.memory[position as usize..][..into.len()]),
+            match (self.in_memory(extent), &self.spill) {
+                (Some(held), _) => into.copy_from_slice(held),
                 (None, Some(spill)) => spill.read(extent.position, into)?,
                 (None, None) => unreachable!("nothing is spilled without a file"),
             }
@@ -88,15 +91,61 @@ impl Overlay {
         Ok(())
     }
 
+    /// An extent's bytes, unless they have been spilled.
+    pub(super) fn in_memory(&self, extent: Extent) -> Option<&[u8]> {
+        Some(&self.memory[extent.position.checked_sub(self.spilled)? as usize..][..extent.length() as usize])
+    }
+
+    /// A small block stays for the next writes.
+    pub fn clear(&mut self) {
+        let mut memory = std::mem::take(self).memory;
+        if memory.capacity() <= KEPT_BLOCK {
+            memory.clear();
+            self.memory = memory;
+        }
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        self.spilled > 0
+    }
+
+    /// Copies the spill to another folder. After an error, nothing has changed.
+    pub fn move_spill(&mut self, folder: &Path) -> Result<()> {
+        if let Some(old) = &self.spill {
+            // Nothing else uses a spill's position, and a failed copy has moved it.
+            let (mut old, mut new) = (old, tempfile::tempfile_in(folder)?);
+            old.rewind()?;
+            std::io::copy(&mut old.take(self.spilled), &mut new)?;
+            self.spill = Some(new);
+        }
+        Ok(())
+    }
+
+    /// Takes the spill back into memory. After an error, nothing has changed.
+    pub fn unspill(&mut self) -> Result<()> {
+        if let Some(spill) = &self.spill {
+            let mut all = Buffer::of(self.bytes() as usize).ok_or(ErrorKind::OutOfMemory)?;
+            let (older, newer) = all.split_at_mut(self.spilled as usize);
+            spill.read(0, older)?;
+            newer.copy_from_slice(&self.memory);
+            (self.spill, self.spilled, self.memory) = (None, 0, all);
+        }
+        Ok(())
+    }
+
     /// Moves what is in memory to a file without a name in `folder`. After an error, nothing has changed.
     pub fn spill(&mut self, folder: &Path) -> Result<()> {
-        let spill = match &self.spill {
+        check_file_size(self.bytes())?;
+        let spill = match self.spill.take() {
             Some(spill) => spill,
-            None => self.spill.insert(tempfile::tempfile_in(folder)?),
+            None => tempfile::tempfile_in(folder)?,
         };
-        spill.write(self.spilled, &self.memory)?;
+        let outcome = spill.write(self.spilled, &self.memory);
+        // A part of a first spill would take room for nothing.
+        self.spill = (outcome.is_ok() || self.has_spilled()).then_some(spill);
+        outcome?;
         self.spilled += self.memory.len() as u64;
-        self.memory.resize(0);
+        self.memory.clear();
         Ok(())
     }
 }

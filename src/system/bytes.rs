@@ -56,6 +56,11 @@ impl Buffer {
         self.reserve(len).map(|()| self.len = len)
     }
 
+    /// It keeps its block.
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
     /// For scratch space, whose content need not survive.
     pub fn renew(&mut self, len: usize) -> Option<&mut [u8]> {
         if len > self.capacity {

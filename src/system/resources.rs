@@ -100,6 +100,14 @@ pub fn room_to_grow(fd: RawFd) -> u64 {
     }
 }
 
+/// For a file that stock would not make this long. A write past `ulimit -f` would kill the program.
+pub fn check_file_size(bytes: u64) -> std::io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the call only fills the struct.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if bytes > limit.rlim_cur { Err(std::io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+}
+
 /// The memory that this process may use: the machine's, or the lowest limit of its control groups.
 pub fn memory_limit() -> u64 {
     // SAFETY: no pointers.

@@ -1,6 +1,8 @@
 """between_flushes.py SCENARIO [ARGUMENT...]: writes a.h5 in one of the ways that a commit must cope with."""
 
+import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -107,6 +109,70 @@ def let_child_exit_late():
     f.close()
     os.write(wakes, b".")
     assert os.wait()[1] == 0
+
+
+def replace_dataset(values):
+    """Gives a file in which the new dataset has taken the flushed one's space."""
+    with h5py.File("a.h5", "w") as f:
+        f["x"], f["last"] = np.full(values.shape, 7.0), ROWS
+    f = h5py.File("a.h5", "r+")
+    del f["x"]
+    f["x"] = values
+    return f
+
+
+def let_children_write():
+    with replace_dataset(np.zeros((3, 20_000))) as f:
+        table = f["x"]
+        for row in range(3):
+            if not os.fork():
+                table[row] = row + 1
+                os._exit(0)
+            os.wait()
+
+
+def mean_of_shared(_):
+    return float(shared[:].mean())
+
+
+def let_pool_read():
+    global shared
+    with replace_dataset(np.zeros(100_000)) as f:
+        shared = f["x"]
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for step in range(1, 4):
+                shared[:] = step
+                f.flush()
+                print(*pool.map(mean_of_shared, [0]))
+
+
+def replace_with_little_room(mib, limit=None):
+    if limit:
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit) << 20,) * 2)
+    values = np.random.default_rng(0).random(int(mib) << 17)
+    with replace_dataset(values) as f:
+        f["log"] = np.arange(1 << 17)
+    with h5py.File("a.h5") as f:
+        print(np.array_equal(f["x"], values), len(f["log"]))
+
+
+def log_rows():
+    """Rows of two chunks each, with a flush after most, and now and then a look or a change of mind."""
+    f = h5py.File("a.h5", "w")
+    table = f.create_dataset("x", (0, 8), "i8", maxshape=(None, 8), chunks=(64, 4))
+    for row in range(400):
+        table.resize(row + 1, 0)
+        table[row] = -1 if row % 7 == 0 else row
+        if row % 7 == 0:
+            table[row] = row
+        if row % 45 == 0:
+            assert table[row, 0] == row and table.id.get_storage_size()
+        if row % 5:
+            (table if row % 2 else f).flush()
+    table.resize(401, 0)
+    table[400] = 400
+    die()
 
 
 def read_by_itself(route):

@@ -106,6 +106,11 @@ impl Writer {
         self.unwritten.extend_from_slice(new);
     }
 
+    /// The file will be no longer than this, unless entries are added or a later end is asked for.
+    pub fn latest_end(&self) -> u64 {
+        self.start + self.written + (self.unwritten.len() + FOOTER) as u64 + MODULUS
+    }
+
     pub fn unwritten_bytes(&self) -> usize {
         self.unwritten.len()
     }
