@@ -14,8 +14,8 @@ use super::{Library, Work};
 use crate::chunks::Served;
 use crate::hdf5::{FileNumber, Location};
 use crate::ledger::text;
-use crate::storage::Overlay;
 use crate::storage::format::device::Device;
+use crate::storage::{JournaledFile, Overlay};
 use crate::system::process::warn;
 
 impl Descriptor {
@@ -131,7 +131,8 @@ impl Work<'_> {
     /// A child that changes or flushes an inherited file means to write it. So its writes are no longer held.
     #[cold]
     pub fn take_over_inherited_files(&mut self, call: &Call, arguments: &Arguments) {
-        if !call.changes_files() && !matches!(call.handler, Handler::Flush { .. }) {
+        let flushes = matches!(call.handler, Handler::Flush { .. });
+        if !call.changes_files() && !flushes {
             return;
         }
         let location = call.link.and_then(|(location, _)| self.hdf5.identify(arguments.id(location)));
@@ -142,12 +143,22 @@ impl Work<'_> {
             _ => self.subject_file(),
         };
         for number in [first, location.map(|key| key.file)].into_iter().flatten() {
-            let fd = self.descriptor_of(number);
-            if let Some(fd) =
-                fd.filter(|_| self.library.disk.with_journal(fd, |journal| journal.is_inherited()) == Some(true))
-            {
-                self.library.end_journal(&mut self.library.disk.descriptors(), fd);
-            }
+            self.take_over(number, flushes);
         }
+    }
+
+    fn take_over(&mut self, number: FileNumber, flushes: bool) {
+        let Some(fd) = self.descriptor_of(number) else { return };
+        if self.library.disk.with_journal(Some(fd), |journal| journal.is_inherited()) != Some(true) {
+            return;
+        }
+        // Ending the journal commits what is held, which is a valid file only after a flush.
+        let needs_flush = |journal: &mut JournaledFile<_>| {
+            journal.is_untouched_since_fork() && (flushes || !journal.held().is_empty())
+        };
+        if self.library.disk.with_journal(Some(fd), needs_flush) == Some(true) {
+            self.flush_for_commit(number);
+        }
+        self.library.end_journal(&mut self.library.disk.descriptors(), fd);
     }
 }

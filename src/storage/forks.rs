@@ -45,6 +45,11 @@ impl Forks {
         true
     }
 
+    /// In a child: whether no process has written since the fork, so far.
+    pub fn is_untouched(&self) -> bool {
+        self.word.load(SeqCst) == self.at_last_fork
+    }
+
     /// In a child: runs `commit` unless any process has written since the fork, and keeps the parent waiting meanwhile.
     pub fn if_nobody_has_written<T>(&self, commit: impl FnOnce() -> T) -> Option<T> {
         let claimed = (self.at_last_fork + 1) | CHILD_IS_COMMITTING | CHILD_HAS_WRITTEN;

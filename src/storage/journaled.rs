@@ -120,6 +120,11 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.state == State::Inherited
     }
 
+    /// For an inherited file: whether [`finish`](Self::finish) would commit it now.
+    pub fn is_untouched_since_fork(&self) -> bool {
+        self.forks.as_ref().is_some_and(Forks::is_untouched)
+    }
+
     /// The error of a write that the disk refused, and that is held instead. HDF5 has not seen it; the program must.
     pub fn take_refusal(&mut self) -> Option<Error> {
         self.refusal.take()

@@ -2,6 +2,7 @@
  * killed check: prints how many of those datasets still hold what was flushed.
  */
 #include "host.h"
+#include <sys/wait.h>
 
 enum { FLUSHED = 200, CHUNK = 512, HALF = CHUNK / 2 };
 
@@ -80,5 +81,8 @@ int main(int argc, char **argv)
             CHECK(append(one, 0, HALF));
             CHECK(H5Dclose(one));
         }
+    if (strstr(scenario, "daemon") && CHECK(fork()) == 0)
+        new_series(location, "childs", 0, CHUNK, 1);
+    wait(NULL);
     raise(SIGKILL);
 }
