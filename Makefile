@@ -7,6 +7,7 @@
 # make lint     rustfmt, clippy, ruff and mypy
 # make bench    measures every workload; ARGS go to bench/run.py
 # make differential  compares random programs with stock HDF5; ARGS go to tests/differential/judge.py
+# make kills    kills writers some 2,000 times, and checks their files; ARGS go to tests/kills/campaign.py
 # make suites   compares clients' own tests with stock HDF5; ARGS go to tests/suites/compare.py
 # make fuzz     fuzzes the parsers; ARGS go to tests/parsers/fuzz
 # make manual   rewrites docs/h5tame.1
@@ -40,7 +41,7 @@ OLD_GLIBC := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64 -L$(SYSROOT)/usr/lib64 
 # Naming the target keeps these flags from build scripts, and this build from target/release.
 FOR_WHEEL := CARGO_BUILD_TARGET=$(CPU)-unknown-linux-gnu CFLAGS=--sysroot=$(SYSROOT) RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC))"
 
-.PHONY: library install uninstall wheel demo test rust-tests lint bench differential suites fuzz aarch64 manual header debian-packages
+.PHONY: library install uninstall wheel demo test rust-tests lint bench differential kills suites fuzz aarch64 manual header debian-packages
 
 library:
 	cargo build --release --locked
@@ -100,6 +101,9 @@ bench: library debian-packages $(ENV)/dev/ready $(HDF5_2)/ready
 
 differential: library debian-packages $(ENV)/dev/ready
 	$(PYTHON) tests/differential/judge.py $(ARGS)
+
+kills: library debian-packages $(ENV)/dev/ready
+	$(PYTHON) tests/kills/campaign.py $(ARGS)
 
 suites: library debian-packages $(ENV)/dev/ready
 	$(PYTHON) tests/suites/compare.py $(ARGS)

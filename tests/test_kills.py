@@ -1,17 +1,79 @@
-"""A kill costs no flushed data that stock HDF5 would have kept."""
+"""A kill costs no flushed data: a sample of the campaign in tests/kills, and the routes that its scripts do not take."""
 
+import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
+from inspection import Model, fault_in
+from steps import Step
+from writers import Writer, prepare
 
+from commands import h5tame, logs_in
 from conftest import HOSTS
 
-CREATES = ["create", "reopen", "read", "reopen-read", "group-only", "reopen-read-group-only", "link"]
+CAMPAIGN = Path(__file__).parent / "kills/campaign.py"
+HELD_IN_MEMORY = 2 << 20
+ROUTES = ["create", "reopen", "read", "reopen-read", "group-only", "reopen-read-group-only", "link", "daemon"]
+
+
+@pytest.fixture
+def campaign(run):
+    def campaign(options, status=0):
+        """The totals, by their columns."""
+        result = run(sys.executable, CAMPAIGN, "--seed=1", "--save=.", *options.split(), preload=False, status=None)
+        assert result.returncode == status, result.stdout
+        names, *_, totals = (re.split(r" *\| *", row)[2:-1] for row in result.stdout.splitlines() if row[:1] == "|")
+        return {name: int(total.replace(",", "")) for name, total in zip(names, totals, strict=True)}
+
+    return campaign
+
+
+@pytest.mark.parametrize(
+    "writer, company",
+    [("c-earliest", "threads"), ("c-latest", "forks"), ("h5py-latest", "alone"), ("netcdf", "alone")],
+)
+def test_a_sample_of_the_campaign_loses_nothing(campaign, writer, company):
+    totals = campaign(f"--workloads mixed --writers {writer} --companies {company} --random 3 --stride 5")
+    assert totals["at random times"] == 3 and totals["at system calls"] > 1 and totals["wrong"] == 0
+
+
+@pytest.mark.parametrize("options, is_safe", [("", True), ("--stock", False), ("--journal off", False)])
+def test_the_same_kills_lose_data_without_the_journal(campaign, options, is_safe):
+    totals = campaign(f"--workloads gzip --writers c-earliest --random 0 {options}", status=0 if is_safe else 1)
+    assert (totals["wrong"] == 0) == (totals["torn by these"] > 0) == is_safe
+
+
+@pytest.mark.thorough
+def test_the_whole_campaign_loses_nothing_at_a_tenth_of_its_size(campaign):
+    assert campaign("--random 2 --stride 10")["in recovery"] > 0
+
+
+def test_rewriting_more_gzip_chunks_than_stay_in_memory_is_safe_against_a_kill(run, tmp_path):
+    count = 2_500_000
+    flushed = [Step("create"), Step("gzip", "d0", 100_000), Step("write", "d0", 0, count, 0), Step("flush")]
+    rewrite = [Step("write", "d0", 0, count, 1_000_000), Step("flush")]
+    states = Model(flushed + rewrite).states
+    prepare(tmp_path)
+    with Writer("c-earliest", tmp_path, tmp_path, log="log.jsonl", counters="off") as writer:
+        writer.run([*flushed, rewrite[0], Step("close")])
+        assert logs_in(".").of("file").total("committed_bytes") > 2 * HELD_IN_MEMORY
+        writer.run([*flushed, rewrite[0], Step("die")])
+        assert fault_in("a.h5", states[1][:1]) is None
+        outcomes, moment = [], 1
+        while "flushed" not in outcomes:
+            killed = writer.run([*flushed, Step("kill_at", a=moment), *rewrite, Step("die")])
+            is_torn = "recovered" in h5tame("recover", "a.h5").stdout
+            assert fault_in("a.h5", states[killed.flushes]) is None, moment
+            outcomes.append("flushed" if killed.flushes == 2 else "torn" if is_torn else "whole")
+            moment += 29
+    assert {"whole", "torn"} < set(outcomes)
 
 
 @pytest.fixture
 def kept(run, host, build):
+    """How many of 200 flushed datasets survive a scenario."""
     program = host("killed.c", build)
 
     def kept(scenario, more, **options):
@@ -21,46 +83,38 @@ def kept(run, host, build):
     return kept
 
 
-@pytest.mark.parametrize("scenario", CREATES)
-def test_flushed_datasets_survive_later_creates(kept, scenario):
-    stock = {more: kept(scenario, more, preload=False) for more in (150, 400, 600)}
-    assert stock[150] == 200
-    assert all(kept(scenario, more) >= stock[more] for more in stock)
+@pytest.mark.parametrize("route", ROUTES)
+def test_flushed_datasets_survive_later_creates_however_the_file_was_opened(kept, route):
+    assert kept(route, 1500) == 200
 
 
-def test_flushed_datasets_survive_new_attributes(kept):
-    assert kept("attribute", 20) == kept("attribute", 20, preload=False) == 200
+def test_under_stock_they_do_not(kept):
+    assert kept("create", 1500, preload=False) < 200
 
 
-def test_a_fixed_small_cache_gives_way(kept):
-    assert kept("create", 400, metadata_cache="64K") == kept("create", 400, preload=False) == 200
-
-
-@pytest.mark.parametrize("settings", [{}, {"chunk_cache": "2K"}], ids=["auto", "small"])
-@pytest.mark.parametrize("scenario", ["append", "append-delete"])
-def test_half_full_gzip_chunks_survive_being_completed(kept, scenario, settings):
-    assert kept(scenario, 20, **settings) == kept(scenario, 20, preload=False) == 200
+@pytest.mark.parametrize("scenario, more", [("attribute", 100), ("append", 20), ("append-delete", 20)])
+@pytest.mark.parametrize("settings", [{}, {"chunk_cache": "2K", "metadata_cache": "64K"}], ids=["auto", "small"])
+def test_they_survive_large_attributes_and_the_completion_of_their_gzip_chunks(kept, scenario, more, settings):
+    assert kept(scenario, more, **settings) == 200
 
 
 @pytest.mark.parametrize("way", ["close", "direct", "strings", "attribute", "delete"])
 def test_no_chunk_is_stored_over_flushed_space_that_has_been_freed(run, way):
-    for preload in (False, True):
-        run(sys.executable, HOSTS / "freed_space.py", way, preload=preload, status=-signal.SIGKILL, log="")
-        run(sys.executable, HOSTS / "freed_space.py", preload=False)
+    run(sys.executable, HOSTS / "freed_space.py", way, status=-signal.SIGKILL, log="")
+    run(sys.executable, HOSTS / "freed_space.py", preload=False)
 
 
-@pytest.mark.parametrize("more", [10_000, 60_000])
-def test_flushed_links_survive_many_more_in_a_converted_group(run, more):
+def test_flushed_links_survive_many_more_in_a_converted_group(run):
     start = "import h5py, os; name = lambda n: b'%063d' % n\n"
-    write = f"""if True:
+    write = """if True:
         f = h5py.File("a.h5", "w")
         f["data"], group = 1, f.create_group("g")
-        for n in range(70_000 + {more}):
+        for n in range(130_000):
             group.id.links.create_hard(name(n), f.id, b"data")
             if n == 70_000:
                 f.flush()
         os.kill(os.getpid(), 9)
     """
     assert run(sys.executable, "-c", start + write, status=-signal.SIGKILL, counters="off").log.of("finding")
-    check = "g = h5py.File('a.h5')['g']; print(sum(g.id.links.exists(name(n)) for n in range(70_000)))"
-    assert run(sys.executable, "-c", start + check, preload=False).stdout == "70000\n"
+    check = "g = h5py.File('a.h5')['g']; print(len(g), sum(g.id.links.exists(name(n)) for n in range(70_001)))"
+    assert run(sys.executable, "-c", start + check, preload=False).stdout == "70001 70001\n"
