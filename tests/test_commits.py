@@ -112,6 +112,11 @@ def test_a_large_write_does_not_go_over_a_dataset_whose_deletion_is_unflushed(sc
     assert np.array_equal(stored(), np.tile(ROWS, 100))
 
 
+def test_no_chunk_goes_over_one_that_was_changed_and_then_cut_off(scenario):
+    scenario("change_points_and_replace", status=KILLED)
+    assert np.array_equal(stored(), ROWS)
+
+
 def test_what_a_killed_writer_left_past_the_end_shows_in_no_new_dataset(scenario):
     scenario("leave_data_past_the_end", status=KILLED)
     assert os.path.getsize("a.h5") > 1 << 20

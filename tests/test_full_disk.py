@@ -31,6 +31,14 @@ def test_every_closed_batch_stays_readable_and_right(on_small_disk, size):
     assert result.stdout == "closed batches: 0 wrong, 0 unreadable\n"
 
 
+def test_a_recorder_that_stops_at_the_first_error_keeps_all_earlier_frames(on_small_disk):
+    for preload in (False, True):
+        result = on_small_disk(
+            "4m", sys.executable, HOSTS / "between_flushes.py", "record_until_full", preload=preload, log=""
+        )
+        assert result.stdout == "full\nTrue\n", preload
+
+
 @pytest.mark.parametrize("temporary", ["..", "."], ids=["another disk", "the same disk"])
 def test_what_is_held_does_not_take_the_room_that_the_program_needs(on_small_disk, monkeypatch, temporary):
     monkeypatch.setenv("TMPDIR", f"../small/{temporary}")

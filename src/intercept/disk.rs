@@ -64,6 +64,8 @@ pub struct Descriptor {
     pub content: Content,
     pub is_flushing: bool,
     pub new_storage: NewStorage,
+    /// Set during a write whose reads of raw data are of its own dataset's unfiltered chunks.
+    pub loads_own_chunks: bool,
     /// Bytes that this process must see in place of the disk's, and that it will never store. Later ones lie on top.
     pub views: Vec<Overlay>,
     /// If the view is of a torn commit: the file's stamp while that lasts.
@@ -134,6 +136,8 @@ pub struct Disk {
     /// Whether any file has had a journal or a view, and whether any has had committed data to protect.
     pub may_patch_reads: AtomicBool,
     pub protects_data: AtomicBool,
+    /// Whether any journal may be letting HDF5's chunk cache write back in place.
+    pub has_loaded_chunks: AtomicBool,
     reads: AtomicU32,
 }
 
@@ -164,6 +168,7 @@ impl Descriptor {
             content: Content::Metadata,
             is_flushing: false,
             new_storage: NewStorage::default(),
+            loads_own_chunks: false,
             views: Vec::new(),
             torn_stamp: None,
             frozen_chunks: None,

@@ -2,6 +2,7 @@
 //! cache would still hold, and commit a file when HDF5 has flushed it.
 
 use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Library;
@@ -45,6 +46,10 @@ impl Library {
         let Some(seen) = open.get_mut(&fd) else { return };
         let is_rest_of_heap = seen.rest_of_heap.take() == Some(offset);
         if content == Content::RawData && !is_rest_of_heap && !blocks::is_global_heap(block) {
+            if let Some(journal) = seen.journal.as_mut().filter(|_| seen.loads_own_chunks) {
+                journal.allow_writing_back(offset..offset + block.len() as u64);
+                self.disk.has_loaded_chunks.store(true, Relaxed);
+            }
             return self.watch_raw_read();
         }
         if !was_kept {

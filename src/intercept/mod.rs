@@ -101,6 +101,9 @@ impl Work<'_> {
             self.before_close_library();
             self.count_leaks(LeakMoment::Close);
         }
+        if call.changes_files() && call.handler != Handler::Transfer(Direction::Write) {
+            self.end_writing_back();
+        }
         self.settle_for(call, arguments);
         match call.handler {
             Handler::Transfer(direction) => {
@@ -183,6 +186,9 @@ impl Work<'_> {
         if let Handler::Resize { only_grows } = call.handler {
             self.after_resize(arguments, only_grows, succeeded);
         }
+        if matches!(call.handler, Handler::Close | Handler::DropReferences) && !self.subject.is(IdKind::Datatype) {
+            self.end_writing_back();
+        }
         if !succeeded {
             self.after_failure(call, arguments);
             return None;
@@ -201,6 +207,9 @@ impl Work<'_> {
             Handler::Resize { .. } => _ = self.after_served_resize(arguments),
             Handler::Name => _ = self.after_naming(self.subject),
             Handler::Transfer(direction) => {
+                if direction == Direction::Write {
+                    self.give_up_refused_data();
+                }
                 if let Some(Err(errors)) = self.wipe_leftovers(arguments) {
                     self.fail_with(errors);
                 }

@@ -109,7 +109,12 @@ impl Work<'_> {
         let key = self.key_of(self.subject)?;
         let fd = self.protected_descriptor(key)?;
         if let Some(served) = self.record(key).map(|record| record.served.clone()) {
-            return bypasses_cache(&served.format).then(|| self.allow_overwriting_selection(&served, arguments))?;
+            if bypasses_cache(&served.format) {
+                self.allow_overwriting_selection(&served, arguments);
+            } else if served.format.is_unfiltered() && self.has_plain_list(arguments) {
+                self.allow_writing_back(&served, fd);
+            }
+            return Some(());
         }
         if self.open.datasets.get(&key)?.place == Place::Unknown {
             self.open.datasets.get_mut(&key)?.place = self.place_of_subject(key);
@@ -124,6 +129,45 @@ impl Work<'_> {
             Place::Other => {}
         }
         Some(())
+    }
+
+    /// The chunks that HDF5 loads in this call are the dataset's own.
+    fn allow_writing_back(&mut self, served: &Served, fd: RawFd) {
+        let descriptors = &mut *self.library.disk.descriptors();
+        descriptors.end_overwriting_other_than(Some(fd));
+        let Some(seen) = descriptors.open.get_mut(&fd) else { return };
+        let Some(journal) = &seen.journal else { return };
+        let is_old = !seen.has_new_storage(served.key) && served.key.address < journal.committed_length();
+        if (is_old || !served.format.allocates_early) && !self.open.callbacks.conversion_may_jump {
+            seen.loads_own_chunks = true;
+            descriptors.overwritten = Some(fd);
+            self.library.disk.has_loose_ends.store(true, Relaxed);
+        }
+    }
+
+    /// For a call that may free a chunk, whose place could then become another object's.
+    #[inline]
+    pub fn end_writing_back(&mut self) {
+        let disk = &self.library.disk;
+        if disk.has_loaded_chunks.load(Relaxed) {
+            disk.has_loaded_chunks.store(false, Relaxed);
+            let mut descriptors = disk.descriptors();
+            descriptors.open.values_mut().flat_map(|seen| &mut seen.journal).for_each(|it| it.end_writing_back());
+        }
+    }
+
+    /// After a write that HDF5 has made, and that is about to fail because the disk refused some of it. Stock drops
+    /// such data of a contiguous dataset, and can still close the file.
+    #[inline]
+    pub fn give_up_refused_data(&mut self) {
+        let disk = &self.library.disk;
+        if disk.has_loose_ends.load(Relaxed)
+            && !disk.descriptors().refusals.is_empty()
+            && let Some(key) = self.key_of(self.subject)
+            && let Place::Contiguous(place) = self.place_of_subject(key)
+        {
+            disk.with_journal(self.descriptor_of(key.file), |journal| journal.give_up(place));
+        }
     }
 
     /// Closing or flushing a contiguous dataset stores its last small writes.
@@ -172,6 +216,7 @@ impl super::disk::Descriptors {
             && let Some(seen) = self.overwritten.take().and_then(|fd| self.open.get_mut(&fd))
             && let Some(journal) = &mut seen.journal
         {
+            seen.loads_own_chunks = false;
             journal.end_overwriting();
         }
     }

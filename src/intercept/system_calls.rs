@@ -20,10 +20,10 @@ use crate::system::process::warn;
 /// Once a file holds this much, it is flushed and committed without the program's asking. That bounds the room that
 /// the spill file and the journal take.
 pub const MOST_HELD: u64 = 64 * MIB;
-/// Between flushes, this much of it stays in memory, or the least if the budget has no room. A flush may keep it all
-/// there, since it frees as much and is about to commit it.
+/// Between flushes, the open files share this much memory for it, and each gets the least even if the budget has no
+/// room. A flush may keep it all there, since it frees as much and is about to commit it.
 const HELD_IN_MEMORY: u64 = 2 * MIB;
-const LEAST_HELD_IN_MEMORY: u64 = 64 << 10;
+const LEAST_HELD_IN_MEMORY: u64 = 128 << 10;
 
 impl Library {
     pub fn on_open(&self, file: BorrowedFile, name: &[u8], flags: i32) {
@@ -203,12 +203,13 @@ impl Library {
             return None;
         }
         let descriptors = &mut *self.disk.descriptors();
+        let files = descriptors.open.len() as u64;
         let seen = descriptors.open.get_mut(&fd)?;
         for view in &mut seen.views {
             view.remove(offset..offset + bytes.len() as u64);
         }
         let journal = seen.journal.as_mut()?;
-        let wanted = if self.activity().is_delicate { MOST_HELD } else { HELD_IN_MEMORY };
+        let wanted = if self.activity().is_delicate { MOST_HELD } else { HELD_IN_MEMORY / files };
         journal.set_memory_limit(wanted.min(seen.charge.affordable()).max(LEAST_HELD_IN_MEMORY));
         let outcome = journal.write(offset, bytes, seen.content);
         seen.update_charge();

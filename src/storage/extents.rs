@@ -24,6 +24,13 @@ impl Extent {
     }
 }
 
+/// For where only the range matters.
+impl From<Range<u64>> for Extent {
+    fn from(range: Range<u64>) -> Self {
+        Self { start: range.start, end: range.end, position: 0 }
+    }
+}
+
 /// By their ends, so that one look-up finds the first that reaches into a range.
 #[derive(Default)]
 pub struct Extents(BTreeMap<u64, Extent>);
@@ -31,6 +38,10 @@ pub struct Extents(BTreeMap<u64, Extent>);
 impl Extents {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn all(&self) -> impl DoubleEndedIterator<Item = Extent> {

@@ -12,6 +12,7 @@ use super::commit::{Commit, split_at_multiples};
 use super::extents::{Extent, Extents};
 use super::forks::Forks;
 use super::format::device::Device;
+use super::format::journal::PAGE;
 use super::format::superblock::{self, Superblock};
 use super::overlay::Overlay;
 
@@ -19,6 +20,8 @@ use super::overlay::Overlay;
 const PART: u64 = 1 << 20;
 /// If held bytes cannot be spilled, or cannot be written where they belong, a write fails once there are this many.
 const MOST_STRANDED: u64 = 64 << 20;
+/// More than HDF5's chunk caches usually hold.
+const MOST_LOADED_CHUNKS: usize = 16 << 10;
 /// Cutting a journal off adds a third to a small commit. When commits come faster than this, it is put off.
 const FAST_COMMITS: Duration = Duration::from_millis(1);
 /// A longer journal is not left in place, since the next would have to be padded to its length.
@@ -57,11 +60,13 @@ pub struct JournaledFile<F> {
 
     held: Overlay,
     holds_raw_data: bool,
-    /// The bytes that the disk has refused since the last commit, and the latest refusal that nobody has taken yet.
+    /// What the disk has refused since the last commit, its size, and the latest refusal that nobody has taken yet.
+    refused: Extents,
     stranded: u64,
     refusal: Option<Error>,
-    /// Where raw data may be overwritten in place for now.
+    /// Where raw data may be overwritten in place: for the present call, and until the file's structure changes.
     overwritable: Extents,
+    loaded_chunks: Extents,
     /// Where held bytes are spilled, and how many may stay in memory.
     spill_folder: PathBuf,
     memory_limit: u64,
@@ -86,9 +91,11 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             lacks_length: false,
             held: Overlay::default(),
             holds_raw_data: false,
+            refused: Extents::default(),
             stranded: 0,
             refusal: None,
             overwritable: Extents::default(),
+            loaded_chunks: Extents::default(),
             spill_folder,
             memory_limit: PART,
             is_locked: false,
@@ -130,6 +137,15 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.refusal.take()
     }
 
+    /// Drops what the disk has refused in a range, so that all else can still be committed.
+    pub fn give_up(&mut self, range: Range<u64>) {
+        for lost in self.refused.within(range.clone()) {
+            self.held.remove(lost.start..lost.end);
+            self.stranded -= lost.length();
+        }
+        self.refused.remove(range);
+    }
+
     pub fn set_memory_limit(&mut self, bytes: u64) {
         self.memory_limit = bytes;
     }
@@ -166,9 +182,27 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// Lets raw data go straight to a range that belongs to the dataset being written, and is not filtered. A kill
     /// then leaves each element old or new. A range with held bytes may have been another object's at the last commit.
     pub fn allow_overwriting(&mut self, range: Range<u64>) {
-        if range.start < range.end.min(self.committed) && !self.held.overlaps(range.clone()) {
-            self.overwritable.insert(Extent { start: range.start, end: range.end, position: 0 });
+        if self.is_as_committed(&range) {
+            self.overwritable.insert(range.into());
         }
+    }
+
+    /// The same for a chunk that HDF5 has loaded in order to change it, and that its cache writes back at some time.
+    pub fn allow_writing_back(&mut self, range: Range<u64>) {
+        if self.loaded_chunks.len() >= MOST_LOADED_CHUNKS {
+            self.end_writing_back();
+        }
+        if self.is_as_committed(&range) {
+            self.loaded_chunks.insert(range.into());
+        }
+    }
+
+    fn is_as_committed(&self, range: &Range<u64>) -> bool {
+        range.start < range.end.min(self.committed) && !self.held.overlaps(range.clone())
+    }
+
+    pub fn end_writing_back(&mut self) {
+        self.loaded_chunks = Extents::default();
     }
 
     pub fn end_overwriting(&mut self) {
@@ -222,8 +256,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let range = offset..offset + bytes.len() as u64;
         self.catch_up_with_children()?;
         self.before_growth(range.end)?;
-        let is_overwrite = content == Content::RawData
-            && self.overwritable.within(range.clone()).any(|allowed| allowed.length() == bytes.len() as u64);
+        let allows = |places: &Extents| places.within(range.clone()).any(|place| place.length() == bytes.len() as u64);
+        let is_overwrite = content == Content::RawData && (allows(&self.overwritable) || allows(&self.loaded_chunks));
         let held = match self.state {
             State::Torn | State::Inherited => bytes.len(),
             State::Usual if is_overwrite => 0,
@@ -285,7 +319,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     }
 
     fn hold(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        for (number, part) in bytes.chunks(PART as usize).enumerate() {
+        let part_bytes = self.memory_limit.clamp(PAGE, PART);
+        for (number, part) in bytes.chunks(part_bytes as usize).enumerate() {
             // A child shares its parent's spill file, and must not add to it.
             if self.held.bytes_in_memory() >= self.memory_limit
                 && self.state != State::Inherited
@@ -295,7 +330,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             {
                 return Err(error);
             }
-            self.held.write(offset + number as u64 * PART, part)?;
+            self.held.write(offset + number as u64 * part_bytes, part)?;
         }
         Ok(())
     }
@@ -328,6 +363,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
                     return Err(error);
                 }
                 (self.refusal, self.lacks_length) = (Some(error), true);
+                self.refused.insert((offset..offset + bytes.len() as u64).into());
                 self.hold(offset, bytes)?;
             }
         }
@@ -362,7 +398,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
         (self.committed, self.state) = (self.length, State::Usual);
         self.held.clear();
-        (self.holds_raw_data, self.stranded) = (false, 0);
+        (self.holds_raw_data, self.refused, self.stranded) = (false, Extents::default(), 0);
         Ok(())
     }
 

@@ -157,6 +157,33 @@ def replace_with_little_room(mib, limit=None):
         print(np.array_equal(f["x"], values), len(f["log"]))
 
 
+def record_until_full():
+    with h5py.File("a.h5", "w") as f:
+        frames = f.create_dataset("frames", (100, 50_000), "f8")
+        f.flush()
+        try:
+            for count in range(100):
+                frames[count] = count + 1
+        except OSError:
+            print("full")
+    with h5py.File("a.h5") as f:
+        print(count > 0 and all((f["frames"][n] == n + 1).all() for n in range(count)))
+
+
+def change_points_and_replace():
+    """The chunks that HDF5 has loaded for the points are freed, and others take their places."""
+    f = h5py.File("a.h5", "w")
+    series, other = new_series(f), f.create_dataset("y", (0,), "i8", chunks=(2048,), maxshape=(None,))
+    f["last"] = ROWS
+    f.flush()
+    series[ROWS % 1000 == 1] = ROWS[::1000]
+    series.resize((0,))
+    other.resize(ROWS.shape)
+    other[:] = -1
+    del other
+    die()
+
+
 def log_rows():
     """Rows of two chunks each, with a flush after most, and now and then a look or a change of mind."""
     f = h5py.File("a.h5", "w")

@@ -75,6 +75,8 @@ int main(int argc, char **argv)
     if (reads) {
         CHECK(H5Dclose(series));
         CHECK(H5Fclose(file));
+        /* Nothing is cached of a file that has changed within the last tick of the clock. */
+        usleep(50000);
         series = CHECK(H5Dopen2(CHECK(H5Fopen("a.h5", H5F_ACC_RDONLY, DEFAULT)), "data", DEFAULT));
         for (int i = 0; i < ROUTINE; i++)
             read_one(series, i);
