@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from running import Run, execute, warnings_in
@@ -52,6 +52,18 @@ def name_of(command: str) -> str:
 
 
 @dataclass(frozen=True)
+class PrivateCheck:
+    """A check that reads one of HDF5's caches through private functions, and so fails under h5tame."""
+
+    reason: str
+    # A pattern for the program's output that matches only if this check, and no other, was the first to fail.
+    failure: str
+
+    def explains(self, status: int, output: str) -> bool:
+        return status == 1 and bool(re.search(self.failure, output, re.DOTALL))
+
+
+@dataclass(frozen=True)
 class CSuite:
     name: str
     # The Debian package of the library.
@@ -59,6 +71,8 @@ class CSuite:
     checks: Callable[[str], Iterator[tuple[str, str]]]
     # Somewhat fewer than pass in stock. A suite that no longer runs would otherwise agree with itself.
     least_passed: int
+    # By the names of their commands.
+    private_checks: dict[str, PrivateCheck] = field(default_factory=dict)
     # The names of the commands to run, or none for all.
     only: tuple[str, ...] = ()
 
@@ -67,7 +81,14 @@ class CSuite:
         folder = (ROOT / "target/env").resolve() / f"suite-{self.name}-{version.rpartition(':')[2]}"
         if not (folder / "source").exists():
             subprocess.run([HERE / "fetch-debian-source", self.package, folder / "source"], check=True)
-        make = ["make", "--silent", f"--jobs={os.cpu_count()}", "--file", HERE / f"{self.name}.mk", "tests.txt"]
+        make = [
+            "make",
+            "--silent",
+            f"--jobs={len(os.sched_getaffinity(0))}",
+            "--file",
+            HERE / f"{self.name}.mk",
+            "tests.txt",
+        ]
         subprocess.run(make, cwd=folder, env=os.environ | {"MAKEFLAGS": ""}, check=True)
         return folder
 
@@ -94,6 +115,8 @@ class CSuite:
             text = output.read_text(errors="replace")
             run.cpu_s += cpu_s
             run.warnings += [f"{name}: {warning}" for warning in warnings_in(text)]
+            if (check := self.private_checks.get(name)) and check.explains(status, text):
+                run.excused[name] = check.reason
             run.outcomes[name] = f"ended with status {status}" if status else "passed"
             run.outcomes |= numbered((f"{name}: {check}", outcome) for check, outcome in self.checks(text))
         return run

@@ -1,6 +1,6 @@
 """The suites of HDF5 and its clients, and how to select the tests in each that use HDF5."""
 
-from c_suite import CSuite, hdf5_checks, netcdf_checks
+from c_suite import CSuite, PrivateCheck, hdf5_checks, netcdf_checks
 from python_suite import PythonSuite
 
 
@@ -10,6 +10,26 @@ def pytest_suite(*modules, least_passed, keywords=""):
     options = ("-q", "-c", "/dev/null", "-p", "no:cacheprovider", "--capture=sys", "-m", "not network", "-k", keywords)
     return PythonSuite(("pytest", *options, "--pyargs", *modules), least_passed)
 
+
+# Each of these programs but the first cannot go on after its failure.
+PRIVATE_CHECKS_OF_HDF5 = {
+    "testhdf5-misc": PrivateCheck(
+        "test_misc28 counts the chunks in HDF5's cache, which h5tame keeps empty",
+        r"\(misc\) (\n\*+ UNEXPECTED VALUE from H5D__current_cache_size_test [^\n]*)+\s+!!! \d+ Error",
+    ),
+    "cache_api": PrivateCheck(
+        "it reads the metadata cache's limits from its struct, where the getters give the program's own",
+        r"\A[^*]*\*FAILED\*\n[^\n]*Unexpected value\(s\) in cache resize_ctl 1",
+    ),
+    "cache_tagging": PrivateCheck(
+        "it lists the metadata cache after an open, when h5tame has loaded the root group to learn the file's number",
+        r"\A[^*]*\*FAILED\*\n[^\n]*verify_no_unknown_tags\S*\s+\*FAILED\*\n[^\n]*check_file_open_tags",
+    ),
+    "cache_image": PrivateCheck(
+        "it expects a cache image to be still unloaded after an open; loading the root group loads that too",
+        r"\A[^*]*\*FAILED\*\n[^\n]*mdci sb extension message not present",
+    ),
+}
 
 SUITES = {
     "h5py": pytest_suite("h5py", least_passed=700),
@@ -22,6 +42,6 @@ SUITES = {
     ),
     "pandas": pytest_suite("pandas.tests.io.pytables", least_passed=600),
     "tables": PythonSuite(("unittest", "tables.tests.test_suite.suite"), least_passed=5000),
-    "hdf5": CSuite("hdf5", "libhdf5-dev", hdf5_checks, least_passed=0),
-    "netcdf": CSuite("netcdf", "libnetcdf-dev", netcdf_checks, least_passed=0),
+    "hdf5": CSuite("hdf5", "libhdf5-dev", hdf5_checks, least_passed=6000, private_checks=PRIVATE_CHECKS_OF_HDF5),
+    "netcdf": CSuite("netcdf", "libnetcdf-dev", netcdf_checks, least_passed=400),
 }

@@ -1,6 +1,6 @@
 """Runs the test suites of HDF5 and its clients, stock and preloaded, and compares them test by test.
 
-Each run's outcomes, output and log are kept in the results folder, as SUITE/CONFIGURATION.*.
+Each run's outcomes, output and log are kept in the results folder, as SUITE/CONFIGURATION*.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def differences(stock, preloaded):
     yield from preloaded.warnings
     for test in stock.outcomes | preloaded.outcomes:
         expected, got = (each.outcomes.get(test, "did not run") for each in (stock, preloaded))
-        if got != expected:
+        if got != expected and test.partition(": ")[0] not in preloaded.excused:
             yield f"{test} {got}, and in stock {expected}"
 
 
@@ -44,7 +44,7 @@ def faults(name, options):
     stock = suite.run(folder / "stock", environment(False))
     print(f"{name}\n  {'stock':10}{stock}", flush=True)
     if Counter(stock.outcomes.values())["passed"] < suite.least_passed:
-        yield f"fewer than {suite.least_passed} tests pass in stock: see {folder}/stock.txt"
+        yield f"fewer than {suite.least_passed} tests pass in stock: see {folder}/stock*"
         return
     for configuration in options.configuration or USUAL:
         settings = dict(CONFIGURATIONS[configuration])
@@ -54,6 +54,8 @@ def faults(name, options):
         variables = environment(False, **settings) | {"LD_PRELOAD": str(options.library.resolve())}
         preloaded = suite.run(folder / configuration, variables)
         print(f"  {configuration:10}{preloaded}", flush=True)
+        for program, reason in preloaded.excused.items():
+            print(f"{'':12}{program} may differ: {reason}", flush=True)
         yield from (f"{configuration}: {difference}" for difference in differences(stock, preloaded))
         if "log" in settings:
             usage = Usage(settings["log"])

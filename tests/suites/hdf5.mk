@@ -8,7 +8,9 @@ listed = $(shell sed -z 's/\\\n//g' $(SOURCE)/Makefile.am | sed -n 's/^$(1) *= *
 REMOTE := ros3 s3comms hdfs mirror_vfd use_append_chunk_mirror test_mirror.sh
 # These inspect the build, not the library at work.
 OF_THE_BUILD := testlibinfo.sh testcheck_version.sh tcheck_version
-LEFT_OUT := $(REMOTE) $(OF_THE_BUILD)
+# These never call the library.
+WITHOUT_HDF5 := twriteorder reserved
+LEFT_OUT := $(REMOTE) $(OF_THE_BUILD) $(WITHOUT_HDF5)
 
 TEST_PROGRAMS := $(filter-out $(LEFT_OUT),$(call listed,TEST_PROG))
 SCRIPTS := $(filter-out $(LEFT_OUT),$(call listed,TEST_SCRIPT)) test_filter_plugin.sh

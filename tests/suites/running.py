@@ -6,7 +6,7 @@ import subprocess
 import threading
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -17,6 +17,8 @@ class Run:
     cpu_s: float
     # What h5tame printed, which it does only when something is wrong.
     warnings: list[str]
+    # The programs that failed at a check of HDF5's private caches, each with the reason.
+    excused: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(self.outcomes.values()).most_common())
