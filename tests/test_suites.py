@@ -54,7 +54,8 @@ def test_a_program_is_excused_only_for_the_check_that_is_named(monkeypatch):
 
 def test_a_crash_a_warning_and_each_changed_outcome_are_faults(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/suites")
-    from compare import Run, differences
+    from compare import differences
+    from running import Run
 
     stock = Run({"a": "passed", "b": "passed", "c": "skipped"}, 0, 1, [])
     assert list(differences(stock, Run({"a": "failed", "c": "skipped"}, -11, 1, ["h5tame: lost"]))) == [
