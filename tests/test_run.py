@@ -163,8 +163,9 @@ def test_arguments_reach_the_program_as_they_are(separator):
     assert result.stdout == f"{words!a}\n"
 
 
-def test_the_environment_gains_only_the_library_and_the_log():
+def test_the_environment_gains_only_the_library_the_log_and_an_option_for_address_sanitizer():
     seen = dict(entry.split("=", 1) for entry in h5tame("run", "--", "env", "-0").stdout.split("\0")[:-1])
+    assert seen.pop("ASAN_OPTIONS") == "verify_asan_link_order=0"
     assert seen.pop("LD_PRELOAD") and seen.pop("H5TAME_LOG") and seen == surroundings()
 
 

@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     if (IS(argv[1], "unflushed")) {
         prepare(SOURCES, LENGTH);
         hid_t source = CHECK(H5Fopen("source0", H5F_ACC_RDWR, DEFAULT));
-        CHECK(append(CHECK(H5Dopen2(source, "data", DEFAULT)), LENGTH, LENGTH));
+        CHECK(H5Gcreate2(source, "new", DEFAULT, DEFAULT, DEFAULT));
         long before = size_of("source0");
         EXPECT(read_one(open_all(H5F_ACC_RDONLY), LENGTH + 7) == value_at(7));
         printf("grew by %ld\n", size_of("source0") - before);
