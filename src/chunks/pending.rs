@@ -323,7 +323,8 @@ impl Pendings {
     pub fn take(&mut self, key: ChunkKey) -> Option<Pending> {
         let chunk = self.chunks.remove(&key)?;
         self.bytes -= chunk.data.charged();
-        if chunk.left > 0 {
+        // One that was only begun may be one that does not decode, and a departure would vouch for it.
+        if chunk.left > 0 && (chunk.is_sound || chunk.writes > 0) {
             if self.departed.len() == DEPARTURES {
                 self.departed.clear();
             }

@@ -50,11 +50,8 @@ class Dataset:
 
     @property
     def writable(self) -> bool:
-        """Whether any write may be made. One into a damaged chunk may fail later than in stock, as documented.
-
-        Stock reads past the buffer in a write to a virtual dataset that needs a conversion.
-        """
-        return self.file.writable and not self.damaged and not self.virtual
+        """For any write. Stock reads past the buffer in one to a virtual dataset that needs a conversion."""
+        return self.file.writable and not self.virtual
 
 
 @dataclass(eq=False)

@@ -242,7 +242,7 @@ def direct(script: Script, dataset: Dataset) -> None:
 def takes_odd_chunks(dataset: Dataset) -> bool:
     known = all(name.startswith(("shuffle", "deflate", "fletcher32", "scramble")) for name in dataset.filters)
     plain = not (dataset.raw_edges or dataset.masked or dataset.is_source or dataset.type in arguments.POINTERS)
-    return known and plain and dataset.writable and dataset.size > 0 and bool(dataset.filters)
+    return known and plain and dataset.writable and not dataset.damaged and dataset.size > 0 and bool(dataset.filters)
 
 
 def masked_chunks(script: Script, dataset: Dataset) -> None:
