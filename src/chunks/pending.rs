@@ -210,6 +210,11 @@ impl Pendings {
         Some(chunk.is_image || bytes == format.chunk_bytes || takes_runs)
     }
 
+    /// Whether a chunk that has been begun still rests on stored bytes that we have neither made nor decoded.
+    pub fn may_not_decode(&self, key: ChunkKey, format: &Format) -> bool {
+        !format.is_unfiltered() && self.chunks.get(&key).is_some_and(|chunk| !chunk.is_sound && !chunk.is_image)
+    }
+
     pub fn set_offset(&mut self, key: ChunkKey, offset: u64) {
         if let Some(chunk) = self.chunks.get_mut(&key) {
             chunk.offset = Some(offset);

@@ -87,11 +87,13 @@ impl Work<'_> {
         state.pending.writes += 1;
         for piece in format.grid.pieces(&transfer.selection) {
             let is_finished = match &conversion {
-                None => self.gather(served, state, &piece, (transfer.memory, &transfer.place))?,
+                None => self.gather(served, state, &piece, (transfer.memory, &transfer.place), false)?,
                 Some(conversion) => {
                     let mut data =
                         converted(&piece, format, transfer, conversion).ok_or("its elements could not be converted")?;
-                    self.gather(served, state, &piece, ((&mut data[..]).into(), &Place::packed(&piece.part)))?
+                    let changes_size = transfer.element_bytes != format.element_bytes;
+                    let from = ((&mut data[..]).into(), &Place::packed(&piece.part));
+                    self.gather(served, state, &piece, from, changes_size)?
                 }
             };
             if is_finished {
@@ -117,12 +119,14 @@ impl Work<'_> {
         file.room_on_disk >= bytes
     }
 
+    /// In a conversion that `changes_size`, HDF5 decodes even a chunk that it overwrites, and fails if it cannot.
     fn gather(
         &mut self,
         served: &Arc<Served>,
         state: &mut State,
         piece: &Piece,
         from: (Memory, &Place),
+        changes_size: bool,
     ) -> Result<bool, Reason> {
         let format = &served.format;
         loop {
@@ -134,7 +138,8 @@ impl Work<'_> {
                 }
             }
             let mut is_unreadable = false;
-            let is_ready = state.pending.accepts(piece, format) == Some(true) || {
+            let must_decode = changes_size && state.pending.may_not_decode(piece.key, format);
+            let is_ready = !must_decode && state.pending.accepts(piece, format) == Some(true) || {
                 let extent = state.extent.clone();
                 let load = |chunk: &mut [u8]| {
                     self.load(served, &extent, piece.key, chunk).inspect_err(|_| is_unreadable = true).ok()
