@@ -58,9 +58,10 @@ class PrivateCheck:
     reason: str
     # A pattern for the program's output that matches only if this check, and no other, was the first to fail.
     failure: str
+    status: int = 1
 
     def explains(self, status: int, output: str) -> bool:
-        return status == 1 and bool(re.search(self.failure, output, re.DOTALL))
+        return status == self.status and bool(re.search(self.failure, output, re.DOTALL))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The suites of HDF5 and its clients, and how to select the tests in each that use HDF5."""
 
+import signal
+
 from c_suite import CSuite, PrivateCheck, hdf5_checks, netcdf_checks
 from python_suite import PythonSuite
 
@@ -16,6 +18,12 @@ PRIVATE_CHECKS_OF_HDF5 = {
     "testhdf5-misc": PrivateCheck(
         "test_misc28 counts the chunks in HDF5's cache, which h5tame keeps empty",
         r"\(misc\) (\n\*+ UNEXPECTED VALUE from H5D__current_cache_size_test [^\n]*)+\s+!!! \d+ Error",
+    ),
+    "cache": PrivateCheck(
+        "it counts the resizes of a metadata cache that it has put in a file, and which h5tame resizes too",
+        r"\A(?:(?!FAILED).)*\*FAILED\*\ncheck_auto_cache_resize: [^\n]*Unexpected cache size change results",
+        # Its next check cannot create the file, and uses a null pointer.
+        status=128 + signal.SIGSEGV,
     ),
     "cache_api": PrivateCheck(
         "it reads the metadata cache's limits from its struct, where the getters give the program's own",
