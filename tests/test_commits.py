@@ -85,6 +85,30 @@ def test_a_pool_reads_what_its_parent_has_flushed_since_the_fork(scenario):
         assert scenario("let_pool_read", preload=preload).stdout == "1.0\n2.0\n3.0\n", preload
 
 
+def test_a_daemon_finishes_the_file_that_its_parent_has_closed_in_ending(scenario):
+    for preload in (False, True):
+        scenario("go_into_background", preload=preload, log="")
+        assert (stored()[:1090] == ROWS[:1000]).all() and np.array_equal(stored("small")[:2].flat, ROWS[:2000]), preload
+
+
+def test_a_write_through_a_virtual_dataset_outlasts_an_end_without_a_close(scenario):
+    for preload in (False, True):
+        scenario("write_through_virtual", "_exit", preload=preload)
+        assert np.array_equal(stored(), ROWS), preload
+
+
+def test_a_file_that_is_rewritten_with_the_same_bytes_gets_a_new_time(scenario):
+    assert scenario("rewrite_the_same").stdout == "True\n" * 3
+
+
+@pytest.mark.parametrize("user_block", ["0", "65536"])
+def test_only_space_that_was_free_at_the_last_commit_is_reused_without_holding(scenario, user_block):
+    scenario("keep_a_window", user_block, "kill", status=KILLED)
+    assert all(np.array_equal(stored(f"step{step}"), np.tile(ROWS, 10) + step) for step in (17, 18, 19))
+    log = scenario("keep_a_window", user_block, "close").log
+    assert 0 < log.of("file").total("committed_bytes") < 4 * np.tile(ROWS, 10).nbytes
+
+
 def test_no_journal_passes_the_limit_on_a_files_size(scenario):
     assert scenario("replace_with_little_room", "4", "6").stdout == "True 131072\n"
 

@@ -190,6 +190,7 @@ macro_rules! with_functions {
                 H5Fflush(Id, c_int) -> c_int;
                 H5Fget_access_plist(Id) -> Id;
                 H5Fget_create_plist(Id) -> Id;
+                H5Fget_free_sections(Id, c_int, usize, *mut c_void) -> isize;
                 H5Fget_intent(Id, *mut c_uint) -> c_int;
                 H5Fget_mdc_config(Id, *mut CacheConfig) -> c_int;
                 H5Fget_mdc_size(Id, *mut usize, *mut usize, *mut usize, *mut c_int) -> c_int;
@@ -222,6 +223,7 @@ macro_rules! with_functions {
                 H5Pget_elink_cb(Id, *mut usize, *mut *mut c_void) -> c_int;
                 H5Pget_elink_file_cache_size(Id, *mut c_uint) -> c_int;
                 H5Pget_fclose_degree(Id, *mut c_int) -> c_int;
+                H5Pget_file_space_strategy(Id, *mut c_int, *mut bool, *mut u64) -> c_int;
                 H5Pget_fill_time(Id, *mut c_int) -> c_int;
                 H5Pget_fill_value(Id, Id, *mut c_void) -> c_int;
                 H5Pget_filter2(Id, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int;
@@ -229,6 +231,7 @@ macro_rules! with_functions {
                 H5Pget_nfilters(Id) -> c_int;
                 H5Pget_page_buffer_size(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
                 H5Pget_shared_mesg_nindexes(Id, *mut c_uint) -> c_int;
+                H5Pget_userblock(Id, *mut u64) -> c_int;
                 H5Pget_virtual_count(Id, *mut usize) -> c_int;
                 H5Pget_virtual_vspace(Id, usize) -> Id;
                 H5Pisa_class(Id, Id) -> c_int;

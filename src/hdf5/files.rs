@@ -1,9 +1,11 @@
 //! Files, their drivers and their metadata caches.
 
 use std::ffi::{CString, c_int};
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::ptr::null_mut;
 
+use super::driver::H5FD_MEM_DRAW;
 use super::ffi::{self, CacheConfig, Id};
 use super::session::{Owned, Session, Variable, quietly};
 
@@ -128,11 +130,30 @@ impl Session<'_> {
         Some(indexes > 0)
     }
 
-    /// Flushes a file that HDF5 has opened for a virtual dataset in the file of `object`. No id leads to it, but
+    /// The free ranges from which HDF5 would take raw data's space, up to a thousand of them. `None` for a file that
+    /// stores its free space: asking would load and change that.
+    pub fn free_space_for_data(&self, file: Id) -> Option<Vec<Range<u64>>> {
+        const MOST: usize = 1024;
+        let (mut is_stored, mut base, mut sections) = (true, 0, vec![[0u64; 2]; MOST]);
+        // SAFETY: the pointers are null, which is allowed, or to locals of the declared types. A section is an address
+        // and a size.
+        let count = unsafe {
+            let creation = self.own(quietly!(self, H5Fget_create_plist(file)))?;
+            quietly!(self, H5Pget_userblock(creation.id, &mut base))?;
+            quietly!(self, H5Pget_file_space_strategy(creation.id, null_mut(), &mut is_stored, null_mut()))?;
+            if is_stored {
+                return None;
+            }
+            quietly!(self, H5Fget_free_sections(file, H5FD_MEM_DRAW, MOST, sections.as_mut_ptr().cast()))?
+        };
+        sections.truncate(count as usize);
+        Some(sections.into_iter().map(|[address, size]| base + address..base + address + size).collect())
+    }
+
+    /// Flushes a file that HDF5 has opened for a virtual dataset in `file`. No id leads to it, but
     /// opening it again with the same list gives one.
-    pub fn flush_source(&self, object: Id, source: RawFd) -> Option<()> {
-        let (access, name) =
-            (self.file_access(self.file_of(object)?.id)?, CString::new(format!("/proc/self/fd/{source}")).ok()?);
+    pub fn flush_source(&self, file: Id, source: RawFd) -> Option<()> {
+        let (access, name) = (self.file_access(file)?, CString::new(format!("/proc/self/fd/{source}")).ok()?);
         // SAFETY: the name ends in a zero.
         let source = unsafe {
             quietly!(self, H5Pset_fclose_degree(access.id, ffi::H5F_CLOSE_WEAK))?;

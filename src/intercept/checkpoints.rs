@@ -101,5 +101,6 @@ impl Work<'_> {
                 self.pass_through_if_unprotected(number);
             }
         }
+        self.flush_sources();
     }
 }

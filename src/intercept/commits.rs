@@ -120,30 +120,42 @@ impl Work<'_> {
     /// A flush of one object leaves a file in no state that could be committed, so the rest is flushed too.
     /// That is not needed if all that HDF5 has written since the last commit has overwritten data in place.
     pub fn after_flush(&mut self, is_of_whole_file: bool) {
-        if !is_of_whole_file
-            && let Some((number, fd)) = self.journaled_subject()
-            && self.library.disk.with_journal(Some(fd), |journal| journal.has_uncommitted_writes()) == Some(true)
-        {
-            self.flush_for_commit(number);
+        if let Some((number, fd)) = self.journaled_subject() {
+            if is_of_whole_file {
+                self.note_free_space(number, fd);
+            } else if self.library.disk.with_journal(Some(fd), |journal| journal.has_uncommitted_writes()) == Some(true)
+            {
+                self.flush_for_commit(number);
+            }
         }
-        if self.open.has_written_virtual && self.is_calm {
-            self.flush_sources();
-        }
+        self.flush_sources();
     }
 
     /// Flushing a virtual dataset stores its sources' data, but does not flush their files.
-    #[cold]
-    fn flush_sources(&mut self) {
+    pub fn flush_sources(&mut self) {
+        if !self.open.has_written_virtual || !self.is_calm {
+            return;
+        }
         let sources = self.library.disk.descriptors().holding_raw_data();
         for fd in sources {
             match self.open.by_descriptor.get(&fd).copied() {
                 Some(number) => self.flush_for_commit(number),
-                None => self.hdf5.flush_source(self.subject, fd).unwrap_or_default(),
+                None => self.flush_source(fd),
             }
             // Stock would have stored that data, so it must reach the disk even if that takes the journal's place.
             let descriptors = &mut *self.library.disk.descriptors();
             if descriptors.holding_raw_data().contains(&fd) {
                 self.library.end_journal(descriptors, fd);
+            }
+        }
+    }
+
+    /// HDF5 has opened it with the access list of a virtual dataset's file, so that of any writable one may do.
+    fn flush_source(&mut self, fd: RawFd) {
+        for number in self.open.file_numbers() {
+            let is_writable = self.open.files.get(&number).is_some_and(|file| file.is_writable);
+            if is_writable && self.with_file_id(number, |work, id| work.hdf5.flush_source(id, fd)).is_some() {
+                return;
             }
         }
     }

@@ -64,10 +64,12 @@ pub struct Descriptor {
     pub content: Content,
     pub is_flushing: bool,
     pub new_storage: NewStorage,
-    /// Set during a write whose reads of raw data are of its own dataset's unfiltered chunks.
-    pub loads_own_chunks: bool,
+    /// Whether a commit has been so large that it is worth asking HDF5 which space is free.
+    pub has_held_much: bool,
     /// Bytes that this process must see in place of the disk's, and that it will never store. Later ones lie on top.
     pub views: Vec<Overlay>,
+    /// Whether the last view is to be stored after all, at the next flush or close: see forks.rs.
+    pub owes_view: bool,
     /// If the view is of a torn commit: the file's stamp while that lasts.
     pub torn_stamp: Option<Stamp>,
     /// During a fork: the view that both processes are to have, in place of that from the fork before.
@@ -124,7 +126,8 @@ pub struct Descriptors {
     /// For the end of the present call.
     pub refusals: Vec<Refusal>,
     pub with_own_changes: Vec<RawFd>,
-    pub overwritten: Option<RawFd>,
+    /// The file of a write under way, if all the raw data that it reads is its own dataset's unfiltered chunks.
+    pub loads_own_chunks: Option<RawFd>,
 }
 
 #[derive(Default)]
@@ -136,8 +139,8 @@ pub struct Disk {
     /// Whether any file has had a journal or a view, and whether any has had committed data to protect.
     pub may_patch_reads: AtomicBool,
     pub protects_data: AtomicBool,
-    /// Whether any journal may be letting HDF5's chunk cache write back in place.
-    pub has_loaded_chunks: AtomicBool,
+    /// Whether any journal may be letting data be overwritten in place.
+    pub allows_overwriting: AtomicBool,
     reads: AtomicU32,
 }
 
@@ -168,8 +171,9 @@ impl Descriptor {
             content: Content::Metadata,
             is_flushing: false,
             new_storage: NewStorage::default(),
-            loads_own_chunks: false,
+            has_held_much: false,
             views: Vec::new(),
+            owes_view: false,
             torn_stamp: None,
             frozen_chunks: None,
             watch: Arc::default(),

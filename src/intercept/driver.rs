@@ -42,13 +42,13 @@ impl Library {
         began: Option<Instant>,
     ) {
         let mut descriptors = self.disk.descriptors();
-        let Descriptors { open, history, busy, any_global_heap, .. } = &mut *descriptors;
+        let Descriptors { open, history, busy, any_global_heap, loads_own_chunks, .. } = &mut *descriptors;
         let Some(seen) = open.get_mut(&fd) else { return };
         let is_rest_of_heap = seen.rest_of_heap.take() == Some(offset);
         if content == Content::RawData && !is_rest_of_heap && !blocks::is_global_heap(block) {
-            if let Some(journal) = seen.journal.as_mut().filter(|_| seen.loads_own_chunks) {
-                journal.allow_writing_back(offset..offset + block.len() as u64);
-                self.disk.has_loaded_chunks.store(true, Relaxed);
+            if let Some(journal) = seen.journal.as_mut().filter(|_| *loads_own_chunks == Some(fd)) {
+                journal.allow_overwriting(offset..offset + block.len() as u64);
+                self.disk.allows_overwriting.store(true, Relaxed);
             }
             return self.watch_raw_read();
         }
@@ -120,6 +120,7 @@ impl Library {
     /// At the end of a flush. HDF5 writes some more as a file closes, so that commit waits for the `close`.
     pub fn on_driver_flush(&self, fd: RawFd, is_closing: bool) {
         let descriptors = &mut *self.disk.descriptors();
+        self.store_owed_view(descriptors, fd);
         let Some(seen) = descriptors.open.get_mut(&fd).filter(|seen| seen.is_flushing && !is_closing) else { return };
         seen.has_flushed_data = true;
         if seen.is_unprotected() && seen.is_smaller {

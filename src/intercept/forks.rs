@@ -7,7 +7,7 @@
 use std::os::fd::RawFd;
 
 use super::arguments::Arguments;
-use super::disk::Descriptor;
+use super::disk::{Descriptor, Descriptors};
 use super::files::INHERITED;
 use super::table::{Call, Handler};
 use super::{Library, Work};
@@ -51,6 +51,19 @@ impl Library {
         descriptors.excuse_own_changes();
     }
 
+    /// At a flush or the close of a file that a child has taken over.
+    #[inline]
+    pub(super) fn store_owed_view(&self, descriptors: &mut Descriptors, fd: RawFd) {
+        let Some(seen) = descriptors.open.get_mut(&fd).filter(|seen| seen.owes_view) else { return };
+        match seen.views.last().map_or(Ok(()), |view| view.write_to(&*seen.file)) {
+            Ok(()) => {
+                seen.views.pop();
+                seen.owes_view = false;
+            }
+            Err(error) => self.note_refusal(descriptors, fd, error),
+        }
+    }
+
     /// In both processes, after the fork.
     pub(super) fn part_files(&self, is_child: bool) {
         let descriptors = &mut *self.disk.descriptors();
@@ -59,7 +72,7 @@ impl Library {
                 seen.views = if frozen.is_empty() { Vec::new() } else { vec![frozen] };
             }
             if is_child {
-                seen.is_inherited = true;
+                (seen.is_inherited, seen.owes_view) = (true, false);
                 seen.journal.iter_mut().for_each(|journal| journal.inherit());
             }
         }
@@ -129,6 +142,9 @@ impl Work<'_> {
     }
 
     /// A child that changes or flushes an inherited file means to write it. So its writes are no longer held.
+    ///
+    /// If another process has written since the fork, what was held is not committed now: this may be a worker that only
+    /// fills in its rows. It stands for what is dirty in stock's caches, and is stored when those would be.
     #[cold]
     pub fn take_over_inherited_files(&mut self, call: &Call, arguments: &Arguments) {
         let flushes = matches!(call.handler, Handler::Flush { .. });
@@ -159,6 +175,11 @@ impl Work<'_> {
         if self.library.disk.with_journal(Some(fd), needs_flush) == Some(true) {
             self.flush_for_commit(number);
         }
-        self.library.end_journal(&mut self.library.disk.descriptors(), fd);
+        let descriptors = &mut *self.library.disk.descriptors();
+        let views = |descriptors: &Descriptors| descriptors.open.get(&fd).map(|seen| seen.views.len());
+        let views_before = views(descriptors);
+        self.library.end_journal(descriptors, fd);
+        let is_uncommitted = views(descriptors) > views_before;
+        descriptors.open.entry(fd).and_modify(|seen| seen.owes_view = is_uncommitted);
     }
 }

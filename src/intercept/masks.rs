@@ -11,7 +11,7 @@ use crate::hdf5::{Dims, Id, Location};
 const LIST: u8 = 1;
 const MASK: u8 = 2;
 pub const CORNER: u8 = 3;
-const SIZE: u8 = 4;
+pub const SIZE: u8 = 4;
 const DATA: u8 = 5;
 
 impl Work<'_> {

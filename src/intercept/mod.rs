@@ -102,7 +102,7 @@ impl Work<'_> {
             self.count_leaks(LeakMoment::Close);
         }
         if call.changes_files() && call.handler != Handler::Transfer(Direction::Write) {
-            self.end_writing_back();
+            self.end_overwriting();
         }
         self.settle_for(call, arguments);
         match call.handler {
@@ -187,7 +187,7 @@ impl Work<'_> {
             self.after_resize(arguments, only_grows, succeeded);
         }
         if matches!(call.handler, Handler::Close | Handler::DropReferences) && !self.subject.is(IdKind::Datatype) {
-            self.end_writing_back();
+            self.end_overwriting();
         }
         if !succeeded {
             self.after_failure(call, arguments);

@@ -109,7 +109,7 @@ impl Library {
     /// Says whether the disk has refused something that the program has yet to be told of.
     pub(super) fn end_own_calls(&self) -> bool {
         let descriptors = &mut *self.disk.descriptors();
-        descriptors.end_overwriting_other_than(None);
+        descriptors.loads_own_chunks = None;
         descriptors.excuse_own_changes();
         !descriptors.refusals.is_empty()
     }
@@ -128,6 +128,7 @@ impl Library {
                     work.flush_for_commit(number);
                 }
             }
+            work.flush_sources();
         };
         self.with_turn(BRIEFLY, |standing| self.between_calls(standing, flush));
     }

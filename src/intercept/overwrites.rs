@@ -3,6 +3,9 @@
 //! Holding such writes until the next commit would take three times as long, and gain little: a kill leaves each
 //! element old or new, as it does in stock. The place must have been that dataset's at the last commit, though. Space
 //! that it has got since may have been another object's.
+//!
+//! A place stays the dataset's until a call that may free something, so HDF5's caches may write back to it later.
+//! Space that was free at the last commit needs no holding either.
 
 use std::ops::Range;
 use std::os::fd::RawFd;
@@ -12,12 +15,12 @@ use super::Work;
 use super::arguments::Arguments;
 use super::disk::Descriptor;
 use super::gathering::bypasses_cache;
-use super::masks::CORNER;
+use super::masks::{CORNER, SIZE};
 use super::open::Place;
 use super::requests::IN_FILE;
 use super::table::Direction;
 use crate::chunks::{ChunkKey, Selection, Served};
-use crate::hdf5::{Id, Location, ObjectKey};
+use crate::hdf5::{FileNumber, Id, Location, ObjectKey};
 
 const WORTH_FINDING: usize = 8 << 10;
 
@@ -56,25 +59,26 @@ impl Work<'_> {
         }
     }
 
-    /// For the rest of this call. `is_written_whole` says that any space that the dataset has got since the last commit
-    /// has been written to, and so shows as held.
+    /// `is_written_whole` says that any space that the dataset has got since the last commit has been written to, and so
+    /// shows as held.
     pub fn allow_overwriting(&mut self, dataset: ObjectKey, fd: RawFd, place: Range<u64>, is_written_whole: bool) {
         let descriptors = &mut *self.library.disk.descriptors();
-        descriptors.end_overwriting_other_than(Some(fd));
         let Some(seen) = descriptors.open.get_mut(&fd) else { return };
         let is_new = seen.has_new_storage(dataset);
         if let Some(journal) = &mut seen.journal
             && (is_written_whole || !is_new && dataset.address < journal.committed_length())
         {
             journal.allow_overwriting(place);
-            descriptors.overwritten = Some(fd);
-            self.library.disk.has_loose_ends.store(true, Relaxed);
+            self.library.disk.allows_overwriting.store(true, Relaxed);
         }
     }
 
     /// Before we store an unfiltered chunk that exists, or HDF5 writes to one in place.
     pub fn allow_overwriting_chunk(&mut self, id: Id, served: &Served, chunk: ChunkKey) {
-        if let Some(fd) = self.protected_descriptor(served.key) {
+        if self.open.last_found_chunk != Some((served.key, chunk))
+            && let Some(fd) = self.protected_descriptor(served.key)
+        {
+            self.open.last_found_chunk = Some((served.key, chunk));
             self.allow_overwriting_at(id, served, fd, &served.format.grid.corner(chunk));
         }
     }
@@ -96,7 +100,9 @@ impl Work<'_> {
         let served = self.served(key, Direction::Write, Id::DEFAULT)?;
         let (format, corner) = (&served.format, arguments.array(CORNER, self.record(key)?.stored_extent.len()));
         // Holding a small chunk costs less than finding it.
-        if !format.is_unfiltered() || format.chunk_bytes < WORTH_FINDING || corner.is_empty() {
+        let is_worth_finding = format.chunk_bytes >= WORTH_FINDING;
+        let keeps_its_place = format.is_unfiltered() && arguments.word(SIZE) == format.chunk_bytes as u64;
+        if !is_worth_finding || !keeps_its_place || corner.is_empty() {
             return None;
         }
         self.allow_overwriting_at(self.subject, &served, fd, corner);
@@ -112,7 +118,7 @@ impl Work<'_> {
             if bypasses_cache(&served.format) {
                 self.allow_overwriting_selection(&served, arguments);
             } else if served.format.is_unfiltered() && self.has_plain_list(arguments) {
-                self.allow_writing_back(&served, fd);
+                self.watch_loaded_chunks(&served, fd);
             }
             return Some(());
         }
@@ -132,27 +138,39 @@ impl Work<'_> {
     }
 
     /// The chunks that HDF5 loads in this call are the dataset's own.
-    fn allow_writing_back(&mut self, served: &Served, fd: RawFd) {
+    fn watch_loaded_chunks(&mut self, served: &Served, fd: RawFd) {
         let descriptors = &mut *self.library.disk.descriptors();
-        descriptors.end_overwriting_other_than(Some(fd));
         let Some(seen) = descriptors.open.get_mut(&fd) else { return };
         let Some(journal) = &seen.journal else { return };
         let is_old = !seen.has_new_storage(served.key) && served.key.address < journal.committed_length();
         if (is_old || !served.format.allocates_early) && !self.open.callbacks.conversion_may_jump {
-            seen.loads_own_chunks = true;
-            descriptors.overwritten = Some(fd);
+            descriptors.loads_own_chunks = Some(fd);
             self.library.disk.has_loose_ends.store(true, Relaxed);
         }
     }
 
-    /// For a call that may free a chunk, whose place could then become another object's.
+    /// For a call that may free data, whose place could then become another object's.
     #[inline]
-    pub fn end_writing_back(&mut self) {
+    pub fn end_overwriting(&mut self) {
         let disk = &self.library.disk;
-        if disk.has_loaded_chunks.load(Relaxed) {
-            disk.has_loaded_chunks.store(false, Relaxed);
+        self.open.last_found_chunk = None;
+        if disk.allows_overwriting.load(Relaxed) {
+            disk.allows_overwriting.store(false, Relaxed);
             let mut descriptors = disk.descriptors();
-            descriptors.open.values_mut().flat_map(|seen| &mut seen.journal).for_each(|it| it.end_writing_back());
+            descriptors.open.values_mut().flat_map(|seen| &mut seen.journal).for_each(|it| it.end_overwriting());
+        }
+    }
+
+    /// Straight after a flush of the whole file.
+    pub fn note_free_space(&mut self, number: FileNumber, fd: RawFd) {
+        // Whatever was found while it was held can now be overwritten.
+        self.open.last_found_chunk = None;
+        let is_worth_asking = |seen: &mut Descriptor| {
+            seen.has_held_much && seen.journal.as_ref().is_some_and(|journal| !journal.has_uncommitted_writes())
+        };
+        if self.is_calm && self.library.disk.with(Some(fd), is_worth_asking) == Some(true) {
+            let free = self.with_file_id(number, |work, id| work.hdf5.free_space_for_data(id)).unwrap_or_default();
+            self.library.disk.with_journal(Some(fd), |journal| free.into_iter().for_each(|it| journal.note_free(it)));
         }
     }
 
@@ -207,17 +225,5 @@ impl Work<'_> {
             self.allow_overwriting_chunk(self.subject, served, piece.key);
         }
         Some(())
-    }
-}
-
-impl super::disk::Descriptors {
-    pub fn end_overwriting_other_than(&mut self, staying: Option<RawFd>) {
-        if self.overwritten != staying
-            && let Some(seen) = self.overwritten.take().and_then(|fd| self.open.get_mut(&fd))
-            && let Some(journal) = &mut seen.journal
-        {
-            seen.loads_own_chunks = false;
-            journal.end_overwriting();
-        }
     }
 }

@@ -24,6 +24,8 @@ pub const MOST_HELD: u64 = 64 * MIB;
 /// room. A flush may keep it all there, since it frees as much and is about to commit it.
 const HELD_IN_MEMORY: u64 = 2 * MIB;
 const LEAST_HELD_IN_MEMORY: u64 = 128 << 10;
+/// Holding this much takes longer than asking HDF5 for its free space.
+const MUCH_HELD: u64 = 128 << 10;
 
 impl Library {
     pub fn on_open(&self, file: BorrowedFile, name: &[u8], flags: i32) {
@@ -144,6 +146,7 @@ impl Library {
         match journal.commit() {
             Ok(()) => {
                 seen.new_storage = NewStorage::default();
+                seen.has_held_much |= held >= MUCH_HELD;
                 seen.update_charge();
                 self.disk.protects_data.store(true, Relaxed);
                 self.count_commit(seen, held);
@@ -161,7 +164,7 @@ impl Library {
         }
     }
 
-    fn note_refusal(&self, descriptors: &mut Descriptors, fd: RawFd, error: io::Error) {
+    pub(super) fn note_refusal(&self, descriptors: &mut Descriptors, fd: RawFd, error: io::Error) {
         let Some(seen) = descriptors.open.get_mut(&fd) else { return };
         seen.has_refused = true;
         if descriptors.refusals.is_empty() {
@@ -174,6 +177,7 @@ impl Library {
     /// Before the descriptor closes.
     pub fn on_close(&self, fd: RawFd) {
         let descriptors = &mut *self.disk.descriptors();
+        self.store_owed_view(descriptors, fd);
         self.end_journal(descriptors, fd);
         let Some(seen) = descriptors.open.remove(&fd) else { return };
         if seen.is_claimed {

@@ -64,6 +64,10 @@ impl<D: Device> Commit<'_, D> {
             journal = journal.and_then(|journal| self.keep_small(journal));
         }
 
+        // Programs such as make go by the time of the last write, which stock's would have changed.
+        if let Some(first) = self.overlay.extents().all().next().filter(|_| writes.is_empty()) {
+            return Ok(Plan { writes: vec![Range { start: first.start, end: first.start + 1 }], end_of_journal: None });
+        }
         // The kernel writes one page whole. An earlier journal must not outlive a change, though.
         let is_atomic = matches!(&writes[..], [write] if write.start / PAGE == (write.end - 1) / PAGE);
         if writes.is_empty() || is_atomic && self.file_end <= self.journal_start {

@@ -60,6 +60,11 @@ impl Extents {
         overlapping.map(move |(_, extent)| extent.within(&range))
     }
 
+    /// Whether a single one holds all of a range.
+    pub fn has_whole(&self, range: Range<u64>) -> bool {
+        self.first_overlapping(&range).is_some_and(|first| first.start <= range.start && range.end <= first.end)
+    }
+
     /// Replaces whatever it overlaps.
     pub fn insert(&mut self, extent: Extent) {
         self.remove(extent.start..extent.end);

@@ -21,7 +21,7 @@ const PART: u64 = 1 << 20;
 /// If held bytes cannot be spilled, or cannot be written where they belong, a write fails once there are this many.
 const MOST_STRANDED: u64 = 64 << 20;
 /// More than HDF5's chunk caches usually hold.
-const MOST_LOADED_CHUNKS: usize = 16 << 10;
+const MOST_OVERWRITABLE: usize = 16 << 10;
 /// Cutting a journal off adds a third to a small commit. When commits come faster than this, it is put off.
 const FAST_COMMITS: Duration = Duration::from_millis(1);
 /// A longer journal is not left in place, since the next would have to be padded to its length.
@@ -64,12 +64,15 @@ pub struct JournaledFile<F> {
     refused: Extents,
     stranded: u64,
     refusal: Option<Error>,
-    /// Where raw data may be overwritten in place: for the present call, and until the file's structure changes.
+    /// Where raw data may go straight to disk: over unfiltered data of its own dataset, and where the last commit has
+    /// nothing.
     overwritable: Extents,
-    loaded_chunks: Extents,
+    free: Extents,
     /// Where held bytes are spilled, and how many may stay in memory.
     spill_folder: PathBuf,
     memory_limit: u64,
+    /// Whether neither of these places has had room since the last commit.
+    cannot_spill: bool,
 
     /// Whether HDF5's lock keeps other writers out, and whether the program may write to the file by itself.
     is_locked: bool,
@@ -95,9 +98,10 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             stranded: 0,
             refusal: None,
             overwritable: Extents::default(),
-            loaded_chunks: Extents::default(),
+            free: Extents::default(),
             spill_folder,
             memory_limit: PART,
+            cannot_spill: false,
             is_locked: false,
             is_known_to_program: false,
             has_been_written: false,
@@ -182,31 +186,25 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// Lets raw data go straight to a range that belongs to the dataset being written, and is not filtered. A kill
     /// then leaves each element old or new. A range with held bytes may have been another object's at the last commit.
     pub fn allow_overwriting(&mut self, range: Range<u64>) {
-        if self.is_as_committed(&range) {
+        if self.overwritable.len() >= MOST_OVERWRITABLE {
+            self.end_overwriting();
+        }
+        if range.start < range.end.min(self.committed)
+            && !self.overwritable.has_whole(range.clone())
+            && !self.held.overlaps(range.clone())
+        {
             self.overwritable.insert(range.into());
         }
     }
 
-    /// The same for a chunk that HDF5 has loaded in order to change it, and that its cache writes back at some time.
-    pub fn allow_writing_back(&mut self, range: Range<u64>) {
-        if self.loaded_chunks.len() >= MOST_LOADED_CHUNKS {
-            self.end_writing_back();
-        }
-        if self.is_as_committed(&range) {
-            self.loaded_chunks.insert(range.into());
-        }
-    }
-
-    fn is_as_committed(&self, range: &Range<u64>) -> bool {
-        range.start < range.end.min(self.committed) && !self.held.overlaps(range.clone())
-    }
-
-    pub fn end_writing_back(&mut self) {
-        self.loaded_chunks = Extents::default();
-    }
-
+    /// For when any of those ranges may be freed.
     pub fn end_overwriting(&mut self) {
         self.overwritable = Extents::default();
+    }
+
+    /// Straight after a commit: nothing in the file refers to this range.
+    pub fn note_free(&mut self, range: Range<u64>) {
+        self.free.insert(range.into());
     }
 
     /// Makes `bytes`, which have been read from the disk at `offset`, what HDF5 has written there.
@@ -256,17 +254,21 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let range = offset..offset + bytes.len() as u64;
         self.catch_up_with_children()?;
         self.before_growth(range.end)?;
-        let allows = |places: &Extents| places.within(range.clone()).any(|place| place.length() == bytes.len() as u64);
-        let is_overwrite = content == Content::RawData && (allows(&self.overwritable) || allows(&self.loaded_chunks));
+        let is_harmless = content == Content::RawData
+            && (self.overwritable.has_whole(range.clone()) || self.free.has_whole(range.clone()));
         let held = match self.state {
             State::Torn | State::Inherited => bytes.len(),
-            State::Usual if is_overwrite => 0,
+            State::Usual if is_harmless => 0,
             State::Usual | State::Failed(_) => self.committed.saturating_sub(offset).min(bytes.len() as u64) as usize,
         };
         self.length = self.length.max(range.end);
         self.holds_raw_data |= held > 0 && content == Content::RawData;
-        self.hold(offset, &bytes[..held])?;
-        self.write_straight(offset + held as u64, &bytes[held..])
+        match self.hold(offset, &bytes[..held]) {
+            Ok(()) => self.write_straight(offset + held as u64, &bytes[held..]),
+            // Stock needs no room for this write. The file is unprotected until the flush that follows this call.
+            Err(_) if self.state == State::Usual && self.stranded == 0 => self.write_straight(offset, bytes),
+            Err(error) => Err(error),
+        }
     }
 
     fn try_set_length(&mut self, length: u64) -> Result<()> {
@@ -322,15 +324,22 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let part_bytes = self.memory_limit.clamp(PAGE, PART);
         for (number, part) in bytes.chunks(part_bytes as usize).enumerate() {
             // A child shares its parent's spill file, and must not add to it.
-            if self.held.bytes_in_memory() >= self.memory_limit
-                && self.state != State::Inherited
-                && let Err(error) = self.held.spill(&self.spill_folder)
-                && !self.move_spill_away()
-                && self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit
-            {
-                return Err(error);
+            if self.held.bytes_in_memory() >= self.memory_limit && self.state != State::Inherited {
+                self.spill()?;
             }
             self.held.write(offset + number as u64 * part_bytes, part)?;
+        }
+        Ok(())
+    }
+
+    /// Fails only once so much is in memory that no more may be.
+    fn spill(&mut self) -> Result<()> {
+        if !self.cannot_spill && self.held.spill(&self.spill_folder).is_err() {
+            self.move_spill_away();
+            self.cannot_spill = self.held.spill(&self.spill_folder).is_err();
+        }
+        if self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit {
+            return Err(Error::from_raw_os_error(libc::ENOSPC));
         }
         Ok(())
     }
@@ -398,6 +407,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
         (self.committed, self.state) = (self.length, State::Usual);
         self.held.clear();
+        (self.free, self.cannot_spill) = (Extents::default(), false);
         (self.holds_raw_data, self.refused, self.stranded) = (false, Extents::default(), 0);
         Ok(())
     }
@@ -487,6 +497,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             None => self.forks.insert(Forks::new()?),
         };
         forks.before_fork();
+        // The child may commit something there.
+        self.free = Extents::default();
         self.cut_leftovers()
     }
 

@@ -7,12 +7,14 @@ use std::io::{ErrorKind, Read, Result, Seek};
 use std::ops::Range;
 use std::path::Path;
 
+use super::commit::split_at_multiples;
 use super::extents::{Extent, Extents};
 use super::format::device::Device;
 use crate::system::bytes::Buffer;
 use crate::system::resources::check_file_size;
 
 const KEPT_BLOCK: usize = 16 << 10;
+const COPIED_AT_ONCE: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Overlay {
@@ -94,6 +96,16 @@ impl Overlay {
     /// An extent's bytes, unless they have been spilled.
     pub(super) fn in_memory(&self, extent: Extent) -> Option<&[u8]> {
         Some(&self.memory[extent.position.checked_sub(self.spilled)? as usize..][..extent.length() as usize])
+    }
+
+    pub fn write_to(&self, file: &impl Device) -> Result<()> {
+        let mut buffer = vec![0; COPIED_AT_ONCE as usize];
+        for part in self.extents.all().flat_map(|extent| split_at_multiples(extent.start..extent.end, COPIED_AT_ONCE)) {
+            let bytes = &mut buffer[..(part.end - part.start) as usize];
+            self.patch(part.start, bytes)?;
+            file.write(part.start, bytes)?;
+        }
+        Ok(())
     }
 
     /// A small block stays for the next writes.

@@ -62,14 +62,20 @@ def close_second_id():
     die()
 
 
-def write_through_virtual():
+def write_through_virtual(ending="flush"):
+    # Without a flush, stock stores only what is too large for its cache.
+    options = {"chunks": (2048,)} if ending == "flush" else {}
     with h5py.File("a.h5", "w") as source, h5py.File("virtual.h5", "w") as f:
         layout = h5py.VirtualLayout(ROWS.shape, ROWS.dtype)
-        layout[:] = h5py.VirtualSource(source.create_dataset("x", data=0 * ROWS, chunks=(2048,)))
+        layout[:] = h5py.VirtualSource(source.create_dataset("x", data=0 * ROWS, **options))
         f.create_virtual_dataset("x", layout)
-    f = h5py.File("virtual.h5", "r+")
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(1024)
+    f = h5py.File(h5py.h5f.open(b"virtual.h5", h5py.h5f.ACC_RDWR, access))
     virtual = f["x"]
     virtual[:] = ROWS
+    if ending == "_exit":
+        os._exit(0)
     f.flush()
     die()
 
@@ -181,6 +187,45 @@ def change_points_and_replace():
     other.resize(ROWS.shape)
     other[:] = -1
     del other
+    die()
+
+
+def go_into_background():
+    f = h5py.File("a.h5", "w")
+    small = f.create_dataset("small", (10, 1000), "i8", chunks=(10, 1000), compression=1)
+    large = f.create_dataset("x", (1100, 1000), "i8", chunks=(1100, 1000), compression=1)
+    small[0] = ROWS[:1000]
+    large[:1090] = np.tile(ROWS[:1000], (1090, 1))
+    ends = os.pipe()
+    if os.fork():
+        sys.exit()
+    os.close(ends[1])
+    os.read(ends[0], 1)
+    small[1] = ROWS[1000:2000]
+    f.close()
+
+
+def rewrite_the_same():
+    for _ in range(3):
+        with h5py.File("a.h5", "a") as f:
+            f.pop("x", None)
+            f["x"] = ROWS
+        print(os.path.getmtime("a.h5") > 1e9)
+        os.utime("a.h5", (1e9, 1e9))
+
+
+def keep_a_window(user_block, ending):
+    """Each snapshot takes the space of an earlier one. The last take that of some whose deletion is not flushed."""
+    f = h5py.File("a.h5", "w", userblock_size=int(user_block))
+    for step in range(20):
+        f[f"step{step}"] = np.tile(ROWS, 10) + step
+        f.pop(f"step{step - 3}", None)
+        f.flush()
+    if ending == "close":
+        return f.close()
+    del f["step17"], f["step18"]
+    for step in range(20, 24):
+        f[f"step{step}"] = np.zeros(10 * len(ROWS), ROWS.dtype)
     die()
 
 
