@@ -166,7 +166,23 @@ def test_only_the_default_driver_gets_a_journal(scenario, driver, has_journal):
     assert np.array_equal(stored(), ROWS)
 
 
-def test_a_rewrite_of_more_than_can_be_held_is_committed_in_whole_chunks(scenario):
-    scenario("rewrite_much", status=KILLED, budget="16M")
-    chunks = stored().reshape(400, -1)
-    assert (chunks.min(1) == chunks.max(1)).all() and list(np.unique(chunks[:, 0])) == [1, 2]
+@pytest.mark.parametrize(("then", "value"), [("nothing", 1), ("call", 2)])
+def test_a_rewrite_of_more_than_can_be_held_is_committed_whole_at_the_next_call(scenario, then, value):
+    scenario("rewrite_much", then, status=KILLED, budget="16M")
+    assert (stored() == value).all()
+
+
+@pytest.mark.parametrize("cause", ["dataset", "address", "fork"])
+def test_a_flush_of_h5tames_own_takes_the_pending_writes_with_it(scenario, cause):
+    scenario("replace_and_cause_flush", cause, status=KILLED)
+    assert (stored() == 2).all()
+
+
+def test_what_the_program_writes_through_a_map_stays(scenario):
+    for preload in (False, True):
+        scenario("write_through_map", preload=preload)
+        assert stored()[0] == 1 and (stored()[1:] == 5).all(), preload
+
+
+def test_spills_leave_the_program_its_descriptors(scenario):
+    assert scenario("update_many_files").stdout == "45\n"

@@ -96,7 +96,6 @@ impl Work<'_> {
             self.examine(number, None);
             let Some(file) = self.open.files.get(&number).filter(|file| file.is_writable) else { continue };
             if self.library.disk.with(file.descriptor, |seen| !seen.is_inherited) == Some(true) {
-                self.settle_file_for_flush(number);
                 self.flush_for_commit(number);
                 self.pass_through_if_unprotected(number);
             }

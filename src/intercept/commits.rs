@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Work;
 use super::disk::Descriptor;
-use super::system_calls::MOST_HELD;
 use crate::hdf5::{FileNumber, Id};
 use crate::settings::Mode;
 
@@ -50,9 +49,11 @@ impl Work<'_> {
         (!self.library.disk.with_journal(Some(fd), |journal| journal.is_inherited())?).then_some((number, fd))
     }
 
-    /// Flushes a file that the program has not asked to be flushed. What the queue holds stays there.
+    /// Flushes a file that the program has not asked to be flushed. Our pending writes go with it, or a kill would
+    /// leave a state that the program never had. So no dataset may be locked.
     pub fn flush_for_commit(&mut self, number: FileNumber) {
         if self.is_calm {
+            self.settle_file_for_flush(number);
             self.with_file_id(number, |work, id| {
                 // It stores the unfinished chunks in HDF5's caches.
                 work.open.files.get_mut(&number)?.has_early_chunks = true;
@@ -77,19 +78,10 @@ impl Work<'_> {
         if self.library.disk.with(Some(fd), |seen| seen.has_refused) == Some(true) {
             self.pass_through(number, "the disk has refused a write");
         } else {
-            self.flush_if_overflowing(number);
+            if self.library.disk.descriptors().holds_too_much(fd) {
+                self.flush_for_commit(number);
+            }
             self.pass_through_if_unprotected(number);
-        }
-    }
-
-    pub fn flush_if_overflowing(&mut self, number: FileNumber) {
-        let fd = self.open.files.get(&number).and_then(|file| file.descriptor);
-        let overflows = |seen: &mut Descriptor| {
-            let journal = seen.journal.as_ref().filter(|journal| !journal.is_inherited() && !seen.has_refused);
-            journal.is_some_and(|journal| journal.held().bytes() >= MOST_HELD)
-        };
-        if self.library.disk.with(fd, overflows) == Some(true) {
-            self.flush_for_commit(number);
         }
     }
 

@@ -108,9 +108,11 @@ impl Work<'_> {
         match call.handler {
             Handler::Transfer(direction) => {
                 let answer = self.before_transfer(arguments, direction);
-                if answer.is_none() && direction == Direction::Write {
-                    self.before_passed_write(arguments);
-                }
+                match (answer, direction) {
+                    (None, Direction::Write) => self.before_passed_write(arguments),
+                    (None, Direction::Read) => self.before_storing_contiguous(self.subject),
+                    (Some(_), _) => None,
+                };
                 return answer;
             }
             Handler::TransferChunk { direction: Direction::Write, .. } => {

@@ -122,12 +122,7 @@ impl Library {
             return;
         }
         let flush = |work: &mut Work| {
-            for fd in &holders {
-                if let Some(&number) = work.open.by_descriptor.get(fd) {
-                    work.settle_file(number, Occasion::Flush);
-                    work.flush_for_commit(number);
-                }
-            }
+            holders.iter().for_each(|&fd| work.flush_descriptor(fd));
             work.flush_sources();
         };
         self.with_turn(BRIEFLY, |standing| self.between_calls(standing, flush));

@@ -188,9 +188,12 @@ impl Work<'_> {
         }
     }
 
-    /// Closing or flushing a contiguous dataset stores its last small writes.
+    /// Reading, flushing or closing a contiguous dataset stores its last small writes.
     #[inline]
     pub fn before_storing_contiguous(&mut self, id: Id) -> Option<()> {
+        if !self.library.disk.protects_data.load(Relaxed) {
+            return None;
+        }
         let key = self.key_of(id)?;
         let Place::Contiguous(place) = self.open.datasets.get(&key)?.place.clone() else { return None };
         let fd = self.protected_descriptor(key)?;

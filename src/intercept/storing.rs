@@ -52,9 +52,6 @@ impl Work<'_> {
             if let Err(errors) = outcome.unwrap_or_else(|| Err(Errors::of_own_fault())) {
                 self.failed(&job.served, errors);
             }
-            if self.library.disk.has_news() {
-                self.flush_if_overflowing(job.served.key.file);
-            }
         }
         self.library.set_activity(activity);
     }

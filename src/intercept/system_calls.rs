@@ -19,13 +19,25 @@ use crate::system::process::warn;
 
 /// Once a file holds this much, it is flushed and committed without the program's asking. That bounds the room that
 /// the spill file and the journal take.
-pub const MOST_HELD: u64 = 64 * MIB;
+const MOST_HELD: u64 = 64 * MIB;
+/// The same for a file that spills when so many others do. Each spill takes one of the program's descriptors.
+const MOST_SPILLS: usize = 8;
 /// Between flushes, the open files share this much memory for it, and each gets the least even if the budget has no
 /// room. A flush may keep it all there, since it frees as much and is about to commit it.
 const HELD_IN_MEMORY: u64 = 2 * MIB;
 const LEAST_HELD_IN_MEMORY: u64 = 128 << 10;
 /// Holding this much takes longer than asking HDF5 for its free space.
 const MUCH_HELD: u64 = 128 << 10;
+
+impl Descriptors {
+    /// Whether a file is due for a flush at the next call.
+    pub fn holds_too_much(&self, fd: RawFd) -> bool {
+        let Some(journal) = self.open.get(&fd).and_then(|seen| seen.journal.as_ref()) else { return false };
+        let spills = || self.open.values().flat_map(|seen| &seen.journal).filter(|it| it.held().has_spilled()).count();
+        let held = journal.held();
+        !journal.is_inherited() && (held.bytes() >= MOST_HELD || held.has_spilled() && spills() > MOST_SPILLS)
+    }
+}
 
 impl Library {
     pub fn on_open(&self, file: BorrowedFile, name: &[u8], flags: i32) {
@@ -233,7 +245,7 @@ impl Library {
         let Some(journal) = descriptors.open.get_mut(&fd).and_then(|seen| seen.journal.as_mut()) else { return };
         if let Some(error) = journal.take_refusal() {
             self.note_refusal(descriptors, fd, error);
-        } else if journal.held().bytes() >= MOST_HELD {
+        } else if journal.held().bytes() >= LEAST_HELD_IN_MEMORY && descriptors.holds_too_much(fd) {
             self.disk.announce(&mut descriptors.busy, fd);
         }
     }

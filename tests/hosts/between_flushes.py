@@ -229,6 +229,49 @@ def keep_a_window(user_block, ending):
     die()
 
 
+def write_through_map():
+    with h5py.File("a.h5", "w") as f:
+        f["x"] = np.zeros(100_000)
+    with h5py.File("a.h5", "r+") as f:
+        series = f["x"]
+        mapped = np.memmap("a.h5", "f8", "r+", series.id.get_offset(), series.shape)
+        series[0] = f.attrs["first"] = 1
+        # This read makes HDF5 store the write before it.
+        assert series[-1] == 0 and mapped[0] == 1
+        mapped[1:] = 5
+
+
+def replace_and_cause_flush(cause):
+    f = h5py.File("a.h5", "w")
+    f["scratch"], other = ROWS, new_series(f, "other")
+    new_series(f, compression=1)[:] = 1
+    f.flush()
+    del f["x"], f["scratch"]
+    f["scratch"] = -ROWS
+    series = new_series(f, compression=1)
+    series[:] = 2
+    if cause == "dataset":
+        other.flush()
+    elif cause == "address":
+        f["scratch"].id.get_offset()
+    elif not os.fork():
+        os._exit(0)
+    die()
+
+
+def update_many_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (70, 70))
+    for n in range(45):
+        with h5py.File(f"{n}.h5", "w") as f:
+            f["x"], f["last"] = np.zeros(50_000), ROWS
+    files = []
+    for n in range(45):
+        files.append(f := h5py.File(f"{n}.h5", "r+"))
+        del f["x"]
+        f["x"] = np.ones(50_000)
+    print(sum(f["x"][:].all() for f in files))
+
+
 def log_rows():
     """Rows of two chunks each, with a flush after most, and now and then a look or a change of mind."""
     f = h5py.File("a.h5", "w")
@@ -319,12 +362,14 @@ def use_driver(driver):
         f.flush()
 
 
-def rewrite_much():
+def rewrite_much(then):
     """Checksums keep these chunks from being overwritten in place, and take next to no time."""
     f = h5py.File("a.h5", "w")
     table = f.create_dataset("x", data=np.ones((100, 1 << 20), "u1"), chunks=(1, 1 << 18), fletcher32=True)
     f.flush()
     table[:] = np.full(table.shape, 2, "u1")
+    if then == "call":
+        assert "x" in f
     die()
 
 
