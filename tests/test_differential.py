@@ -197,13 +197,14 @@ def test_after_a_kill_unfiltered_data_may_be_old_or_new(judge, spoiler, saved, f
         ("CLOSE", "close d0", "of the files"),
         ("FLUSH", "flush f0\nappend d0\nkill", "the recovery, which says"),
         ("FLUSH", "restart\nfile f0 a.h5 write\nopen d0 f0 data\nwrite d0 seed=1\nflush f0\nkill", "surviving:"),
+        ("DATASET_FLUSH", "flush f0\nappend d0\nflush d0\nkill", "surviving: a.h5:data class"),
         ("TEAR", "flush f0\nkill write=2\nappend d0\nflush f0\nkill", "killed in line 6"),
         ("EARLY", "flush f0\nwrite d0 seed=1\nkill", "surviving: a.h5:data at=0"),
         ("COUNT", "ask d0 chunks", "uncached:"),
         ("UNCACHED", "create d1 f0 lossy type=f64 dims=4 chunk=4 filters=scale-float\nwrite d1\nread d1", "read d1"),
         ("REFUSAL", "read d0 memory=wrong", "H5Dread=-1"),
     ],
-    ids=["close", "kill", "kill-after-overwrite", "kill-in-a-call", "kill-too-new", "count", "lossy", "failed-read"],
+    ids=["close", "flush", "overwrite", "dataset-flush", "kill-in-a-call", "too-new", "count", "lossy", "failed-read"],
 )
 def test_a_planted_fault_is_found(judge, spoiler, saved, fault, ending, complaint):
     program = saved(SERIES + ending)

@@ -1,15 +1,16 @@
 """Checks that a kill costs no flushed data, whatever stock would have lost.
 
 The file is recovered by opening it for writing under h5tame, and that is killed once too. Stock must then open it, and
-find it as of its last flush. A run of stock that ends normally right after that flush shows what that is. A flush of a
-dataset, a close and a fresh open each count as a flush of the file. A kill within one may leave either state. After any
-other kill, all this must hold before the recovery too.
+find it as of its last flush. A run of stock that ends normally right after that flush shows what that is. The last
+close and a fresh open count as flushes too. A flush of a dataset may count as one of the file, and must as one of that
+dataset. A kill within a flush may leave either state. After any other kill, all this must hold before the recovery too.
 
 Only unfiltered data may be newer, since it is overwritten in place. Each byte must then be one that the program has put
 there since, which a run of stock traces.
 """
 
 import itertools
+import os
 import re
 import shutil
 from dataclasses import dataclass, replace
@@ -33,6 +34,15 @@ STORES_EVERYTHING = ("flush", "close", "restart")
 class Loss:
     detail: str
     is_fault: bool = False
+
+
+def contrast(flushed: str, surviving: str) -> str:
+    """Long lines are shown from just before they part."""
+    same = len(os.path.commonprefix([flushed, surviving]))
+    old, new = (
+        line[:200] if same < 160 else f"{line[:60]}...{line[same - 20 :][:140]}" for line in (flushed, surviving)
+    )
+    return f"  flushed:   {old}\n  surviving: {new}"
 
 
 def operations(line: str) -> list[list[str]]:
@@ -82,8 +92,8 @@ def flushes(lines: tuple[str, ...]) -> list[int]:
                 open_slots.add(slot)
             case ["create" | "open", slot, *_]:
                 open_slots.add(slot)
-            case ["flush", slot, *_]:
-                is_sure = slot in open_slots
+            case ["flush", slot, *options] if slot in open_slots:
+                is_sure, may_be = slot.startswith("f") or "by=file" in options, True
             case ["close", slot, *_] if slot in open_slots:
                 open_slots = set() if slot.startswith("f") and closes_strongly else open_slots - {slot}
                 is_sure = not open_slots
@@ -97,6 +107,29 @@ def flushes(lines: tuple[str, ...]) -> list[int]:
         elif found and (is_sure or may_be):
             found.append(number)
     return found
+
+
+def dataset_flushes(lines: tuple[str, ...]) -> dict[str, int]:
+    """The number of the last line that surely flushed each dataset, unless it has been deleted or renamed."""
+    found, names = {}, {}
+    for number, line in enumerate(lines[:-1], 1):
+        match line.split():
+            case ["create" | "open", slot, _, name, *_]:
+                names[slot] = name
+            case ["flush", slot, *_] if slot in names:
+                found[names[slot]] = number
+            case ["close", slot, *_]:
+                names = {} if slot.startswith("f") else {other: names[other] for other in names.keys() - {slot}}
+            case ["restart"]:
+                names = {}
+            case ["delete", _, name, *_]:
+                found.pop(name, None)
+                names = {slot: other for slot, other in names.items() if other != name}
+    return found
+
+
+def part_of(dump: str, dataset: str | None) -> list[str]:
+    return [line for line in dump.splitlines() if dataset is None or line.split()[0].endswith(f":{dataset}")]
 
 
 class Inquest:
@@ -147,16 +180,18 @@ class Inquest:
                 return f"{old[2]} at={old[3]}: {np.count_nonzero(~known)} bytes are neither old nor new"
         return None
 
-    def against(self, flush: int, survivors: str) -> Loss:
+    def against(self, flush: int, survivors: str, dataset: str | None) -> Loss:
+        """Compares one dataset, or the whole file."""
         self.runner.stock(Program(self.lines[:flush]), folder := next(self.folders))
         expected = self.dump(folder)
         unfiltered, overwritten = set(UNFILTERED.findall(expected)), {}
-        for theirs, ours in itertools.zip_longest(expected.splitlines(), survivors.splitlines(), fillvalue="nothing"):
+        pairs = itertools.zip_longest(part_of(expected, dataset), part_of(survivors, dataset), fillvalue="nothing")
+        for theirs, ours in pairs:
             if theirs == ours:
                 continue
             old, new = PIECE.fullmatch(theirs), PIECE.fullmatch(ours)
             if not (old and new and old.groups()[:4] == new.groups()[:4] and old[2] in unfiltered):
-                return Loss(f"the flush of line {flush}\n  flushed:   {theirs[:200]}\n  surviving: {ours[:200]}", True)
+                return Loss(f"the flush of line {flush}\n{contrast(theirs, ours)}", True)
             overwritten[old] = new
         if not overwritten:
             return Loss("with the file exactly as flushed")
@@ -164,19 +199,27 @@ class Inquest:
             return Loss(f"the flush of line {flush}\n  {complaint}", True)
         return Loss("with the file as flushed, but for newer unfiltered data")
 
-    def against_any(self, candidates: list[int], survivors: str, when: str) -> Loss:
+    def against_any(self, candidates: list[int], survivors: str, when: str, dataset: str | None = None) -> Loss:
         faults = []
         for flush in candidates:
-            if not (loss := self.against(flush, survivors)).is_fault:
+            if not (loss := self.against(flush, survivors, dataset)).is_fault:
                 return loss
             faults.append(loss.detail)
         return Loss("\n  and at ".join(faults) + f"\n  {when}; {self.moment()}", True)
+
+    def in_file(self, candidates: list[int], survivors: str, when: str) -> Loss:
+        for dataset, flush in dataset_flushes(self.lines).items():
+            since = [candidate for candidate in candidates if candidate >= flush]
+            if since != candidates and (loss := self.against_any(since, survivors, when, dataset)).is_fault:
+                return loss
+        return self.against_any(candidates, survivors, when)
 
     def moment(self) -> str:
         return f"killed in line {self.death.line + 1} ({self.lines[-1][:20]}) after {self.death.writes} system calls"
 
     def loss(self) -> Loss:
-        if not (candidates := flushes(self.lines)):
+        # A program that is being shrunk may have lost its file.
+        if not (candidates := flushes(self.lines)) or not any(self.folder.glob("*.h5")):
             return Loss("before any flush")
         before = self.dump(self.folder)
         if complaint := self.recover():
@@ -184,7 +227,7 @@ class Inquest:
         after = self.dump(self.folder)
         needs_recovery = before != after
         if needs_recovery and candidates[-1] != len(self.lines):
-            if (loss := self.against_any(candidates, before, "before the recovery")).is_fault:
+            if (loss := self.in_file(candidates, before, "before the recovery")).is_fault:
                 return loss
-        loss = self.against_any(candidates, after, "after the recovery")
+        loss = self.in_file(candidates, after, "after the recovery")
         return loss if loss.is_fault or not needs_recovery else Loss(f"{loss.detail}, once recovered")

@@ -39,6 +39,14 @@ herr_t H5Fflush(hid_t object, H5F_scope_t scope)
     return 0;
 }
 
+#elif defined(DATASET_FLUSH)
+/* The same for one dataset. */
+herr_t H5Dflush(hid_t dataset)
+{
+    (void)dataset;
+    return 0;
+}
+
 #elif defined(TEAR)
 /* Wipes the file's signature during each write, which only a kill within that call shows. */
 herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, const void *buffer)
