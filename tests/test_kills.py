@@ -1,4 +1,4 @@
-"""A kill costs no flushed data: a sample of the campaign in tests/kills, and the routes that its scripts do not take."""
+"""A kill costs no flushed data: a sample of the campaign in tests/kills, and routes that its scripts do not take."""
 
 import re
 import signal

@@ -11,7 +11,6 @@ import collections
 import functools
 import itertools
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspection import Model, fault_in, isolated
-from steps import Step
+from steps import FILE, Step
 from writers import WRITERS, Writer, prepare
 
 from builds import COMMAND, DEBIAN, RELEASES, ROOT, conda, environment
@@ -85,8 +84,7 @@ class Trials:
 
     def judge(self, run, model, how):
         """Says whether the file needed recovery."""
-        for name in ("a.h5", "script.txt"):
-            shutil.copy(self.writer.folder / name, self.writer.folder / f"killed-{name}")
+        evidence = {name: (self.writer.folder / name).read_bytes() for name in (FILE, "script.txt")}
         logged = run.logged if self.case.company == "threads" else ()
         inspect = functools.partial(fault_in, self.writer.file, model.states[run.flushes], logged, self.is_netcdf)
         is_torn = False
@@ -101,7 +99,7 @@ class Trials:
             fault = None if is_torn else isolated(inspect)
             fault = fault or self.recover(is_torn) or isolated(functools.partial(inspect, adds=True))
         if fault:
-            self.report(f"{how}, after flush {run.flushes}: {fault}")
+            self.report(f"{how}, after flush {run.flushes}: {fault}", evidence)
         return is_torn
 
     def command(self, *options, **variables):
@@ -127,14 +125,14 @@ class Trials:
         is_harmless = result.returncode == 0 or "its journal is damaged" in result.stdout
         return None if is_harmless else f"h5tame recover says {result.stdout + result.stderr}"
 
-    def report(self, fault):
+    def report(self, fault, evidence):
         self.counts["wrong"] += 1
         if self.counts["wrong"] > 1:
             return
         kept = self.arguments.save / "-".join(self.case)
         kept.mkdir(parents=True, exist_ok=True)
-        for name in ("a.h5", "script.txt"):
-            shutil.copy(self.writer.folder / f"killed-{name}", kept / name)
+        for name, content in evidence.items():
+            (kept / name).write_bytes(content)
         print(f"{kept}: {fault}", flush=True)
 
 

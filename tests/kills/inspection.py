@@ -44,8 +44,18 @@ def after(contents, step):
 @dataclass
 class State:
     contents: dict
-    # The later writes that may have overwritten unfiltered elements in place, as they do in stock.
+    # The later writes that may have overwritten unfiltered data in place, as they do in stock.
     overwrites: list
+
+    def are_old_or_new(self, name, found):
+        """Byte by byte, since a kill can split an element that lies in two pages."""
+        found, old = (array.astype("i4").view("u1") for array in (found, self.contents[name]))
+        is_right = found == old
+        for step in self.overwrites:
+            if step.name == name:
+                place = slice(4 * step.a, 4 * (step.a + step.b))
+                is_right[place] |= found[place] == written_by(step).view("u1")[: len(found[place])]
+        return is_right.reshape(-1, 4).all(axis=1)
 
     def difference(self, found):
         if found.keys() != self.contents.keys():
@@ -54,11 +64,10 @@ class State:
         for name, expected in self.contents.items():
             if len(found[name]) != len(expected):
                 return f"{name} has {len(found[name])} elements, not {len(expected)}"
-            is_right = found[name] == expected
-            for step in self.overwrites:
-                if step.name == name:
-                    part = found[name][step.a : step.a + step.b]
-                    is_right[step.a : step.a + step.b] |= part == written_by(step)[: len(part)]
+            if expected.dtype == object or np.array_equal(found[name], expected):
+                is_right = found[name] == expected
+            else:
+                is_right = self.are_old_or_new(name, found[name])
             if not is_right.all():
                 return f"{name} has {(~is_right).sum()} wrong elements, from {is_right.argmin()} on"
         return None
@@ -66,7 +75,7 @@ class State:
 
 class Model:
     """`states[n]` are those that a file may be in once flush n has returned, and before the next has: as of either, or
-    as a forked child has closed it in between.
+    as of a fork in between, at which h5tame or the child may flush it.
     """
 
     def __init__(self, steps):
@@ -78,7 +87,7 @@ class Model:
             elif step.verb == "write" and step.name in unfiltered:
                 for state in self.states[-1]:
                     state.overwrites.append(step)
-            elif step.flushes or step.verb == "fork" and step.a:
+            elif step.flushes or step.verb == "fork":
                 self.states[-1].append(State(contents.copy(), []))
             if step.flushes:
                 self.states.append([State(contents.copy(), [])])

@@ -16,20 +16,21 @@ class Script:
 
     def add(self, verb, *more):
         # netCDF flushes by itself when it leaves define mode.
-        if self.is_netcdf and self.is_defining and verb.startswith("write"):
-            self.add("flush")
+        if verb.startswith("write"):
+            self.leave_define_mode()
         self.steps.append(Step(verb, *more))
         self.is_defining = verb in DEFINITIONS or self.is_defining and not self.steps[-1].flushes
 
-    def children(self):
-        """Whether a forked child closes the file, and after how long.
+    def leave_define_mode(self):
+        if self.is_netcdf and self.is_defining:
+            self.add("flush")
 
-        netCDF's close stores new definitions and flushes. Such a child is a writer without a journal, and a second one
-        unless its parent waits.
-        """
-        if self.is_netcdf:
-            return [(0, 0)] if self.is_defining else [(0, 0), (1, 0)]
-        return [(0, 0), (1, 0), (1, 1), (1, 2000)]
+    def fork(self):
+        # netCDF's close flushes, so a child that closes while its parent goes on would be a second writer.
+        children = [(0, 0), (1, 0)] if self.is_netcdf else [(0, 0), (1, 0), (1, 1), (1, 2000)]
+        # Until then HDF5 knows nothing of netCDF's new definitions, and a child that stores them has no journal.
+        self.leave_define_mode()
+        self.add("fork", "-", *self.random.choice(children))
 
     def source(self, count):
         return self.random.randrange(VALUE_COUNT - count)
@@ -119,8 +120,7 @@ def attributes(script):
             place = script.random.choice(owners), script.random.randrange(20)
             if place in present and script.random.random() < 0.3:
                 # netCDF leaves an attribute in the file if it has been replaced since the last flush.
-                if script.is_netcdf and script.is_defining:
-                    script.add("flush")
+                script.leave_define_mode()
                 script.add("delete_attribute", *place)
                 present.remove(place)
                 continue
@@ -159,7 +159,7 @@ def generate(workload, company, seed, flushes, is_netcdf):
         script.add("threads")
     for _ in itertools.islice(WORKLOADS[workload](script), flushes - 1):
         if company == "forks":
-            script.add("fork", "-", *script.random.choice(script.children()))
+            script.fork()
         if company == "alone" and script.random.random() < 0.15:
             script.add("close")
             script.add("open")

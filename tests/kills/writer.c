@@ -138,7 +138,10 @@ static void carry_out(const char *verb, const char *name, long a, long b, long c
     else ON("strings") *slot(name) = create(name, text_type, 0, chunked(a, 0));
     else ON("write") store(dataset(name), H5T_NATIVE_INT, a, b, values + c);
     else ON("write_strings") store_texts(dataset(name), a, b, values + c);
-    else ON("attribute") set_attribute(dataset(name), a, H5T_NATIVE_INT, H5Screate_simple(1, (hsize_t[]){b}, NULL), values + c);
+    else ON("attribute") {
+        hid_t space = CHECK(H5Screate_simple(1, (hsize_t[]){b}, NULL));
+        set_attribute(dataset(name), a, H5T_NATIVE_INT, space, values + c);
+    }
     else ON("string_attribute") {
         char *text = text_of(values[c]);
         set_attribute(dataset(name), a, text_type, H5Screate(H5S_SCALAR), &text);

@@ -71,6 +71,8 @@ class Writer(contextlib.AbstractContextManager):
         """`kill_after` is in seconds, from the first flush."""
         if steps[0].verb == "create":
             self.file.unlink(missing_ok=True)
+        # Overwriting a file would make ext4 write it to the disk.
+        (self.folder / "script.txt").unlink(missing_ok=True)
         (self.folder / "script.txt").write_text("".join("{} {} {} {} {}\n".format(*step) for step in steps))
         self.ask()
         _, [group] = self.answer()
