@@ -4,6 +4,7 @@ Each kind of program sets a scene, then takes random steps in it. A program uses
 steps make h5tame store what it holds, and a fault may need a long stretch without that.
 """
 
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -233,6 +234,8 @@ def killed(script: Script) -> None:
         if script.chance(0.2):
             long_appends(script, script.datasets[:3])
         wander(script, script.randint(1, 20), steps)
+    # Data in external files is no part of a commit.
+    script.lines = [re.sub(r" \+external=\d+", "", line) for line in script.lines]
     option, longest = script.weighted({("write", 100): 6, ("microseconds", 3000): 3, ("operation", 300): 1})
     wait = operation("kill", **{option: round(longest ** script.random())})
     script.emit("kill")
