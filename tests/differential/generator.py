@@ -167,6 +167,8 @@ def lifetimes(script: Script) -> None:
 def threaded(script: Script) -> None:
     """Each thread has datasets of its own, which change hands between rounds. Dataspaces may at any time."""
     new_files(script)
+    # Whether stock damages such a file depends on the order in which its datasets grow, and threads have none.
+    script.unset("shared_mesg_index", "shared_mesg_phase_change")
     threads = script.randint(2, 4)
     for _ in range(threads + script.randint(0, 2)):
         new_series(script)
@@ -235,7 +237,7 @@ def killed(script: Script) -> None:
             long_appends(script, script.datasets[:3])
         wander(script, script.randint(1, 20), steps)
     # Data in external files is no part of a commit.
-    script.lines = [re.sub(r" \+external=\d+", "", line) for line in script.lines]
+    script.unset("external")
     option, longest = script.weighted({("write", 100): 6, ("microseconds", 3000): 3, ("operation", 300): 1})
     wait = operation("kill", **{option: round(longest ** script.random())})
     script.emit("kill")
@@ -255,6 +257,14 @@ KINDS: dict[Callable[[Script], None], float] = {
     processes.separate_reader: 4,
     processes.copied_over: 1,
 }
+
+
+def with_contiguous_datasets_filled(lines: list[str]) -> list[str]:
+    """If any dataset is deleted. Otherwise stock shows what that left in the file."""
+    if not any(" delete " in f" {line}" for line in lines):
+        return lines
+    is_unfilled = re.compile(r"create (?!.* (chunk|filltime)=)").match
+    return [f"{line} filltime=alloc" if is_unfilled(line) else line for line in lines]
 
 
 def settings(script: Script) -> dict[str, str]:
@@ -283,7 +293,7 @@ def generate(seed: int, kinds: Collection[str] = (), repeatable: bool = False) -
         if script.chance(0.7):
             objects.close_everything(script)
         objects.close_second_opens(script)
-    lines, chosen = script.lines, settings(script)
+    lines, chosen = with_contiguous_datasets_filled(script.lines), settings(script)
     if kind is killed and repeatable:
         lines = [line.replace("kill microseconds=", "kill operation=") for line in lines]
         chosen["threads"] = "0"

@@ -134,9 +134,6 @@ def new_dataset(
         options["layout"] = script.maybe(0.3, "compact") if dataset.size < 2000 else None
         if not options["layout"] and type_ not in arguments.POINTERS:
             options |= properties.some(script, properties.CONTIGUOUS_CREATION)
-        if any(line.startswith("delete ") for line in script.lines):
-            # Otherwise stock shows what the deleted dataset left in the file.
-            options["filltime"] = "alloc"
     else:
         dataset.filters = arguments.filters(script, type_)
         dataset.raw_edges = bool(dataset.filters) and 0 not in dims and script.chance(0.08)

@@ -6,6 +6,7 @@ The record only steers the generator toward calls that succeed. Where it is wron
 import itertools
 import math
 import random
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -96,6 +97,10 @@ class Script(random.Random):
     def emit(self, *words: object, **options: object) -> None:
         prefix = "> " if self.is_elsewhere else "" if self.thread is None else f"@{self.thread} "
         self.lines.append(prefix + operation(*words, **options))
+
+    def unset(self, *properties: str) -> None:
+        """Takes them out of the lines so far."""
+        self.lines = [re.sub(rf" \+({'|'.join(properties)})=\S+", "", line) for line in self.lines]
 
     def new_name(self, stem: str) -> str:
         return f"{stem}{next(self._names)}"

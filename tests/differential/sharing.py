@@ -1,7 +1,7 @@
 """Judges what a process reads of a file that another changes.
 
-Each element must be what stock gives, or fresher: the value that is now in the file. Stock's snapshots show what has
-been in it. Where stock gives a value that never was, it is no oracle for that read. Where it fails, so may h5tame.
+Each element must be what stock gives, or fresher: a value that has been in the file since. Stock's snapshots show
+those. Where stock gives a value that never was, it is no oracle for that read. Where it fails, so may h5tame.
 """
 
 import functools
@@ -83,6 +83,9 @@ class History:
         states = [self.datasets[key][region(numbers(at), shape)] for p in paths if (key := (p, name)) in self.datasets]
         if not states or states[-1].shape[:-1] != shape:
             return None
+        # A program that is being shrunk may read another type than the file has.
+        if any(digits and len(digits) != 2 * states[-1].size for digits in (theirs, match[4])):
+            return None
 
         def has_been(values: np.ndarray, among: list[np.ndarray]) -> np.ndarray:
             flags = np.zeros(shape, bool)
@@ -96,7 +99,11 @@ class History:
         if match[4] is None:
             return None if theirs is None else "the read fails"
         ours = elements(box, match[4])
-        right = has_been(ours, states if theirs is None else [elements(box, theirs), states[-1]])
+        right, is_as_fresh = np.zeros(shape, bool), np.full(shape, theirs is None)
+        for state in states:
+            if theirs is not None:
+                is_as_fresh |= has_been(elements(box, theirs), [state])
+            right |= is_as_fresh & has_been(ours, [state])
         if right.all():
             return None
         stale = np.count_nonzero(has_been(ours, states) & ~right)

@@ -2,7 +2,8 @@
 
 Stock is the oracle, with two provisos. A program is discarded if stock crashes, or if what stock says up to the first
 difference depends on the garbage in its memory. And which chunks count as stored depends on what is in stock's chunk
-cache, which h5tame keeps empty. So such an answer, and no other, may also be what stock gives with that cache off.
+cache, which h5tame leaves empty while it serves a dataset. So such an answer, and no other, may also be what stock
+gives with that cache off, or a count between the two.
 """
 
 import functools
@@ -29,6 +30,7 @@ LONGEST = 300
 # right there too.
 # So is a copy of an open file that is not marked as in use.
 LEFTOVER = re.compile(r" leftover=\d+| unclosed$")
+COUNT = re.compile(r" (?:storage|stored|visited)=(\d+)")
 STORAGE = re.compile(r" (storage|allocated|stored|visited)=\S+")
 
 
@@ -78,6 +80,14 @@ def agrees(expected: str, found: str) -> bool:
     return found == expected or found == LEFTOVER.sub("", expected)
 
 
+def counts_lie_between(uncached: str, found: str, cached: str) -> bool:
+    counts = [[int(count) for count in COUNT.findall(line)] for line in (uncached, found, cached)]
+    rests = {COUNT.sub("", LEFTOVER.sub("", line)) for line in (uncached, found, cached)}
+    if len(rests) > 1 or len({len(each) for each in counts}) > 1:
+        return False
+    return all(least <= count <= most for least, count, most in zip(*counts, strict=True))
+
+
 def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -> Verdict:
     verdict, ours, theirs = Same(), preloaded.lines(where), stock.lines(where)
     history = sharing.History(stock.runner, stock.program, stock.folder)
@@ -93,7 +103,7 @@ def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -
             detail += f"\n  {complaint}"
         if only_storage_differs(expected, found):
             [uncached] = rerun(cached=False).lines(where)[index : index + 1] or ["nothing"]
-            if agrees(uncached, found):
+            if agrees(uncached, found) or counts_lie_between(uncached, found, expected):
                 verdict = Same("but for which chunks are stored, as in stock without its chunk cache")
                 continue
             detail += f"\n  uncached:  {uncached}"
@@ -108,6 +118,8 @@ def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -
 def failure(outcome: Outcome, program: Program) -> str | None:
     if outcome.hangs:
         return "stock hangs"
+    if "in=H5SL__insert_common" in outcome.stdout:
+        return "stock trips over what a transfer to several datasets has left behind"
     child_crashed = set(re.findall(r"fork: status=(\S+)", outcome.stdout)) - {"0"}
     return "stock crashes" if child_crashed or outcome.status != -signal.SIGKILL * program.is_killed else None
 
