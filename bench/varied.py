@@ -3,6 +3,7 @@
 import argparse
 import math
 import random
+import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -19,8 +20,10 @@ GOAL = 1.25
 ALLOWED_MIB = 4
 # Stock gets as many calls as it makes in this time, rounded up to a power of two so that runs agree on the number.
 CALLS_MS = 70
-# A program that looks too slow is run again up to this often, since noise only ever adds time.
-RECHECKS = 6
+# One pair of runs clears a program only if it is this far from the goal, since noise may have slowed stock's run.
+SUSPECT = 1.1
+# A suspect gets at least the first number of pairs, and up to the second while it misses the goal.
+PAIRS = 3, 9
 # Small files differ by whole blocks.
 LEAST_DISK_MIB = 1 / 8
 # These keep the writing of an input, and a single call, to about a second.
@@ -131,7 +134,8 @@ class Outcome:
         return max(ours, least) / max(stock, least)
 
     def time(self) -> float:
-        return self.ratio(self.clock, 1e-4)
+        """A machine's speed drifts, but less between the two runs of a pair."""
+        return statistics.median(pair["h5tame"][self.clock] / max(pair["stock"][self.clock], 1e-4) for pair in self.pairs)
 
     def peak(self) -> float:
         return self.ratio("peak_mib", 1)
@@ -152,6 +156,14 @@ class Outcome:
     def misses(self) -> bool:
         return self.time() > GOAL or self.disk() > GOAL or self.is_large() and not self.buys_speed()
 
+    def needs_another_pair(self) -> bool:
+        if not self.pairs:
+            return True
+        is_suspect = self.time() > SUSPECT or self.is_large() and self.time() > 1 / GOAL / SUSPECT
+        if self.misses() and self.disk() <= GOAL:
+            return len(self.pairs) < PAIRS[1]
+        return is_suspect and len(self.pairs) < PAIRS[0]
+
     def __str__(self) -> str:
         figures = f"time {self.time():.2f} of {self.best(self.clock)[0] * 1000:.0f} ms"
         figures += f", peak {self.peak():.2f} ({self.extra_mib():+.1f} MiB), disk {self.disk():.2f}"
@@ -162,9 +174,11 @@ def outcome_of(number: int, options: argparse.Namespace) -> Outcome:
     workload, build = draw(options.seed, number), (DEBIAN, HDF5_2)[number % 2]
     with prepared(workload, build) as scratch:
         trial = measure_in(scratch, f"{workload} calls={1 << 30} limit_ms={CALLS_MS}", build, {"stock": 1})
-        workload += f" calls={1 << math.ceil(math.log2(trial['stock']['done']))}"
+        # The trial stops in time, but closing its files may take far longer than its calls did.
+        calls = trial["stock"]["done"] * min(1, CALLS_MS / 1000 / max(trial["stock"]["cpu_s"], 1e-4))
+        workload += f" calls={1 << math.ceil(math.log2(max(1, calls)))}"
         outcome = Outcome(number, workload, build, "cpu_s" if options.cpu else "wall_s")
-        while not outcome.pairs or outcome.misses() and len(outcome.pairs) <= RECHECKS:
+        while outcome.needs_another_pair():
             compared = "none" if outcome.pairs else "first"
             pair = measure_in(scratch, workload, build, {"stock": 1, "h5tame": 1}, compared, options.library)
             outcome.pairs.append(pair)
