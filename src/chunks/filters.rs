@@ -1,6 +1,6 @@
 //! Shuffle and Fletcher32, byte for byte as HDF5 defines them.
 
-use wide::u8x16;
+use wide::{u8x16, u32x4};
 
 const LANE: usize = 16;
 
@@ -74,18 +74,37 @@ fn interleave<const SIZE: usize>(from: &[u8], to: &mut [u8]) {
 
 /// Over big-endian words. Each sum is in `1..=65535`, unless all the data is zero.
 pub fn fletcher32(data: &[u8]) -> [u8; 4] {
-    // So few words can overflow neither a block's sums nor the totals.
-    const BLOCK: usize = 256;
+    // Words are summed in columns, which takes no multiplication. So few rows cannot overflow a column's sums.
+    const ROWS: usize = 256;
     let reduce = |sum: u64| if sum == 0 { 0 } else { (sum - 1) % 65535 + 1 };
-    let (words, odd) = data.as_chunks::<2>();
-    let last: &[[u8; 2]] = if let &[byte] = odd { &[[byte, 0]] } else { &[] };
-    let (low, high) = words.chunks(BLOCK).chain([last]).fold((0, 0), |(low, high), block| {
-        let (sum, weighted) = block.iter().enumerate().fold((0u32, 0u32), |(sum, weighted), (n, word)| {
-            let word = u32::from(u16::from_be_bytes(*word));
-            (sum + word, weighted + word * u32::from((block.len() - n) as u16))
-        });
-        (reduce(low + u64::from(sum)), reduce(high + low * block.len() as u64 + u64::from(weighted)))
-    });
+    let (rows, rest) = data.as_chunks::<LANE>();
+    let (mut low, mut high) = (0, 0);
+    for block in rows.chunks(ROWS) {
+        // For a row's even words and its odd ones: their sums, and the sums of those sums.
+        let [mut even, mut odd, mut even_twice, mut odd_twice] = [u32x4::ZERO; 4];
+        for row in block {
+            let pairs = u32x4::from(std::array::from_fn(|n| u32::from_le_bytes(row.as_chunks().0[n])));
+            let byte = |n: u32| pairs >> (8 * n) & u32x4::splat(0xff);
+            even += byte(0) << 8 | byte(1);
+            odd += byte(2) << 8 | byte(3);
+            even_twice += even;
+            odd_twice += odd;
+        }
+        let words = (LANE / 2) as u64;
+        high += low * words * block.len() as u64;
+        for (first, sums, twice) in [(0, even, even_twice), (1, odd, odd_twice)] {
+            for (column, (sum, twice)) in (first..).step_by(2).zip(sums.to_array().into_iter().zip(twice.to_array())) {
+                low += u64::from(sum);
+                high += words * u64::from(twice) - column * u64::from(sum);
+            }
+        }
+        (low, high) = (reduce(low), reduce(high));
+    }
+    for word in rest.chunks(2) {
+        low += u64::from(u16::from_be_bytes([word[0], word.get(1).copied().unwrap_or(0)]));
+        high += low;
+    }
+    let (low, high) = (reduce(low), reduce(high));
     ((high << 16 | low) as u32).to_le_bytes()
 }
 
