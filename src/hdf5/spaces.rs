@@ -162,6 +162,11 @@ impl Session<'_> {
         }
     }
 
+    pub fn select_all(&self, space: Id) {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Sselect_all(space)) };
+    }
+
     /// A box within an extent.
     pub(super) fn new_box(&self, extent: &[u64], corner: Option<&[u64]>, shape: &[u64]) -> Option<Owned<'_>> {
         let (space, origin) = (self.new_space(extent, extent)?, [0; H5S_MAX_RANK]);

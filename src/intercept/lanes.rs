@@ -350,7 +350,16 @@ impl Work<'_> {
                 drop(lane);
                 let is_free = !lanes.is_member(id) && self.hdf5.is_last_reference(id);
                 lane = lanes.own()?;
-                is_free.then(|| lanes.adopt(&mut lane, id, Shadow { space, references: 1, ..Shadow::default() }));
+                if is_free {
+                    let is_changed = space.picked != Picked::All;
+                    lanes.adopt(&mut lane, id, Shadow { space, references: 1, is_changed, ..Shadow::default() });
+                    // HDF5's copy of a hyperslab takes 2 kB, five times as much as the rest of a dataspace.
+                    drop(lane);
+                    if is_changed {
+                        hdf5.select_all(id);
+                    }
+                    lane = lanes.own()?;
+                }
             }
         }
         Some(())

@@ -2,7 +2,7 @@
 //!
 //! Every id here is a real one that HDF5 has open, with one reference. The pool fills with the ids that the program
 //! has used for a transfer that we served. A closed id goes through a quarantine that all threads share, since each
-//! takes 2 kB of HDF5's memory, and then to whichever pool needs one.
+//! takes some of HDF5's memory, and then to whichever pool needs one.
 
 use std::collections::VecDeque;
 
