@@ -280,3 +280,37 @@ def test_the_processes_of_a_job_share_an_auto_budget(rows):
         for worker in workers:
             worker.kill()
             worker.communicate()
+
+
+def test_a_file_that_is_opened_for_each_small_read_is_left_to_hdf5_but_not_one_that_gains(run, rows):
+    code = f"""
+        for turn in range(100):
+            with h5py.File("{rows}") as f:
+                assert f["plain"][turn % 48, 0] == turn % 48
+            with h5py.File("{rows}") as f:
+                assert f["gzip"][turn, 0] == turn
+        with h5py.File("small.h5", "w") as f:
+            f.create_dataset("small", data=np.arange(64), chunks=(8,))
+        for turn in range(100):
+            with h5py.File("small.h5") as f:
+                assert f["small"][turn % 64] == turn % 64
+    """
+    log = run(*python(PRELUDE + code)).log
+    assert log.of("dataset", path="/gzip").total("cache_misses") == 100
+    assert 0 < log.of("dataset", path="/small").total("cache_misses") < 10
+
+
+def test_scattered_writes_to_tiny_chunks_are_left_to_hdf5(run):
+    code = """
+        expected = np.zeros(40_000)
+        with h5py.File("a.h5", "w") as f:
+            f.create_dataset("data", data=expected, chunks=(4,))
+        with h5py.File("a.h5", "r+") as f:
+            data = f["data"]
+            for turn in range(1000):
+                data[turn * 37] = expected[turn * 37] = turn
+        assert (h5py.File("a.h5")["data"][:] == expected).all()
+    """
+    assert any(
+        "faster" in (data.get("passed_through") or "") for data in run(*python(PRELUDE + code)).log.of("dataset")
+    )

@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
-use super::{ChunkKey, Format};
+use super::unfiltered::Spread;
+use super::{ChunkKey, Format, Origin};
 use crate::hdf5::{ChunkCache, Filter};
 use crate::{KIB, MIB};
 
@@ -17,24 +18,41 @@ pub type Price = u64;
 /// HDF5 makes a selection for each chunk of a transfer, and looks the chunk up.
 const VISIT_BY_HDF5: Price = 2000;
 const VISIT: Price = 300;
-/// Asking HDF5 where a chunk lies.
+/// What a transfer that takes the turn costs us beyond HDF5's own way in, such as looking at its dataspaces.
+const TRANSFER: Price = 1500;
+/// Asking HDF5 where a chunk lies, and its finding one for itself.
 const LOCATE: Price = 2000;
+const FIND: Price = 1000;
+/// Taking a dataset up again after its last handle has closed.
+const REOPEN: Price = 2000;
+/// Passing a chunk through the write queue to HDF5, beyond its filters.
+const STORE: Price = 2000;
+/// Examining a dataset, so as to serve it.
+const EXAMINE: Price = 40_000;
 /// Having HDF5 read one chunk for us, beyond its filters.
 const READ_THROUGH_HDF5: Price = 10_000;
 const SYSTEM_CALL: Price = 700;
-/// For each KiB: reading it from the kernel's cache, and passing it through each kind of filter, by HDF5 and by us.
+/// For each KiB: reading it from the kernel's cache, copying it, and each kind of filter, by HDF5 and by us.
 const READ: Price = 130;
+const COPY: Price = 50;
 const INFLATE: (Price, Price) = (3000, 1200);
 const DEFLATE: (Price, Price) = (20_000, 7000);
-const CHEAP_FILTER: (Price, Price) = (600, 200);
+const SHUFFLE: (Price, Price) = (600, 150);
+const CHECKSUM: (Price, Price) = (350, 100);
 const FOREIGN_FILTER: Price = 1500;
+/// For each KiB that HDF5's cache replaces without having loaded it, which then has to go through the journal.
+const HOLD: Price = 1000;
+/// For each chunk by which HDF5's cache grows, and for each KiB of that, since fresh memory has to be faulted in.
+const GROW: (Price, Price) = (500, 250);
 /// For a type and for each of its members: copying it, and comparing it with another.
 const COPY_TYPE: (Price, Price) = (1000, 250);
 const COMPARE_TYPE: (Price, Price) = (1000, 600);
 
 /// Serving may cost this much more than HDF5 would have, and one part in so many besides, before it counts as a loss.
-/// That lets a loop make the two passes after which it is cached.
-const TOLERANCE: (Price, Price) = (200_000, 16);
+const TOLERANCE: (Price, Price) = (60_000, 16);
+/// The part among many open datasets, where serving also keeps their caches from adding up. Likewise under HDF5's own
+/// filters, where the first pass of a loop is always a loss.
+const WIDE_TOLERANCE: Price = 4;
 /// Until HDF5 has been asked, its cache is taken to be the smallest that any release has by default.
 const USUAL_CACHE: (u64, u64) = (MIB, 521);
 
@@ -45,7 +63,11 @@ fn for_bytes(price_of_kib: Price, bytes: usize) -> Price {
 /// Of passing a chunk through its filters, by HDF5 and by us. `zlib` is the price of deflate in that direction.
 fn filtering(format: &Format, zlib: (Price, Price)) -> (Price, Price) {
     let add = |(theirs, ours), filter: &Filter| {
-        let more = if matches!(filter, Filter::Deflate(_)) { zlib } else { CHEAP_FILTER };
+        let more = match filter {
+            Filter::Deflate(_) => zlib,
+            Filter::Shuffle(_) => SHUFFLE,
+            Filter::Fletcher32 => CHECKSUM,
+        };
         (theirs + more.0, ours + more.1)
     };
     let (theirs, ours) = match &format.filters {
@@ -89,6 +111,10 @@ pub struct Balance {
     ours: Price,
     theirs: Price,
     transfers: u64,
+    /// The most chunks that HDF5's cache would have held.
+    most_in_stock: usize,
+    /// Bytes of unfiltered chunks that existed, and that we have written to.
+    overwritten: usize,
     stock: StockCache,
 }
 
@@ -105,61 +131,96 @@ impl Balance {
         chunks <= self.stock.capacity(format)
     }
 
-    /// HDF5's cache goes with the dataset's last handle.
-    pub fn dataset_closed(&mut self) {
+    /// After a flush or a close, HDF5 has each chunk to store anew. It also excuses our loading chunks again for a moment,
+    /// in a file that has only just been written.
+    pub fn forget_stock_chunks(&mut self) {
         self.stock = StockCache { capacity: self.stock.capacity, ..StockCache::default() };
+    }
+
+    pub fn dataset_closed(&mut self) {
+        self.forget_stock_chunks();
+        self.ours += REOPEN;
     }
 
     /// For the transfers that hold the turn.
     pub fn count_transfer(&mut self) {
         self.transfers += 1;
+        self.ours += TRANSFER;
     }
 
     pub fn transfers(&self) -> u64 {
         self.transfers
     }
 
-    pub fn is_a_loss(&self) -> bool {
-        self.ours > self.theirs + TOLERANCE.0 + self.theirs / TOLERANCE.1
+    pub fn is_a_loss(&self, format: &Format, is_in_crowd: bool) -> bool {
+        let part = if is_in_crowd || format.filters.is_none() { WIDE_TOLERANCE } else { TOLERANCE.1 };
+        self.ours > self.theirs + TOLERANCE.0 + self.theirs / part
     }
 
-    /// For chunks that were read without the turn. HDF5 is taken to have had them too.
+    /// Without one, even the chunks that HDF5's cache has loaded go through the journal.
+    pub fn has_repaid_examination(&self) -> bool {
+        self.theirs + for_bytes(HOLD, self.overwritten) >= self.ours + EXAMINE
+    }
+
+    /// For chunks that were read or written without the turn. HDF5 is taken to have had them too.
     #[inline]
-    pub fn read_quickly(&mut self, chunks: u64) {
+    pub fn served_quickly(&mut self, chunks: u64) {
         self.theirs += chunks * (VISIT_BY_HDF5 - VISIT);
     }
 
     /// For each chunk of a read, wherever we find it. `wanted` is how many of its bytes are read.
     pub fn read(&mut self, format: &Format, key: ChunkKey, wanted: usize) {
-        self.ours += VISIT;
-        self.theirs += VISIT_BY_HDF5;
+        self.ours += VISIT + for_bytes(COPY, wanted);
+        self.theirs += VISIT_BY_HDF5 + for_bytes(COPY, wanted);
         if format.is_unfiltered() && !self.stock_would_hold(format, 1) {
             // HDF5 then reads only what is wanted, with a call for each run. We never take longer over that.
             self.theirs += LOCATE + SYSTEM_CALL + for_bytes(READ, wanted);
         } else if !self.stock.visit(format, key) {
-            self.theirs += filtering(format, INFLATE).0;
+            self.stock_missed(format, INFLATE);
         }
     }
 
-    /// For a chunk that we had to load. Of an unfiltered one, `part` bytes may have been enough.
-    pub fn loaded(&mut self, format: &Format, part: Option<usize>) {
+    fn stock_missed(&mut self, format: &Format, zlib: (Price, Price)) {
+        self.theirs += FIND + filtering(format, zlib).0;
+        if self.stock.chunks.len() > self.most_in_stock {
+            self.most_in_stock = self.stock.chunks.len();
+            self.theirs += GROW.0 + for_bytes(GROW.1, format.chunk_bytes);
+        }
+    }
+
+    /// For a chunk that we had to load. Of an unfiltered one, the `wanted` bytes may have been read by themselves.
+    pub(super) fn loaded(&mut self, format: &Format, part: Option<Spread>, wanted: usize) {
         self.ours += LOCATE;
         match part {
             Some(_) if !self.stock_would_hold(format, 1) => {}
-            Some(bytes) => self.ours += SYSTEM_CALL + for_bytes(READ, bytes),
+            // That includes its system calls, and takes the place of the copy.
+            Some(part) => self.ours += for_bytes(READ, part.cost).saturating_sub(for_bytes(COPY, wanted)),
             None if format.filters.is_none() => self.ours += READ_THROUGH_HDF5 + filtering(format, INFLATE).1,
             None => self.ours += filtering(format, INFLATE).1,
         }
     }
 
-    /// For each chunk of a write that needs a conversion. Other writes mostly do without the turn, and gain by that.
-    pub fn wrote_converted(&mut self, format: &Format, key: ChunkKey) {
-        self.ours += VISIT_BY_HDF5;
+    /// For each chunk of a write that holds the turn, and for the first write to a chunk in any case.
+    pub fn wrote(&mut self, format: &Format, key: ChunkKey, is_converted: bool) {
+        self.ours += if is_converted { VISIT_BY_HDF5 } else { VISIT };
         self.theirs += VISIT_BY_HDF5;
         if !self.stock.visit(format, key) {
-            let (theirs, ours) = filtering(format, DEFLATE);
-            self.theirs += theirs - ours;
+            self.stock_missed(format, DEFLATE);
         }
+    }
+
+    /// For a chunk that we are going to store.
+    pub fn began_chunk(&mut self, format: &Format, origin: Origin) {
+        self.ours += STORE + filtering(format, DEFLATE).1;
+        if origin == Origin::Stored {
+            self.ours += LOCATE;
+            self.overwritten += if format.is_unfiltered() { format.chunk_bytes } else { 0 };
+        }
+    }
+
+    /// For an unfiltered chunk that exists, and that one write covers.
+    pub fn replaced_in_place(&mut self, format: &Format) {
+        self.theirs += for_bytes(HOLD, format.chunk_bytes);
     }
 
     /// For fetching the dataset's type, which HDF5 has at hand, and perhaps for examining it and the one in memory.

@@ -116,7 +116,7 @@ pub struct Charge(u64);
 
 impl Charge {
     pub fn affordable(&self) -> u64 {
-        limit().saturating_sub(used().saturating_sub(self.0))
+        within_reach().saturating_sub(used().saturating_sub(self.0))
     }
 
     #[inline]

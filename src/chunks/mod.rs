@@ -69,8 +69,8 @@ impl Format {
         self.filters.as_ref().is_some_and(Vec::is_empty)
     }
 
-    /// Whether loading a chunk takes little longer than copying it.
-    pub fn is_cheap_to_load(&self) -> bool {
+    /// Whether it has no filter that takes much longer than a copy.
+    pub fn has_cheap_filters(&self) -> bool {
         self.filters.as_ref().is_some_and(|filters| !filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
     }
 
@@ -197,6 +197,7 @@ impl Served {
     pub fn begin_chunk(&self, state: &mut State, key: ChunkKey, origin: Origin) {
         let clean = state.has_clean.then(|| cache::remove(self.serial, key)).flatten();
         let image = clean.and_then(Arc::into_inner).filter(|chunk| !chunk.is_empty());
+        state.balance.began_chunk(&self.format, origin);
         state.pending.begin(key, origin, image, &state.meter);
     }
 }

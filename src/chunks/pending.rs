@@ -53,7 +53,7 @@ pub struct Pending {
     is_image: bool,
     pub origin: Origin,
     /// Where it lies in the file, if it exists and is not filtered.
-    offset: Option<u64>,
+    pub offset: Option<u64>,
     /// Whether what was stored is sure to decode, since we stored it, or there is none.
     is_sound: bool,
     /// Elements still to be written, were none written twice.
@@ -215,6 +215,10 @@ impl Pendings {
         !format.is_unfiltered() && self.chunks.get(&key).is_some_and(|chunk| !chunk.is_sound && !chunk.is_image)
     }
 
+    pub fn offset_of(&self, key: ChunkKey) -> Option<u64> {
+        self.chunks.get(&key)?.offset
+    }
+
     pub fn set_offset(&mut self, key: ChunkKey, offset: u64) {
         if let Some(chunk) = self.chunks.get_mut(&key) {
             chunk.offset = Some(offset);
@@ -348,10 +352,10 @@ impl Pendings {
         self.take(key)
     }
 
-    /// How many writes have been gathered since this was last asked. A finished chunk counts for any number.
-    pub fn progress(&mut self) -> u64 {
+    /// How many writes have been gathered since this was last asked. A finished chunk may count for any number.
+    pub fn progress(&mut self, counts_chunks: bool) -> u64 {
         let (writes, finished) = std::mem::replace(&mut self.reported, (self.writes, self.finished));
-        if self.finished > finished { u64::MAX } else { self.writes - writes }
+        if counts_chunks && self.finished > finished { u64::MAX } else { self.writes - writes }
     }
 
     /// The stored chunks that have writes pending, and up to `most` of those that were last stored unfinished.
@@ -360,6 +364,11 @@ impl Pendings {
         departed.sort_unstable_by_key(|&(_, &last_write)| std::cmp::Reverse(last_write));
         let pending = self.chunks.iter().filter(|(_, chunk)| chunk.origin == Origin::Stored).map(|(key, _)| key);
         pending.chain(departed.into_iter().map(|(key, _)| key).take(most)).copied().collect()
+    }
+
+    /// How many of them need nothing from the file, since they are new or have been written whole.
+    pub fn chunks_without_load(&self) -> usize {
+        self.chunks.values().filter(|chunk| chunk.origin == Origin::New || chunk.left == 0).count()
     }
 
     /// In the order in which they are best stored.
@@ -372,7 +381,7 @@ impl Pendings {
     /// The older half.
     pub fn oldest(&self) -> Vec<ChunkKey> {
         let mut keys = self.keys();
-        keys.sort_by_key(|key| self.chunks[key].last_write);
+        keys.sort_by_cached_key(|key| self.chunks[key].last_write);
         keys.truncate(keys.len().div_ceil(2));
         keys
     }

@@ -131,7 +131,7 @@ pub fn read_held(served: &Served, state: &mut State, transfer: &Transfer) -> Opt
         deliver(format, &piece, &chunk, (transfer.memory, &transfer.place));
         hits += 1;
     }
-    state.balance.read_quickly(hits);
+    state.balance.served_quickly(hits);
     state.count(|total| total.cache_hits += hits);
     Some(())
 }
@@ -147,7 +147,7 @@ pub fn read_held_run(served: &Served, state: &mut State, run: Run, memory: Memor
         len,
         |into| if chunk.is_empty() { format.fill(into) } else { into.copy_from_slice(&chunk[at..][..len]) },
     );
-    state.balance.read_quickly(1);
+    state.balance.served_quickly(1);
     state.count(|total| total.cache_hits += 1);
     Some(len as u64)
 }
@@ -243,7 +243,7 @@ impl<S: Source> Read<'_, S> {
     fn returns_to_keep(&self, wanted: usize) -> u32 {
         let format = &self.served.format;
         let is_in_large_read = || self.transfer.selection.elements() >= (LARGE_READ / format.element_bytes) as u64;
-        if format.is_cheap_to_load() {
+        if format.has_cheap_filters() {
             1 + (MANY_RETURNS as usize * format.chunk_bytes / (format.chunk_bytes + FINDING_A_CHUNK)) as u32
         } else if wanted == format.chunk_bytes && format.filters.is_some() && is_in_large_read() {
             MANY_RETURNS
@@ -270,7 +270,11 @@ impl<S: Source> Read<'_, S> {
             }
         };
         let keep = admission.and_then(|admission| Some((Held::of(format.chunk_bytes, meter)?, admission)));
-        self.state.balance.loaded(format, spread.filter(|_| keep.is_none()).map(|spread| spread.cost));
+        // One that we keep for a return does not count, since HDF5 too would have to load it if we stepped aside.
+        if !matches!(keep, Some((_, Admission::Returned))) {
+            let wanted = piece.elements as usize * format.element_bytes;
+            self.state.balance.loaded(format, spread.filter(|_| keep.is_none()), wanted);
+        }
         if format.filters.is_none() {
             return self.load_through_hdf5(&piece, keep);
         }

@@ -62,7 +62,9 @@ impl Work<'_> {
             Some(Change::None) => Ok(()),
             Some(Change::Possible) => {
                 for record in file.records.values() {
-                    record.served.drop_clean_chunks(&mut record.served.state.lock());
+                    let mut state = record.served.state.lock();
+                    record.served.drop_clean_chunks(&mut state);
+                    state.balance.forget_stock_chunks();
                 }
                 Ok(())
             }

@@ -86,6 +86,7 @@ impl Work<'_> {
         }
         state.pending.writes += 1;
         for piece in format.grid.pieces(&transfer.selection) {
+            state.balance.wrote(format, piece.key, conversion.is_some());
             let is_finished = match &conversion {
                 None => self.gather(served, state, &piece, (transfer.memory, &transfer.place), false)?,
                 Some(conversion) => {
@@ -135,14 +136,17 @@ impl Work<'_> {
                 served.begin_chunk(state, piece.key, if stored.is_some() { Origin::Stored } else { Origin::New });
                 if let Some(stored) = stored.filter(|_| format.is_unfiltered()) {
                     state.pending.set_offset(piece.key, stored.offset);
+                    if piece.elements as usize * format.element_bytes == format.chunk_bytes {
+                        state.balance.replaced_in_place(format);
+                    }
                 }
             }
             let mut is_unreadable = false;
             let must_decode = changes_size && state.pending.may_not_decode(piece.key, format);
             let is_ready = !must_decode && state.pending.accepts(piece, format) == Some(true) || {
-                let extent = state.extent.clone();
+                let (extent, offset) = (state.extent.clone(), state.pending.offset_of(piece.key));
                 let load = |chunk: &mut [u8]| {
-                    self.load(served, &extent, piece.key, chunk).inspect_err(|_| is_unreadable = true).ok()
+                    self.load(served, &extent, piece.key, offset, chunk).inspect_err(|_| is_unreadable = true).ok()
                 };
                 state.pending.image(piece.key, format, load).is_some()
             };
@@ -196,11 +200,23 @@ impl Work<'_> {
         }
     }
 
-    /// Reads a chunk that exists, and that HDF5 has not had in its cache since we began to gather for it.
-    fn load(&mut self, served: &Served, extent: &[u64], key: ChunkKey, chunk: &mut [u8]) -> Result<(), Errors> {
+    /// Reads a chunk that exists, and that HDF5 has not had in its cache since we began to gather for it. Knowing
+    /// the `offset` of an unfiltered one saves finding it.
+    fn load(
+        &mut self,
+        served: &Served,
+        extent: &[u64],
+        key: ChunkKey,
+        offset: Option<u64>,
+        chunk: &mut [u8],
+    ) -> Result<(), Errors> {
         let (format, corner) = (&served.format, served.format.grid.corner(key));
         let id = self.handle_of(served.key).ok_or_else(Errors::default)?;
-        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &corner, format.descriptor)
+        let location = match offset {
+            Some(offset) => Some(Location::Stored(StoredChunk { offset, bytes: format.chunk_bytes as u64, mask: 0 })),
+            None => self.hdf5.locate(id, &corner, format.descriptor),
+        };
+        if let Some(Location::Stored(stored)) = location
             && read_stored(format, stored, chunk).is_some()
         {
             if ledger::counts_calls() {
@@ -217,9 +233,11 @@ impl Work<'_> {
     /// Puts a pending chunk on the queue, whole.
     pub fn release(&mut self, served: &Arc<Served>, state: &mut State, key: ChunkKey, route: Route) {
         let Some(mut chunk) = state.pending.take(key) else { return };
-        let mut errors = Errors::default();
+        let (mut errors, offset) = (Errors::default(), chunk.offset);
         let mut complete = || {
-            let load = |image: &mut [u8]| self.load(served, &state.extent, key, image).map_err(|why| errors = why).ok();
+            let load = |image: &mut [u8]| {
+                self.load(served, &state.extent, key, offset, image).map_err(|why| errors = why).ok()
+            };
             chunk.complete(&served.format, false, load)
         };
         // Clean chunks give way if memory is short.

@@ -1,7 +1,7 @@
 //! Handlers that follow ids from open to close, and give each its account.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Work;
 use super::open::{Handle, Naming};
@@ -13,6 +13,9 @@ use crate::limits::pace::Share;
 /// HDF5 finds the path of a dataset that was opened by address by searching the file. Beyond this share of the
 /// time, the log gives the address.
 const SEARCH_TIME: Share = Share { one_in: 20, at_first: Duration::from_millis(200) };
+
+/// A program that closes its last file this often keeps the codecs, whose memory takes half a millisecond to set up.
+const REOPENS_WITHIN: Duration = Duration::from_millis(20);
 
 impl Work<'_> {
     /// Takes note of an id that the program has just got, and says which object it is.
@@ -234,6 +237,7 @@ impl Work<'_> {
     fn forget_file(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.remove(&number) else { return };
         self.open.serving.active.remove(&number);
+        file.records.values().for_each(|record| self.open.serving.file_closed(record));
         for id in file.file_ids.iter().chain(&file.object_ids) {
             self.library.lanes.forget_dataset(*id);
             self.open.handles.get(id).and_then(Handle::key).map(|key| self.open.datasets.remove(&key));
@@ -245,7 +249,11 @@ impl Work<'_> {
         if self.open.files.is_empty() {
             self.open.passive = self.library.lasting_reason().or(self.open.callbacks.lasting_reason);
             (self.open.has_inherited_files, self.open.has_written_virtual) = (false, false);
-            budget::gave_back(codec::drop_spare());
+            let (now, before) = (Instant::now(), self.open.serving.all_closed_at);
+            if before.is_none_or(|before| now - before > REOPENS_WITHIN) {
+                budget::gave_back(codec::drop_spare());
+            }
+            self.open.serving.all_closed_at = Some(now);
         }
         drop(file);
         cache::return_leases();

@@ -38,6 +38,7 @@ impl Work<'_> {
             (gathered, written) = (gathered + run.writes, written + run.bytes.len() as u64);
             self.write_raw_data(fd, run.chunk_offset + run.at as u64, run.bytes)
         });
+        state.balance.forget_stock_chunks();
         state.count(|total| total.gathered_writes += gathered);
         if ledger::counts_calls()
             && let Some(id) = self.handle_of(key)

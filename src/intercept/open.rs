@@ -150,6 +150,8 @@ pub struct Dataset {
     pub layout: Layout,
     pub is_virtual: Option<bool>,
     pub has_transferred: bool,
+    /// So many more transfers are left to HDF5 before it is examined.
+    pub spared_transfers: u32,
     pub was_resized: bool,
     /// Known once it has been examined, or appends to it are followed.
     pub extent: Option<Vec<u64>>,

@@ -33,7 +33,7 @@ impl Descriptor {
 impl Work<'_> {
     /// The descriptor of a dataset's file, if writes to that may be held.
     #[inline]
-    fn protected_descriptor(&mut self, dataset: ObjectKey) -> Option<RawFd> {
+    pub fn protected_descriptor(&mut self, dataset: ObjectKey) -> Option<RawFd> {
         if !self.library.disk.protects_data.load(Relaxed) {
             return None;
         }
@@ -73,8 +73,8 @@ impl Work<'_> {
         }
     }
 
-    /// Before we store an unfiltered chunk that exists, or HDF5 writes to one in place.
-    pub fn allow_overwriting_chunk(&mut self, id: Id, served: &Served, chunk: ChunkKey) {
+    /// Before HDF5 writes to an unfiltered chunk in place.
+    fn allow_overwriting_chunk(&mut self, id: Id, served: &Served, chunk: ChunkKey) {
         if self.open.last_found_chunk != Some((served.key, chunk))
             && let Some(fd) = self.protected_descriptor(served.key)
         {

@@ -174,7 +174,7 @@ impl Library {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
         let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
-        if direction == Direction::Read && !format.file.is_unchanged() {
+        if direction == Direction::Read && !(state.has_clean && format.file.is_unchanged()) {
             return None;
         }
         let _handling = (direction == Direction::Write).then(|| served.handling());
@@ -191,6 +191,7 @@ impl Library {
             match direction {
                 Direction::Read => return chunks::read_held_run(served, state, run, memory),
                 Direction::Write if state.pending.extend_run(run, format, memory).is_some() => {
+                    state.balance.served_quickly(1);
                     return Some(run.elements * format.element_bytes as u64);
                 }
                 Direction::Write => {}
@@ -235,8 +236,10 @@ impl Library {
             .all(|piece| state.pending.accepts(piece, format).unwrap_or(state.is_beyond_frontier(piece.key)))
             .then_some(())?;
         state.pending.writes += 1;
+        state.balance.served_quickly(pieces.len() as u64);
         for piece in pieces {
             if !state.pending.contains(piece.key) {
+                state.balance.wrote(format, piece.key, false);
                 served.begin_chunk(state, piece.key, Origin::New);
             }
             // A finished chunk that cannot leave now stays until it is stale.

@@ -82,7 +82,7 @@ impl FileBytes for KeepingFile {
 }
 
 impl Work<'_> {
-    /// For a file that something else has just written to.
+    /// For a file that something else has just written to, or in which HDF5 is to take over a dataset.
     pub fn hand_over_recent_chunks(&mut self, number: FileNumber) {
         let Some(file) = self.open.files.get(&number) else { return };
         for record in file.records.values() {

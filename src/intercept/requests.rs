@@ -15,6 +15,7 @@ use crate::chunks::{
 };
 use crate::hdf5::{Id, IdKind, Location, ObjectKey, Owned, Picked, Session, Space};
 use crate::ledger::findings::Route;
+use crate::limits::chunk_cache::is_crowd;
 
 /// The positions of a transfer's arguments.
 pub const ELEMENT: u8 = 1;
@@ -27,8 +28,9 @@ pub const BUFFER: u8 = 5;
 /// more for each so many bytes of a chunk.
 const REPAYS_WRITE: (u64, usize) = (64, 256);
 
-/// Asking for the size of HDF5's cache takes as long as a small transfer, so it waits until there have been this many.
-const ASKS_AFTER: u64 = 2;
+/// Asking for the size of HDF5's cache takes as long as a small transfer, so it waits until there have been this many,
+/// or one has touched so many bytes of chunks.
+const ASKS_AFTER: (u64, u64) = (2, 256 << 10);
 
 const TYPE: Reason = "its elements need a conversion that only HDF5 can make";
 const LOSS: Reason = "HDF5 is faster at these transfers, with its own chunk cache";
@@ -121,6 +123,9 @@ impl Work<'_> {
     }
 
     fn try_to_serve(&mut self, key: ObjectKey, arguments: &Arguments, direction: Direction) -> Option<()> {
+        if self.spares_as_brief(key, arguments.id(IN_FILE)) {
+            return None;
+        }
         let served = self.served(key, direction, arguments.id(IN_FILE))?;
         (!self.record(key)?.rest.skips()).then_some(())?;
         if direction == Direction::Read || served.state.lock().has_clean {
@@ -133,7 +138,7 @@ impl Work<'_> {
             (Ok(()), Direction::Write) => {}
             (Err(_), Direction::Read) => rest.interrupted(1),
             (Err(_), Direction::Write) => {
-                rest.served(served.state.lock().pending.progress());
+                rest.served(served.state.lock().pending.progress(true));
                 rest.interrupted(REPAYS_WRITE.0 + (served.format.chunk_bytes / REPAYS_WRITE.1) as u64);
             }
         }
@@ -171,7 +176,7 @@ impl Work<'_> {
         let _handling = (direction == Direction::Write || !state.pending.is_empty()).then(|| served.handling());
         self.activate(served, state).ok_or("it has too many chunks along too many axes")?;
 
-        if state.balance.is_a_loss() {
+        if state.balance.is_a_loss(format, is_crowd(self.open.datasets.len())) {
             self.step_aside(served, state);
             return Err(LOSS);
         }
@@ -196,7 +201,7 @@ impl Work<'_> {
             Some((_, other)) if other.are_numbers => Some(false),
             // In a write, the background would have to come from the file.
             Some(_) if direction == Direction::Write => return Err(TYPE),
-            Some(_) if format.is_cheap_to_load() => {
+            Some(_) if format.has_cheap_filters() => {
                 return Err("converting its elements takes longer than loading them, and HDF5 is faster at that");
             }
             Some(_) => Some(true),
@@ -204,9 +209,6 @@ impl Work<'_> {
         let conversion = conversion.map(|needs_background| Conversion { convert: &convert, needs_background });
         if self.only_hdf5_can_hold(format, &mut state.balance, &transfer.selection, direction) {
             return Err("its chunks fit HDF5's own cache, but not the budget");
-        }
-        if direction == Direction::Write && conversion.is_some() {
-            format.grid.pieces(&transfer.selection).for_each(|piece| state.balance.wrote_converted(format, piece.key));
         }
         match direction {
             Direction::Read => self
@@ -217,7 +219,13 @@ impl Work<'_> {
 
         self.count_planned(direction, Route::Served, &transfer.selection, element_bytes);
         self.library.lanes.clear_errors(hdf5);
-        if keeps_type && self.is_outermost && self.open.policy.is_some_and(|policy| policy.pools_dataspaces) {
+        // No shortcut takes such a selection, and a lane would only slow the many calls that make it.
+        let has_blocks = spaces.iter().flatten().any(|space| matches!(space.picked, Picked::Blocks(_)));
+        if keeps_type
+            && !has_blocks
+            && self.is_outermost
+            && self.open.policy.is_some_and(|policy| policy.pools_dataspaces)
+        {
             state.allows_quick_reads = self.serves(Direction::Read);
             state.allows_quick_writes |= direction == Direction::Write;
             self.vouch_for_list(arguments.id(LIST));
@@ -234,6 +242,7 @@ impl Work<'_> {
         }
         state.allows_quick_reads = false;
         served.drop_clean_chunks(state);
+        self.hand_over_recent_chunks(served.key.file);
     }
 
     /// Whether a read takes a small part of more chunks than the budget holds, all of which HDF5's cache would keep for
@@ -252,7 +261,7 @@ impl Work<'_> {
             && bytes > budget::within_reach()
             && selection.elements() < bytes / format.element_bytes as u64 / 2;
         if !balance.knows_stock_cache()
-            && (overflows || balance.transfers() > ASKS_AFTER)
+            && (overflows || balance.transfers() > ASKS_AFTER.0 || bytes >= ASKS_AFTER.1)
             && let Some(cache) = self.hdf5.chunk_cache_of_dataset(self.subject)
         {
             balance.learn_stock_cache(format, cache);

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,7 +14,8 @@ use super::table::Direction;
 use crate::chunks::{ChunkKey, Format, Grid, Served, State, budget};
 use crate::hdf5::{Dims, Errors, FileNumber, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
 use crate::ledger::{self, AccountId, Meter};
-use crate::limits::rests::{Looks, Rest};
+use crate::limits::chunk_cache::is_crowd;
+use crate::limits::rests::{BriefDatasets, Likeness, Looks, Rest};
 use crate::queue::Arrived;
 
 /// So many closed datasets are remembered, besides those that have chunks in the cache.
@@ -28,6 +30,7 @@ pub struct Serving {
     pub upheavals: u64,
     closed: VecDeque<ObjectKey>,
     looks: Looks,
+    brief: BriefDatasets,
     /// Types that some dataset takes to be the same as its own.
     pub vouched_types: FxHashSet<Id>,
     /// Whether the program has made a transfer list that we could not honour.
@@ -35,6 +38,8 @@ pub struct Serving {
     pub last_list: Option<Id>,
     /// During the first write to a dataset that may be contiguous: its file's size before.
     pub end_of_file: Option<(ObjectKey, u64)>,
+    /// When the program last closed its only file.
+    pub all_closed_at: Option<Instant>,
     /// Set while HDF5 shuts down.
     pub is_closing: bool,
     /// Failed stores that the program has not been told of, by dataset and by file.
@@ -55,6 +60,7 @@ pub struct Record {
     pub has_usual_space: Option<bool>,
     /// Only if it is filtered, and another process may write its file.
     pub recent: Option<RecentChunks>,
+    likeness: Likeness,
     is_listed_as_closed: bool,
 }
 
@@ -63,6 +69,13 @@ impl Drop for Record {
         let mut state = self.served.state.lock();
         self.served.drop_clean_chunks(&mut state);
         *state = State::default();
+    }
+}
+
+impl Serving {
+    /// Learns from a dataset whose file has closed.
+    pub fn file_closed(&mut self, record: &Record) {
+        self.brief.file_closed(record.likeness, record.served.state.lock().balance.has_repaid_examination());
     }
 }
 
@@ -86,11 +99,36 @@ impl Work<'_> {
         if is_first && self.open.serving.looks.is_sparing() && self.is_brief(direction, selection) == Some(true) {
             return None;
         }
-        let (id, reason) = (self.subject, self.examine_dataset(key).err());
+        let (id, reason) = (self.subject, self.examine_dataset(key, selection).err());
         reason.inspect(|reason| self.note_passed(id, reason));
         let served = self.record(key)?.served.clone();
         self.open.serving.looks.looked(is_first, served.format.chunk_bytes);
         Some(served)
+    }
+
+    fn likeness(&self, key: ObjectKey, selection: Id) -> Likeness {
+        let elements =
+            if selection.is(IdKind::Dataspace) { self.library.lanes.selected(self.hdf5, selection) } else { None };
+        Likeness { address: key.address, elements: elements.unwrap_or(0) }
+    }
+
+    /// Counts a transfer, and says whether the dataset's file is likely to close too soon for an examination to pay.
+    #[inline]
+    pub fn spares_as_brief(&mut self, key: ObjectKey, selection: Id) -> bool {
+        if self.open.serving.brief.is_empty() || self.record(key).is_some() {
+            return false;
+        }
+        let is_first = self.open.datasets.get(&key).is_some_and(|dataset| !dataset.has_transferred);
+        // Among many open datasets, serving saves memory in any case.
+        let may_begin = is_first && !is_crowd(self.open.datasets.len());
+        let likeness = may_begin.then(|| self.likeness(key, selection));
+        let Some(dataset) = self.open.datasets.get_mut(&key) else { return false };
+        if likeness.is_some_and(|likeness| self.open.serving.brief.spares(likeness)) {
+            (dataset.has_transferred, dataset.spared_transfers) = (true, BriefDatasets::TRANSFERS);
+        }
+        let is_spared = dataset.spared_transfers > 0;
+        dataset.spared_transfers -= u32::from(is_spared);
+        is_spared
     }
 
     /// Whether a dataset's first transfer is small, and may well be its last.
@@ -106,13 +144,14 @@ impl Work<'_> {
     }
 
     #[cold]
-    fn examine_dataset(&mut self, key: ObjectKey) -> Result<(), Reason> {
+    fn examine_dataset(&mut self, key: ObjectKey, selection: Id) -> Result<(), Reason> {
         const UNREADABLE: Reason = "its properties could not be read";
         let (hdf5, id) = (self.hdf5, self.subject);
         let is_chunked = hdf5.is_chunked(id);
         let dataset = self.open.datasets.get_mut(&key).ok_or(UNREADABLE)?;
         dataset.layout = if is_chunked { Layout::Stored } else { Layout::NotChunked };
         is_chunked.then_some(()).ok_or("it is not chunked")?;
+        let likeness = self.likeness(key, selection);
         let descriptor = self.tamed_descriptor(key.file).ok_or("its file is only counted")?;
         let (element, creation) = hdf5.type_of(id).zip(hdf5.creation_of(id)).ok_or(UNREADABLE)?;
         let chunking = hdf5.chunking_with(id, creation.id, element.id).ok_or(UNREADABLE)?;
@@ -175,6 +214,7 @@ impl Work<'_> {
             rest: Rest::default(),
             has_usual_space: None,
             recent,
+            likeness,
             is_listed_as_closed: false,
         };
         file.records.insert(key.address, Box::new(record));

@@ -18,6 +18,9 @@ use crate::queue::Route;
 /// Settling costs a load of each unfinished chunk later on. That takes about this many gathered writes to repay, and
 /// one more for each so many bytes of a chunk.
 const REPAYS: (u64, usize) = (8, 2 << 10);
+/// We overwrite unfiltered chunks in place. One that HDF5's cache has never loaded goes through the journal, which from
+/// this size on takes longer than the settling.
+const REPAYING_OVERWRITE: usize = 16 << 10;
 
 /// What the coming call may do to a dataset.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +28,8 @@ pub enum Occasion {
     Look,
     /// It stores all of the dataset that HDF5's own cache holds.
     Flush,
+    /// The same, as its last handle closes. No commit need follow.
+    Close,
     Write,
     /// Anything, such as to its extent.
     Change,
@@ -162,7 +167,7 @@ impl Work<'_> {
         }
         let record = self.record(key).filter(|record| record.served.format.is_writable)?;
         match occasion {
-            Occasion::Look | Occasion::Flush => {}
+            Occasion::Look | Occasion::Flush | Occasion::Close => {}
             Occasion::Change => record.known_at = None,
             Occasion::Write => {
                 let mut state = record.served.state.lock();
@@ -178,18 +183,27 @@ impl Work<'_> {
         let (format, mut state) = (&served.format, served.state.lock());
         let handling = (!state.pending.is_empty()).then(|| served.handling());
         (state.allows_quick_reads, state.allows_quick_writes) = (false, false);
+        let is_stored_by_stock = matches!(occasion, Occasion::Flush | Occasion::Close);
+        if is_stored_by_stock {
+            state.balance.forget_stock_chunks();
+        }
+        let spares_journal = occasion == Occasion::Flush
+            && format.is_unfiltered()
+            && state.pending.chunks_without_load() * format.chunk_bytes >= REPAYING_OVERWRITE;
+        // Storing a chunk early saves memory only while its dataset stays open, and time only if it is deflated.
+        let gains_by_chunks = occasion != Occasion::Close || !format.has_cheap_filters();
         let rest = &mut self.record(key)?.rest;
-        rest.served(state.pending.progress());
+        rest.served(state.pending.progress(gains_by_chunks));
         let enough = REPAYS.0 + (format.chunk_bytes / REPAYS.1) as u64;
         // If it has not, HDF5 stores its chunks, so that a logger's file gets the very sizes and places of stock's.
         let has_repaid = rest.has_served(enough);
-        if state.pending.has_writes() && occasion != Occasion::Write {
+        if state.pending.has_writes() && occasion != Occasion::Write && !spares_journal {
             rest.interrupted(enough);
         }
         self.tell_extent(&served, &state.extent);
         let exceeds_cache = state.pending.bytes() as u64 > format.stock_cache;
         let route = match occasion {
-            Occasion::Flush if has_repaid || exceeds_cache || format.is_unfiltered() => Route::ForFlush,
+            _ if is_stored_by_stock && (has_repaid || exceeds_cache || format.is_unfiltered()) => Route::ForFlush,
             _ if exceeds_cache => Route::Early,
             // The program may well go on writing to them.
             _ => Route::ThroughHdf5,
@@ -263,7 +277,7 @@ impl Work<'_> {
             Some(key) => {
                 self.library.lanes.forget_dataset(id);
                 if is_last_handle {
-                    self.settle_record(key, Occasion::Flush);
+                    self.settle_record(key, Occasion::Close);
                 }
                 self.reports_failure_of(key);
             }

@@ -71,8 +71,10 @@ impl Work<'_> {
             file.has_early_chunks |= job.route != Route::ForFlush && !format.is_unfiltered();
             file.room_on_disk = file.room_on_disk.saturating_sub(format.chunk_bytes as u64);
         }
-        if format.is_unfiltered() && chunk.origin == Origin::Stored {
-            self.allow_overwriting_chunk(id, served, job.key);
+        if let Some(offset) = chunk.offset
+            && let Some(fd) = self.protected_descriptor(served.key)
+        {
+            self.allow_overwriting(served.key, fd, offset..offset + format.chunk_bytes as u64, !format.allocates_early);
         }
         let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
         let outcome = stored.map(|stored| self.hdf5.store_chunk(id, &format.grid.corner(job.key), stored));

@@ -1,5 +1,7 @@
 //! When serving a dataset is not worth what it costs to begin.
 
+use rustc_hash::FxHashMap;
+
 /// An examination takes about as long as a small transfer. After this many that served one such transfer and no more,
 /// only one dataset in `PROBE` is examined at its first.
 const UNREPAID: u32 = 16;
@@ -40,6 +42,52 @@ impl Looks {
     #[inline]
     pub fn repaid(&mut self) {
         self.unrepaid = 0;
+    }
+}
+
+/// Tells a dataset again when its file is opened anew, or its like in the next file of a series.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub struct Likeness {
+    pub address: u64,
+    /// How many elements its first transfer selects.
+    pub elements: u64,
+}
+
+/// Datasets whose files have closed before examining them was repaid.
+#[derive(Default)]
+pub struct BriefDatasets {
+    /// How many openings were last spared an examination, and how many of those are left.
+    spared: FxHashMap<Likeness, (u32, u32)>,
+}
+
+impl BriefDatasets {
+    /// A dataset that is spared is examined after all if it has more transfers than this.
+    pub const TRANSFERS: u32 = 256;
+    const MOST: usize = 2048;
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.spared.is_empty()
+    }
+
+    /// At a dataset's first transfer.
+    pub fn spares(&mut self, dataset: Likeness) -> bool {
+        let Some((_, left @ 1..)) = self.spared.get_mut(&dataset) else { return false };
+        *left -= 1;
+        true
+    }
+
+    /// For a dataset that was examined.
+    pub fn file_closed(&mut self, dataset: Likeness, has_repaid: bool) {
+        if has_repaid {
+            self.spared.remove(&dataset);
+            return;
+        }
+        if self.spared.len() == Self::MOST {
+            self.spared.clear();
+        }
+        let length = self.spared.get(&dataset).map_or(0, |&(length, _)| (4 * length + 4).min(PROBE));
+        self.spared.insert(dataset, (length, length));
     }
 }
 
@@ -117,6 +165,25 @@ mod tests {
             serves
         };
         (1..=100_000).filter(&mut transfer).count()
+    }
+
+    #[test]
+    fn a_dataset_that_never_repays_is_seldom_examined_until_it_does() {
+        let (mut brief, dataset) = (BriefDatasets::default(), Likeness { address: 800, elements: 1 });
+        let mut examined_in = |openings: u32, has_repaid: bool| {
+            let mut examined = 0;
+            for _ in 0..openings {
+                assert!(!brief.spares(Likeness { elements: 2, ..dataset }));
+                if !brief.spares(dataset) {
+                    brief.file_closed(dataset, has_repaid);
+                    examined += 1;
+                }
+            }
+            examined
+        };
+        assert_eq!(examined_in(2, false), 2);
+        assert!(examined_in(1000, false) < 20);
+        assert!(examined_in(1000, true) >= 1000 - PROBE);
     }
 
     #[test]

@@ -136,7 +136,7 @@ impl WriteQueue {
         let job = Arc::new(job);
         served.queued.fetch_add(1, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);
-        let for_workers = encodes.then(|| job.clone());
+        let for_workers = (encodes && !served.format.has_cheap_filters()).then(|| job.clone());
         assert!(self.jobs.get_or_init(|| Box::new(ArrayQueue::new(SLOTS))).push(job).is_ok(), "a place was reserved");
         if let Some(job) = for_workers {
             workers::offer(job);
@@ -165,8 +165,12 @@ impl WriteQueue {
         let is_ready = |job: &Job| job.is_encoded.load(Acquire);
         let oldest = arrived.0.front()?;
         if !is_ready(oldest) {
-            is_needed.then_some(())?;
-            oldest.has_stalled.store(true, Relaxed);
+            // No worker is given one that takes little longer to encode than to copy.
+            let is_for_workers = !oldest.served.format.has_cheap_filters();
+            if is_for_workers && !is_needed {
+                return None;
+            }
+            oldest.has_stalled.store(is_for_workers, Relaxed);
             let waiting = arrived.0.iter().filter(|job| !is_ready(job));
             with_codec(|codec| waiting.take_while(|_| !is_ready(oldest)).for_each(|job| job.run(codec)));
         }

@@ -132,6 +132,12 @@ pub mod chunks {
         pub filters: Option<()>,
     }
 
+    impl Format {
+        pub fn has_cheap_filters(&self) -> bool {
+            false
+        }
+    }
+
     pub struct Served {
         pub format: Format,
         pub deflate: AtomicU32,
