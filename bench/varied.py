@@ -135,7 +135,9 @@ class Outcome:
 
     def time(self) -> float:
         """A machine's speed drifts, but less between the two runs of a pair."""
-        return statistics.median(pair["h5tame"][self.clock] / max(pair["stock"][self.clock], 1e-4) for pair in self.pairs)
+        return statistics.median(
+            pair["h5tame"][self.clock] / max(pair["stock"][self.clock], 1e-4) for pair in self.pairs
+        )
 
     def peak(self) -> float:
         return self.ratio("peak_mib", 1)

@@ -131,10 +131,15 @@ impl Balance {
         chunks <= self.stock.capacity(format)
     }
 
-    /// After a flush or a close, HDF5 has each chunk to store anew. It also excuses our loading chunks again for a moment,
-    /// in a file that has only just been written.
+    /// After a flush or a close, HDF5 has each chunk to store anew.
     pub fn forget_stock_chunks(&mut self) {
         self.stock = StockCache { capacity: self.stock.capacity, ..StockCache::default() };
+    }
+
+    /// We keep no chunk of a file that has only just been written. That passes within a tick, and must not count.
+    pub fn excuse_losses(&mut self) {
+        self.forget_stock_chunks();
+        self.ours = self.ours.min(self.theirs);
     }
 
     pub fn dataset_closed(&mut self) {

@@ -64,7 +64,7 @@ impl Work<'_> {
                 for record in file.records.values() {
                     let mut state = record.served.state.lock();
                     record.served.drop_clean_chunks(&mut state);
-                    state.balance.forget_stock_chunks();
+                    state.balance.excuse_losses();
                 }
                 Ok(())
             }
