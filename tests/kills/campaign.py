@@ -177,6 +177,7 @@ def parse_arguments():
     add("--workloads", nargs="+", default=list(WORKLOADS), choices=WORKLOADS)
     add("--writers", nargs="+", default=WRITERS, choices=WRITERS)
     add("--companies", nargs="+", default=COMPANIES, choices=COMPANIES)
+    # Where HDF5 seeks before it writes, as 1.10.1 does, a child moves its parent's position: forks fail in stock too.
     add("--build", choices=RELEASES, help="of HDF5 for the C writers (default: Debian's)")
     add("--stock", action="store_true", help="without h5tame; each file gets `h5clear --status`")
     add("--journal", choices=["on", "off"], default="on", help="off: likewise, but under h5tame")
