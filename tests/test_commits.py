@@ -68,6 +68,12 @@ def test_a_write_in_place_outlasts_an_end_without_a_close(scenario, layout, endi
         assert np.array_equal(stored(), ROWS), preload
 
 
+def test_an_end_without_a_close_commits_no_deletion(scenario):
+    for preload in (False, True):
+        scenario("delete_and_give_up", preload=preload)
+        assert np.array_equal(stored(), ROWS), preload
+
+
 def test_a_forked_child_puts_no_stale_bytes_over_its_parents(scenario):
     scenario("let_child_exit_late")
     with h5py.File("a.h5") as f:

@@ -31,10 +31,11 @@ def test_every_closed_batch_stays_readable_and_right(on_small_disk, size):
     assert result.stdout == "closed batches: 0 wrong, 0 unreadable\n"
 
 
-def test_a_recorder_that_stops_at_the_first_error_keeps_all_earlier_frames(on_small_disk):
+@pytest.mark.parametrize("how", ["contiguous", "large chunks", "direct chunks", "reused holes"])
+def test_a_recorder_that_stops_at_the_first_error_keeps_all_earlier_frames(on_small_disk, how):
     for preload in (False, True):
         result = on_small_disk(
-            "4m", sys.executable, HOSTS / "between_flushes.py", "record_until_full", preload=preload, log=""
+            "4m", sys.executable, HOSTS / "between_flushes.py", "record_until_full", how, preload=preload, log=""
         )
         assert result.stdout == "full\nTrue\n", preload
 

@@ -17,6 +17,9 @@ use crate::system::bytes::{Memory, Rows};
 const LEAST_GROWTH: usize = 256;
 /// From this size on, a block has whole pages that take no memory until they are written.
 const PAGED: usize = 64 << 10;
+/// Loading and storing a chunk takes as long as writing this many runs, and one more for each so many bytes of it.
+const FEW_RUNS: usize = 3;
+const BYTES_PER_CALL: usize = 8 << 10;
 /// This many chunks that left unfinished are remembered.
 const DEPARTURES: usize = 4096;
 
@@ -36,14 +39,12 @@ struct Written {
     count: usize,
 }
 
-/// All that has been written to an unfiltered chunk that exists.
-pub struct SingleRun<'a> {
+/// Bytes that have been written to an unfiltered chunk that exists.
+pub struct PlacedRun<'a> {
     /// Where the chunk lies in the file, and the run in the chunk.
     pub chunk_offset: u64,
     pub at: usize,
     pub bytes: &'a [u8],
-    /// How many of the program's writes made it.
-    pub writes: u64,
 }
 
 pub struct Pending {
@@ -230,21 +231,36 @@ impl Pendings {
         self.chunks.values().any(|chunk| chunk.writes > 0)
     }
 
-    /// Has each chunk written that is a single run in a known place. It then stays, empty, for the next run. Those that
-    /// have got none since the last time go.
-    pub fn write_single_runs<E>(&mut self, mut write: impl FnMut(SingleRun) -> Result<(), E>) -> Result<(), E> {
+    /// Has the runs written of each chunk whose place is known, if they are few. It then stays, empty, for the next.
+    /// Those that have got none since the last time go. Says how many of the program's writes it has passed on.
+    pub fn write_runs<E>(
+        &mut self,
+        format: &Format,
+        mut write: impl FnMut(PlacedRun) -> Result<(), E>,
+    ) -> Result<u64, E> {
         for (_, idle) in self.chunks.extract_if(|_, chunk| chunk.writes == 0) {
             self.bytes -= idle.data.charged();
         }
+        let mut writes = 0;
         for chunk in self.chunks.values_mut().filter(|chunk| !chunk.is_image) {
-            if let (Some(chunk_offset), &[Written { at, count: 1, .. }]) = (chunk.offset, &chunk.runs[..]) {
-                write(SingleRun { chunk_offset, at, bytes: &chunk.data, writes: chunk.writes })?;
-                chunk.data.clear();
-                chunk.runs.clear();
-                chunk.writes = 0;
+            let count: usize = chunk.runs.iter().map(|rows| rows.count).sum();
+            let Some(chunk_offset) = chunk.offset.filter(|_| count <= FEW_RUNS + format.chunk_bytes / BYTES_PER_CALL)
+            else {
+                continue;
+            };
+            let mut rest = &chunk.data[..];
+            for &Written { at, len, stride, count } in &chunk.runs {
+                for row in 0..count {
+                    let (bytes, later) = rest.split_at(len);
+                    write(PlacedRun { chunk_offset, at: at + row * stride, bytes })?;
+                    rest = later;
+                }
             }
+            chunk.data.clear();
+            chunk.runs.clear();
+            writes += std::mem::take(&mut chunk.writes);
         }
-        Ok(())
+        Ok(writes)
     }
 
     /// For when something else may have stored any chunk.

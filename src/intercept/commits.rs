@@ -100,6 +100,11 @@ impl Work<'_> {
         }
     }
 
+    /// A path may lead into any file.
+    pub fn note_deletion(&mut self) {
+        self.library.disk.descriptors().open.values_mut().for_each(|seen| seen.has_deletions = true);
+    }
+
     /// Before a call that flushes any part of a file.
     pub fn before_flush(&mut self) {
         let Some(number) = self.subject_file() else { return };

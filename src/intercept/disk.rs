@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::refusals::Refusal;
 use crate::chunks::FileBytes;
 use crate::chunks::budget::Charge;
 use crate::ledger::AccountId;
@@ -64,6 +65,8 @@ pub struct Descriptor {
     pub content: Content,
     pub is_flushing: bool,
     pub new_storage: NewStorage,
+    /// Whether an object may have been deleted, or a dataset shrunk, since the last commit.
+    pub has_deletions: bool,
     /// Whether a commit has been so large that it is worth asking HDF5 which space is free.
     pub has_held_much: bool,
     /// Bytes that this process must see in place of the disk's, and that it will never store. Later ones lie on top.
@@ -97,14 +100,6 @@ pub struct LargeHeap {
     pub later_heaps: usize,
 }
 
-/// A write or a commit that the disk has refused. HDF5 has not been told, so one of the program's calls must fail.
-pub struct Refusal {
-    pub name: Vec<u8>,
-    pub error: io::Error,
-    /// Whether the file has closed, so that what was held is lost.
-    pub is_final: bool,
-}
-
 #[derive(Default)]
 pub struct Descriptors {
     pub open: FxHashMap<RawFd, Box<Descriptor>>,
@@ -128,6 +123,8 @@ pub struct Descriptors {
     pub with_own_changes: Vec<RawFd>,
     /// The file of a write under way, if all the raw data that it reads is its own dataset's unfiltered chunks.
     pub loads_own_chunks: Option<RawFd>,
+    /// The file of an `H5Dwrite_chunk` under way that replaces no chunk, and so can fail without harm.
+    pub adds_chunk: Option<RawFd>,
 }
 
 #[derive(Default)]
@@ -141,6 +138,8 @@ pub struct Disk {
     pub protects_data: AtomicBool,
     /// Whether any journal may be letting data be overwritten in place.
     pub allows_overwriting: AtomicBool,
+    /// Whether any has had data refused that may yet be dropped.
+    pub has_refused_data: AtomicBool,
     reads: AtomicU32,
 }
 
@@ -171,6 +170,7 @@ impl Descriptor {
             content: Content::Metadata,
             is_flushing: false,
             new_storage: NewStorage::default(),
+            has_deletions: false,
             has_held_much: false,
             views: Vec::new(),
             owes_view: false,

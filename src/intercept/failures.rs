@@ -9,7 +9,6 @@ use super::{Call, Library, Work};
 use crate::chunks::{Selection, Served};
 use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey, Picked, Region, Slab, Space};
 use crate::ledger::text;
-use crate::system::exit_status;
 use crate::system::process::warn;
 
 impl Library {
@@ -21,19 +20,6 @@ impl Library {
             self.failed_write[0].store(fd, Relaxed);
             self.failed_write[1].store(error.raw_os_error().unwrap_or(libc::EIO), Relaxed);
         }
-    }
-
-    /// At the end of a call. Gives what it is to fail with, if the disk has refused something and it is one that
-    /// stock's would fail for that. Otherwise a later one is.
-    #[cold]
-    pub(super) fn tie_loose_ends(&self, call: &Call) -> Option<Errors> {
-        self.end_own_calls();
-        let descriptors = &mut *self.disk.descriptors();
-        descriptors.opens_with_journal = false;
-        let refusals = if call.stores_data() { std::mem::take(&mut descriptors.refusals) } else { Vec::new() };
-        self.disk.has_loose_ends.store(!descriptors.refusals.is_empty(), Relaxed);
-        refusals.iter().filter(|refusal| refusal.is_final).for_each(|_| exit_status::note_told());
-        refusals.first().map(|refusal| Errors::of_disk(&text(&refusal.name), &refusal.error))
     }
 
     /// For a call that no handler could see, since our own code is under way beneath it. Says whether it must fail.

@@ -31,24 +31,26 @@ impl Work<'_> {
         }
 
         let _handling = served.handling();
-        let (mut gathered, mut written) = (0, 0);
-        let outcome = state.pending.write_single_runs(|run| {
+        let mut written = 0;
+        let outcome = state.pending.write_runs(format, |run| {
             let chunk = run.chunk_offset..run.chunk_offset + format.chunk_bytes as u64;
             self.allow_overwriting(key, fd, chunk, !format.allocates_early);
-            (gathered, written) = (gathered + run.writes, written + run.bytes.len() as u64);
+            written += run.bytes.len() as u64;
             self.write_raw_data(fd, run.chunk_offset + run.at as u64, run.bytes)
         });
         state.balance.forget_stock_chunks();
-        state.count(|total| total.gathered_writes += gathered);
         if ledger::counts_calls()
             && let Some(id) = self.handle_of(key)
         {
             let (owner, file) = (self.account_of(id), self.library.account_of_descriptor(fd));
             self.library.book.accounts().add_disk_traffic(owner, file, |total| total.disk_bytes_written += written);
         }
-        if let Err(error) = outcome {
-            let name = self.library.disk.with(Some(fd), |seen| ledger::text(&seen.name)).unwrap_or_default();
-            self.failed(&served, Errors::of_disk(&name, &error));
+        match outcome {
+            Ok(gathered) => state.count(|total| total.gathered_writes += gathered),
+            Err(error) => {
+                let name = self.library.disk.with(Some(fd), |seen| ledger::text(&seen.name)).unwrap_or_default();
+                self.failed(&served, Errors::of_disk(&name, &error));
+            }
         }
         !state.pending.has_writes()
     }

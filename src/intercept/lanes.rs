@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use once_cell::race::OnceBox;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Work;
 use super::arguments::Arguments;
@@ -16,7 +15,7 @@ use super::creators::Site;
 use super::pool::{Pool, Quarantine, Revealed, Shadow};
 use super::sight::Spaces;
 use crate::chunks::{Selection, Served};
-use crate::hdf5::{Dims, Id, IdKind, ObjectKey, Picked, Session, Space};
+use crate::hdf5::{Dims, Id, IdKind, IdMap, IdSet, ObjectKey, Picked, Session, Space};
 use crate::ledger::{self, Meter};
 use crate::settings;
 use crate::system::lock::{Guard, Lock, RawLock};
@@ -30,7 +29,7 @@ const HANDLES: usize = 1024;
 #[derive(Default)]
 pub struct Lane {
     pub pool: Pool,
-    pub datasets: FxHashMap<Id, (Arc<Served>, Option<Arc<Meter>>)>,
+    pub datasets: IdMap<(Arc<Served>, Option<Arc<Meter>>)>,
     /// A thread, and the library's count of errors when that thread's stack was last known to be empty.
     cleared: (usize, u64),
     pub revision: u32,
@@ -59,7 +58,7 @@ pub struct Lanes {
     is_open: AtomicBool,
     pub quarantine: Lock<Quarantine>,
     /// The ids in their pools and in the quarantine, and how many those are. Only the holder of the turn changes them.
-    members: Lock<FxHashSet<Id>>,
+    members: Lock<IdSet>,
     pooled: AtomicUsize,
     /// Goes up whenever HDF5 puts anything on any thread's error stack.
     pub errors: AtomicU64,

@@ -9,7 +9,7 @@ use crate::hdf5::{Dims, Id, Location};
 
 /// The positions of its arguments.
 const LIST: u8 = 1;
-const MASK: u8 = 2;
+pub const MASK: u8 = 2;
 pub const CORNER: u8 = 3;
 pub const SIZE: u8 = 4;
 const DATA: u8 = 5;

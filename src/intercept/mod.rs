@@ -34,6 +34,7 @@ mod properties;
 mod quick;
 mod recent_chunks;
 mod recovery;
+mod refusals;
 mod requests;
 mod serving;
 mod settling;
@@ -109,8 +110,12 @@ impl Work<'_> {
             Handler::Transfer(direction) => {
                 let answer = self.before_transfer(arguments, direction);
                 match (answer, direction) {
-                    (None, Direction::Write) => self.before_passed_write(arguments),
-                    (None, Direction::Read) => self.before_storing_contiguous(self.subject),
+                    (None, Direction::Write) => {
+                        let outcome = self.before_passed_write(arguments);
+                        self.keep_refused_data();
+                        outcome
+                    }
+                    (None, Direction::Read) => self.before_passed_read(arguments),
                     (Some(_), _) => None,
                 };
                 return answer;
@@ -141,7 +146,7 @@ impl Work<'_> {
             }
             Handler::Resize { only_grows } => {
                 self.before_served_resize(arguments, only_grows);
-                self.before_resize();
+                self.before_resize(arguments, only_grows);
             }
             Handler::Flush { whole_file } => {
                 self.before_flush();
@@ -149,6 +154,7 @@ impl Work<'_> {
                     self.before_storing_contiguous(self.subject);
                 }
             }
+            Handler::Delete => self.note_deletion(),
             Handler::Refresh => _ = self.before_refresh(),
             Handler::TellAddresses => self.expose_data(false),
             Handler::TellDescriptor => self.end_journal_of_subject(),
@@ -210,7 +216,7 @@ impl Work<'_> {
             Handler::Name => _ = self.after_naming(self.subject),
             Handler::Transfer(direction) => {
                 if direction == Direction::Write {
-                    self.give_up_refused_data();
+                    self.drop_refused_data();
                 }
                 if let Some(Err(errors)) = self.wipe_leftovers(arguments) {
                     self.fail_with(errors);

@@ -109,15 +109,17 @@ impl Library {
     /// Says whether the disk has refused something that the program has yet to be told of.
     pub(super) fn end_own_calls(&self) -> bool {
         let descriptors = &mut *self.disk.descriptors();
-        descriptors.loads_own_chunks = None;
+        (descriptors.loads_own_chunks, descriptors.adds_chunk) = (None, None);
         descriptors.excuse_own_changes();
         !descriptors.refusals.is_empty()
     }
 
     /// Before `_exit` or `exec`. Stock would have put data that HDF5 has written in its place, where it can be read if
-    /// it overwrote other data. We hold such data, and only a flush lets it be committed.
+    /// it overwrote other data. We hold such data, and only a flush lets it be committed. But that
+    /// must not commit a deletion, after which stock still has what was flushed.
     pub fn before_abrupt_end(&self) {
-        let holders = self.disk.descriptors().holding_raw_data();
+        let mut holders = self.disk.descriptors().holding_raw_data();
+        holders.retain(|&fd| self.disk.with(Some(fd), |seen| seen.has_deletions) == Some(false));
         if holders.is_empty() || self.turn.is_mine() {
             return;
         }

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::callbacks::Callbacks;
 use super::leaks::Leaks;
 use super::serving::{Record, Serving};
-use crate::hdf5::{ChunkCache, Dims, FileNumber, Id, ObjectKey};
+use crate::hdf5::{ChunkCache, Dims, FileNumber, Id, IdMap, IdSet, ObjectKey};
 use crate::ledger::{AccountId, FileNotes};
 use crate::limits::appends::Appends;
 use crate::limits::chunk_cache::Crowd;
@@ -24,12 +24,12 @@ use crate::settings::{Limit, Policy};
 
 #[derive(Default)]
 pub struct Open {
-    pub handles: FxHashMap<Id, Handle>,
+    pub handles: IdMap<Handle>,
     pub files: FxHashMap<FileNumber, File>,
     pub by_descriptor: FxHashMap<RawFd, FileNumber>,
     pub datasets: FxHashMap<ObjectKey, Dataset>,
     /// Ids of files that have stayed open after a close. References may be all that holds them.
-    pub lingering: FxHashSet<Id>,
+    pub lingering: IdSet,
     pub serving: Serving,
     pub callbacks: Callbacks,
     pub leaks: Leaks,
@@ -108,7 +108,7 @@ impl Handle {
 pub struct File {
     pub file_ids: Vec<Id>,
     pub ids_seen: u64,
-    pub object_ids: FxHashSet<Id>,
+    pub object_ids: IdSet,
     pub datasets: usize,
     pub account: Option<AccountId>,
     pub notes: FileNotes,

@@ -15,14 +15,14 @@ use super::Work;
 use super::arguments::Arguments;
 use super::disk::Descriptor;
 use super::gathering::bypasses_cache;
-use super::masks::{CORNER, SIZE};
+use super::masks::{CORNER, MASK, SIZE};
 use super::open::Place;
 use super::requests::IN_FILE;
 use super::table::Direction;
 use crate::chunks::{ChunkKey, Selection, Served};
 use crate::hdf5::{FileNumber, Id, Location, ObjectKey};
 
-const WORTH_FINDING: usize = 8 << 10;
+const WORTH_FINDING: u64 = 32 << 10;
 
 impl Descriptor {
     fn has_new_storage(&self, dataset: ObjectKey) -> bool {
@@ -79,33 +79,54 @@ impl Work<'_> {
             && let Some(fd) = self.protected_descriptor(served.key)
         {
             self.open.last_found_chunk = Some((served.key, chunk));
-            self.allow_overwriting_at(id, served, fd, &served.format.grid.corner(chunk));
+            if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &served.format.grid.corner(chunk), fd) {
+                let place = stored.offset..stored.offset + stored.bytes;
+                self.allow_overwriting(served.key, fd, place, !served.format.allocates_early);
+            }
         }
     }
 
-    fn allow_overwriting_at(&mut self, id: Id, served: &Served, fd: RawFd, corner: &[u64]) {
-        if let Some(Location::Stored(stored)) = self.hdf5.locate(id, corner, fd) {
-            let place = stored.offset..stored.offset + stored.bytes;
-            self.allow_overwriting(served.key, fd, place, !served.format.allocates_early);
-        }
-    }
-
-    /// Before the program's own `H5Dwrite_chunk`.
+    /// Before the program's own `H5Dwrite_chunk`. It may overwrite a chunk in place, or add one.
     pub fn before_direct_write(&mut self, arguments: &Arguments) -> Option<()> {
         let key = self.key_of(self.subject).filter(|_| self.may_serve(Direction::Write))?;
-        let fd = self.protected_descriptor(key)?;
-        if key.address >= self.library.disk.with_journal(Some(fd), |journal| journal.committed_length())? {
+        // Holding a small chunk costs less than finding it. masks.rs has looked for one with a mask.
+        let size = arguments.word(SIZE);
+        if size < WORTH_FINDING || arguments.word(MASK) as u32 != 0 || !self.hdf5.has_direct_chunks() {
             return None;
         }
-        let served = self.served(key, Direction::Write, Id::DEFAULT)?;
-        let (format, corner) = (&served.format, arguments.array(CORNER, self.record(key)?.stored_extent.len()));
-        // Holding a small chunk costs less than finding it.
-        let is_worth_finding = format.chunk_bytes >= WORTH_FINDING;
-        let keeps_its_place = format.is_unfiltered() && arguments.word(SIZE) == format.chunk_bytes as u64;
-        if !is_worth_finding || !keeps_its_place || corner.is_empty() {
+        let fd = self.tamed_descriptor(key.file)?;
+        self.library.disk.with_journal(Some(fd), |_| ())?;
+        let served = self.served(key, Direction::Write, Id::DEFAULT);
+        let corner = arguments.array(CORNER, self.open.datasets.get(&key)?.extent.as_ref()?.len());
+        if corner.is_empty() {
             return None;
         }
-        self.allow_overwriting_at(self.subject, &served, fd, corner);
+        match self.hdf5.locate(self.subject, corner, fd)? {
+            Location::Stored(stored) => {
+                let format = &served.filter(|served| served.format.is_unfiltered() && stored.bytes == size)?.format;
+                self.allow_overwriting(key, fd, stored.offset..stored.offset + size, !format.allocates_early);
+            }
+            _ => {
+                self.library.disk.descriptors().adds_chunk = Some(fd);
+                self.library.disk.has_loose_ends.store(true, Relaxed);
+            }
+        }
+        Some(())
+    }
+
+    /// Before an `H5Dread` that is left to HDF5. The program may go on to change what that loads.
+    #[inline]
+    pub fn before_passed_read(&mut self, arguments: &Arguments) -> Option<()> {
+        if !self.library.disk.protects_data.load(Relaxed) {
+            return None;
+        }
+        let key = self.key_of(self.subject)?;
+        let Some(served) = self.record(key).map(|record| record.served.clone()) else {
+            return self.before_storing_contiguous(self.subject);
+        };
+        if served.format.is_writable && served.format.is_unfiltered() && self.has_plain_list(arguments) {
+            self.watch_loaded_chunks(&served, served.format.descriptor);
+        }
         Some(())
     }
 
@@ -174,20 +195,6 @@ impl Work<'_> {
         }
     }
 
-    /// After a write that HDF5 has made, and that is about to fail because the disk refused some of it. Stock drops
-    /// such data of a contiguous dataset, and can still close the file.
-    #[inline]
-    pub fn give_up_refused_data(&mut self) {
-        let disk = &self.library.disk;
-        if disk.has_loose_ends.load(Relaxed)
-            && !disk.descriptors().refusals.is_empty()
-            && let Some(key) = self.key_of(self.subject)
-            && let Place::Contiguous(place) = self.place_of_subject(key)
-        {
-            disk.with_journal(self.descriptor_of(key.file), |journal| journal.give_up(place));
-        }
-    }
-
     /// Reading, flushing or closing a contiguous dataset stores its last small writes.
     #[inline]
     pub fn before_storing_contiguous(&mut self, id: Id) -> Option<()> {
@@ -202,7 +209,7 @@ impl Work<'_> {
     }
 
     /// `Unknown` if the write may give it a place.
-    fn place_of_subject(&mut self, key: ObjectKey) -> Place {
+    pub fn place_of_subject(&mut self, key: ObjectKey) -> Place {
         let (hdf5, id) = (self.hdf5, self.subject);
         let is_plain = || hdf5.type_of(id).is_some_and(|element| hdf5.is_plain(element.id, true) == Some(true));
         match hdf5.address(id) {

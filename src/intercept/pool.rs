@@ -6,10 +6,8 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
 use super::creators::Site;
-use crate::hdf5::{Id, Space};
+use crate::hdf5::{Id, IdMap, Space};
 use crate::ledger;
 use crate::system::lock::Lock;
 
@@ -66,7 +64,7 @@ pub struct Pool {
     /// The open ones. A dataspace that lives for one append is found without a hash.
     recent_ids: [Option<Id>; RECENT],
     recent: [Shadow; RECENT],
-    older: FxHashMap<Id, Shadow>,
+    older: IdMap<Shadow>,
     /// Closed ones, on their way to the quarantine and back from it.
     closed: Vec<Id>,
     spare: Vec<Id>,
@@ -248,7 +246,7 @@ mod tests {
         for pools in [1, 2, 64] {
             let quarantine = Lock::new(Quarantine { pools, ..Quarantine::default() });
             let mut all: Vec<Pool> = (0..pools).map(|_| Pool::default()).collect();
-            let (mut last_closed, mut next_real) = (FxHashMap::default(), 0);
+            let (mut last_closed, mut next_real) = (IdMap::default(), 0);
             for closes in 0..50_000_usize {
                 // Some pools are busy, and others keep what they have closed for long.
                 let pool = &mut all[if closes % 3 == 0 { closes / 3 % pools } else { 0 }];

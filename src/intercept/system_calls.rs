@@ -7,15 +7,16 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Library;
-use super::disk::{Descriptor, Descriptors, NewStorage, Refusal};
+use super::disk::{Descriptor, Descriptors, NewStorage};
+use super::refusals::Refusal;
 use crate::MIB;
 use crate::ledger::{self, Counters, text};
 use crate::settings::{Limit, Mode};
 use crate::storage::format::recovery::Condition;
-use crate::storage::{JournaledFile, KeptBlocks, Overlay, Snapshot};
+use crate::storage::{Content, JournaledFile, KeptBlocks, Overlay, Snapshot};
 use crate::system::descriptor::BorrowedFile;
-use crate::system::exit_status;
 use crate::system::process::warn;
+use crate::system::{exit_status, resources};
 
 /// Once a file holds this much, it is flushed and committed without the program's asking. That bounds the room that
 /// the spill file and the journal take.
@@ -26,6 +27,8 @@ const MOST_SPILLS: usize = 8;
 /// room. A flush may keep it all there, since it frees as much and is about to commit it.
 const HELD_IN_MEMORY: u64 = 2 * MIB;
 const LEAST_HELD_IN_MEMORY: u64 = 128 << 10;
+/// Asking the disk for room adds little to holding a write of this size.
+const WORTH_RESERVING: usize = 64 << 10;
 /// Holding this much takes longer than asking HDF5 for its free space.
 const MUCH_HELD: u64 = 128 << 10;
 
@@ -157,7 +160,7 @@ impl Library {
         let held = journal.held().bytes();
         match journal.commit() {
             Ok(()) => {
-                seen.new_storage = NewStorage::default();
+                (seen.new_storage, seen.has_deletions) = (NewStorage::default(), false);
                 seen.has_held_much |= held >= MUCH_HELD;
                 seen.update_charge();
                 self.disk.protects_data.store(true, Relaxed);
@@ -174,16 +177,6 @@ impl Library {
                 total.committed_bytes += held;
             });
         }
-    }
-
-    pub(super) fn note_refusal(&self, descriptors: &mut Descriptors, fd: RawFd, error: io::Error) {
-        let Some(seen) = descriptors.open.get_mut(&fd) else { return };
-        seen.has_refused = true;
-        if descriptors.refusals.is_empty() {
-            descriptors.refusals.push(Refusal { name: seen.name.clone(), error, is_final: false });
-        }
-        self.disk.has_loose_ends.store(true, Relaxed);
-        self.disk.announce(&mut descriptors.busy, fd);
     }
 
     /// Before the descriptor closes.
@@ -227,7 +220,22 @@ impl Library {
         let journal = seen.journal.as_mut()?;
         let wanted = if self.activity().is_delicate { MOST_HELD } else { HELD_IN_MEMORY / files };
         journal.set_memory_limit(wanted.min(seen.charge.affordable()).max(LEAST_HELD_IN_MEMORY));
+        let place = offset..offset + bytes.len() as u64;
         let outcome = journal.write(offset, bytes, seen.content);
+        // It may lie in a hole. If the disk has no room for it, stock's write fails now.
+        if seen.content == Content::RawData
+            && bytes.len() >= WORTH_RESERVING
+            && journal.held().overlaps(place.clone())
+            && let Err(error) = resources::reserve(fd, place.clone())
+        {
+            journal.note_refused(place.clone(), error);
+        }
+        if seen.content == Content::RawData
+            && descriptors.adds_chunk == Some(fd)
+            && let Some(error) = journal.take_back_if_refused(place)
+        {
+            return Some(Err(error));
+        }
         seen.update_charge();
         self.after_journaled_change(descriptors, fd);
         Some(outcome)
@@ -244,6 +252,7 @@ impl Library {
     fn after_journaled_change(&self, descriptors: &mut Descriptors, fd: RawFd) {
         let Some(journal) = descriptors.open.get_mut(&fd).and_then(|seen| seen.journal.as_mut()) else { return };
         if let Some(error) = journal.take_refusal() {
+            self.disk.has_refused_data.store(true, Relaxed);
             self.note_refusal(descriptors, fd, error);
         } else if journal.held().bytes() >= LEAST_HELD_IN_MEMORY && descriptors.holds_too_much(fd) {
             self.disk.announce(&mut descriptors.busy, fd);

@@ -46,6 +46,10 @@ pub enum Handler {
         creation: u8,
         access: Option<u8>,
     },
+    /// Removes a link, and so perhaps an object.
+    Delete,
+    /// Copies an object, with its data.
+    Copy,
     /// Gives an object that is open, at position 0, a name.
     Name,
     Transfer(Direction),
@@ -259,7 +263,7 @@ impl Call {
         use Handler::*;
         let writes =
             matches!(self.handler, Transfer(Write) | TransferMany(Write) | TransferChunk { direction: Write, .. });
-        writes || matches!(self.handler, Resize { .. } | Flush { .. } | Close | StartSwmr | CloseLibrary)
+        writes || matches!(self.handler, Resize { .. } | Copy | Flush { .. } | Close | StartSwmr | CloseLibrary)
     }
 
     /// Whether a file may be half open, or its cache busy with more than loading, during it.
@@ -324,6 +328,8 @@ fn handler(name: &str) -> Handler {
         "H5Dread_chunk" | "H5Dread_chunk1" => TransferChunk { direction: Read, size: Option::None },
         "H5Dread_chunk2" => TransferChunk { direction: Read, size: Some(5) },
         "H5Dwrite_chunk" => TransferChunk { direction: Write, size: Some(4) },
+        "H5Ldelete" | "H5Ldelete_by_idx" | "H5Gunlink" | "H5Odecr_refcount" => Delete,
+        "H5Ocopy" => Copy,
         "H5Dset_extent" => Resize { only_grows: false },
         "H5Dextend" => Resize { only_grows: true },
 

@@ -117,10 +117,15 @@ impl Work<'_> {
     }
 
     #[inline]
-    pub fn before_resize(&mut self) -> Option<()> {
+    pub fn before_resize(&mut self, arguments: &Arguments, only_grows: bool) -> Option<()> {
         let key = self.key_of(self.subject)?;
         self.note_new_storage(key);
-        self.open.datasets.get_mut(&key)?.was_resized = true;
+        let dataset = self.open.datasets.get_mut(&key)?;
+        dataset.was_resized = true;
+        let old = dataset.extent.as_ref().filter(|_| !only_grows)?;
+        if old.iter().zip(arguments.array::<u64>(1, old.len())).any(|(old, new)| new < old) {
+            self.note_deletion();
+        }
         Some(())
     }
 

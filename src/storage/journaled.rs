@@ -60,7 +60,8 @@ pub struct JournaledFile<F> {
 
     held: Overlay,
     holds_raw_data: bool,
-    /// What the disk has refused since the last commit, its size, and the latest refusal that nobody has taken yet.
+    /// The raw data that the disk has lately refused, the size of all that it has since the last commit, and the latest
+    /// refusal that nobody has taken yet.
     refused: Extents,
     stranded: u64,
     refusal: Option<Error>,
@@ -141,13 +142,35 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.refusal.take()
     }
 
-    /// Drops what the disk has refused in a range, so that all else can still be committed.
-    pub fn give_up(&mut self, range: Range<u64>) {
-        for lost in self.refused.within(range.clone()) {
-            self.held.remove(lost.start..lost.end);
-            self.stranded -= lost.length();
+    /// For held bytes that the disk has no room for.
+    pub fn note_refused(&mut self, range: Range<u64>, error: Error) {
+        self.refused.insert(range.into());
+        self.refusal = Some(error);
+    }
+
+    /// What has been refused so far must be stored before anything is committed.
+    pub fn keep_refused(&mut self) {
+        self.refused = Extents::default();
+    }
+
+    /// Drops the raw data that has been refused since then, so that all else can still be committed.
+    pub fn drop_refused(&mut self) {
+        for lost in std::mem::take(&mut self.refused).all() {
+            self.drop_held(lost.start..lost.end);
         }
-        self.refused.remove(range);
+    }
+
+    /// For a write that has just been made, and that HDF5 may as well know to have failed.
+    pub fn take_back_if_refused(&mut self, range: Range<u64>) -> Option<Error> {
+        let error = self.refusal.take()?;
+        self.refused.remove(range.clone());
+        self.drop_held(range);
+        Some(error)
+    }
+
+    fn drop_held(&mut self, range: Range<u64>) {
+        self.stranded = self.stranded.saturating_sub(range.end - range.start);
+        self.held.remove(range);
     }
 
     pub fn set_memory_limit(&mut self, bytes: u64) {
@@ -247,7 +270,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             // Without it, the flag that HDF5 sets as it opens the file is all that does.
             if is_first && self.state == State::Usual {
                 self.length = self.length.max(offset + bytes.len() as u64);
-                return self.write_straight(offset, bytes);
+                return self.write_straight(offset, bytes, content);
             }
         }
 
@@ -264,9 +287,9 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.length = self.length.max(range.end);
         self.holds_raw_data |= held > 0 && content == Content::RawData;
         match self.hold(offset, &bytes[..held]) {
-            Ok(()) => self.write_straight(offset + held as u64, &bytes[held..]),
+            Ok(()) => self.write_straight(offset + held as u64, &bytes[held..], content),
             // Stock needs no room for this write. The file is unprotected until the flush that follows this call.
-            Err(_) if self.state == State::Usual && self.stranded == 0 => self.write_straight(offset, bytes),
+            Err(_) if self.state == State::Usual && self.stranded == 0 => self.write_straight(offset, bytes, content),
             Err(error) => Err(error),
         }
     }
@@ -359,20 +382,22 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// HDF5 does not recover from a failed write: it may have freed the old place of a chunk, or be half way through
     /// a change. So what the disk refuses is held, and the next commit tries again.
-    fn write_straight(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn write_straight(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
         match self.cut_leftovers().and_then(|()| self.file.write(offset, bytes)) {
             Ok(()) => self.held.remove(offset..offset + bytes.len() as u64),
-            Err(_) if self.move_spill_away() => return self.write_straight(offset, bytes),
+            Err(_) if self.move_spill_away() => return self.write_straight(offset, bytes, content),
             Err(error) => {
                 self.stranded += bytes.len() as u64;
                 if self.stranded > MOST_STRANDED {
                     return Err(error);
                 }
                 (self.refusal, self.lacks_length) = (Some(error), true);
-                self.refused.insert((offset..offset + bytes.len() as u64).into());
+                if content == Content::RawData {
+                    self.refused.insert((offset..offset + bytes.len() as u64).into());
+                }
                 self.hold(offset, bytes)?;
             }
         }

@@ -100,6 +100,17 @@ pub fn room_to_grow(fd: RawFd) -> u64 {
     }
 }
 
+/// Gives a range of a file its blocks, and changes neither its content nor its length. It fails only for lack of room.
+pub fn reserve(fd: RawFd, range: std::ops::Range<u64>) -> std::io::Result<()> {
+    let (offset, length) = (range.start as i64, (range.end - range.start) as i64);
+    // SAFETY: no pointers.
+    if unsafe { libc::fallocate(fd, libc::FALLOC_FL_KEEP_SIZE, offset, length) } == 0 {
+        return Ok(());
+    }
+    let error = std::io::Error::last_os_error();
+    if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT)) { Err(error) } else { Ok(()) }
+}
+
 /// For a file that stock would not make this long. A write past `ulimit -f` would kill the program.
 pub fn check_file_size(bytes: u64) -> std::io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };

@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import zlib
 
 import h5py
 import numpy as np
@@ -163,17 +164,43 @@ def replace_with_little_room(mib, limit=None):
         print(np.array_equal(f["x"], values), len(f["log"]))
 
 
-def record_until_full():
+def record_until_full(how):
+    def frame(n):
+        return np.random.default_rng(n).random(50_000)
+
+    options = {
+        "large chunks": {"chunks": (1, 50_000), "rdcc_nbytes": 1000},
+        "direct chunks": {"chunks": (1, 50_000), "compression": 1},
+    }
     with h5py.File("a.h5", "w") as f:
-        frames = f.create_dataset("frames", (100, 50_000), "f8")
-        f.flush()
+        if how == "reused holes":
+            f.create_dataset("frames", (100, 50_000), "f8")[0] = -1
+            f["last"] = ROWS
+            f.flush()
+            del f["frames"]
+        frames = f.create_dataset("frames", (100, 50_000), "f8", **options.get(how, {}))
+        if how != "reused holes":
+            f.flush()
         try:
             for count in range(100):
-                frames[count] = count + 1
+                if how == "direct chunks":
+                    frames.id.write_direct_chunk((count, 0), zlib.compress(frame(count), 0))
+                else:
+                    frames[count] = frame(count)
         except OSError:
             print("full")
     with h5py.File("a.h5") as f:
-        print(count > 0 and all((f["frames"][n] == n + 1).all() for n in range(count)))
+        print(count > 0 and all(np.array_equal(f["frames"][n], frame(n)) for n in range(count)))
+
+
+def delete_and_give_up():
+    f = h5py.File("a.h5", "w")
+    f["scratch"], f["x"], f["last"] = np.zeros(20_000), ROWS, ROWS
+    f.flush()
+    del f["scratch"]
+    f["scratch"] = np.ones(20_000)
+    del f["x"]
+    os._exit(0)
 
 
 def change_points_and_replace():
