@@ -47,6 +47,12 @@ def test_a_reader_whose_file_changes_sees_what_it_sees_in_stock(run, case, expec
         assert run(sys.executable, HOSTS / "cases" / script, *arguments, **settings).stdout == expected, settings
 
 
+@pytest.mark.parametrize(("cache", "expected"), [("0", "7 0 7\n"), ("400", "0 0 7\n")])
+def test_a_repeated_read_is_stale_only_while_stocks_cache_holds_its_chunk(run, host, cache, expected):
+    assert run(host("cases/polling_rows.c"), cache, preload=False).stdout == expected
+    assert run(host("cases/polling_rows.c"), cache, log="").stdout in (expected, "7 0 7\n")
+
+
 @pytest.mark.parametrize("ending", ["_exit", "kill"])
 @pytest.mark.parametrize("groups", [231, 234])
 def test_a_paged_file_keeps_its_flushed_groups_when_its_writer_dies(run, host, build, groups, ending):

@@ -10,6 +10,7 @@ mod deflate;
 mod filters;
 mod ghosts;
 mod grid;
+mod last_read;
 mod pending;
 mod read;
 mod replacement;
@@ -139,6 +140,7 @@ pub struct State {
     pub frontier: Option<ChunkKey>,
     /// Whether the cache may hold any of its chunks.
     pub has_clean: bool,
+    pub last_read: last_read::LastRead,
     streak: unfiltered::Streak,
 }
 

@@ -174,7 +174,7 @@ impl Library {
             if arguments.id(at) == Id::DEFAULT { Some(None) } else { Some(Some(&pool.get(arguments.id(at))?.space)) }
         };
         let (format, spaces) = (&served.format, [space(IN_MEMORY)?, space(IN_FILE)?]);
-        if direction == Direction::Read && !(state.has_clean && format.file.is_unchanged()) {
+        if direction == Direction::Read && (!state.has_clean || state.last_read.is_worth_asking()) {
             return None;
         }
         let _handling = (direction == Direction::Write).then(|| served.handling());
@@ -189,13 +189,26 @@ impl Library {
             && let Some(memory) = arguments.buffer(BUFFER, run.elements as usize * format.element_bytes)
         {
             match direction {
-                Direction::Read => return chunks::read_held_run(served, state, run, memory),
+                Direction::Read => {
+                    if !state.last_read.is_held_by_stock(run.key) {
+                        if !format.file.is_unchanged() {
+                            return None;
+                        }
+                        state.last_read.note(run.key);
+                    }
+                    return chunks::read_held_run(served, state, run, memory);
+                }
                 Direction::Write if state.pending.extend_run(run, format, memory).is_some() => {
                     state.balance.served_quickly(1);
+                    state.last_read.forget();
                     return Some(run.elements * format.element_bytes as u64);
                 }
                 Direction::Write => {}
             }
+        }
+        state.last_read.forget();
+        if direction == Direction::Read && !format.file.is_unchanged() {
+            return None;
         }
         self.transfer_pieces(served, state, &plan(arguments, &state.extent, spaces, format.element_bytes)?, direction)
     }

@@ -127,7 +127,10 @@ impl Work<'_> {
             return None;
         }
         let served = self.served(key, direction, arguments.id(IN_FILE))?;
-        (!self.record(key)?.rest.skips()).then_some(())?;
+        self.forget_last_read(&served);
+        if self.record(key)?.rest.skips() {
+            return None;
+        }
         if direction == Direction::Read || served.state.lock().has_clean {
             self.drop_stale_chunks(key.file).ok()?;
         }
@@ -143,6 +146,15 @@ impl Work<'_> {
             }
         }
         outcome.map_err(|reason| self.note_passed(self.subject, reason)).ok()
+    }
+
+    fn forget_last_read(&self, served: &Served) {
+        let last_read = &mut served.state.lock().last_read;
+        last_read.forget();
+        if last_read.is_worth_asking() {
+            let cache = self.hdf5.chunk_cache_of_dataset(self.subject);
+            last_read.set_fits(cache.is_some_and(|cache| cache.slots > 0 && cache.bytes >= served.format.chunk_bytes));
+        }
     }
 
     /// The dataspaces of a transfer. One that is `H5S_ALL` is `None`.

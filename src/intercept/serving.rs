@@ -286,7 +286,11 @@ impl Work<'_> {
         if let Some(recent) = &record.recent {
             recent.clear();
         }
-        record.served.state.lock().balance.dataset_closed();
+        {
+            let mut state = record.served.state.lock();
+            state.balance.dataset_closed();
+            state.last_read = Default::default();
+        }
         if !std::mem::replace(&mut record.is_listed_as_closed, true) {
             self.open.serving.closed.push_back(key);
         }
