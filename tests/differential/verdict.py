@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import kills
+import inquest
 import sharing
 from program import Program
 from runner import Outcome, Runner, usage
@@ -139,7 +139,7 @@ def judge_files(stock: Run, preloaded: Run, rerun: Callable[..., Run]) -> Verdic
 
 
 def judge_kill(program: Program, preloaded: Run) -> Verdict:
-    loss = kills.Inquest(preloaded.runner, program, preloaded.folder).loss()
+    loss = inquest.Inquest(preloaded.runner, program, preloaded.folder).loss()
     return Difference("kill", loss.detail) if loss.is_fault else Same(loss.detail)
 
 
@@ -148,7 +148,7 @@ def judge_in(folder: Path, runner: Runner, program: Program, used: Counter[str])
     def rerun(harmless: bool = False, **options: int) -> Run:
         version = sharing.with_harmless_children(program) if harmless else program
         place = Path(tempfile.mkdtemp(dir=folder)) / "stock"
-        return Run(runner, program, place, runner.stock(kills.without_early_death(version), place, **options))
+        return Run(runner, program, place, runner.stock(inquest.without_early_death(version), place, **options))
 
     if sharing.looks_between_flushes(program):
         return Discarded("it reads what another process has not flushed")
@@ -159,12 +159,12 @@ def judge_in(folder: Path, runner: Runner, program: Program, used: Counter[str])
     if (preloaded.folder / "progress").exists():
         used.update(usage(preloaded.folder))
     if program.is_killed and preloaded.outcome.status == -signal.SIGKILL:
-        stock.outcome, preloaded.outcome = kills.while_both_lived(stock.outcome, preloaded.outcome)
+        stock.outcome, preloaded.outcome = inquest.while_both_lived(stock.outcome, preloaded.outcome)
     output = compare("output", stock, preloaded, rerun)
     if not isinstance(output, Same):
         return output
     if program.is_killed:
-        used.update(kills.circumstances(program, preloaded.folder))
+        used.update(inquest.circumstances(program, preloaded.folder))
         return judge_kill(program, preloaded)
     files = judge_files(stock, preloaded, rerun)
     return output if files == Same() else files
