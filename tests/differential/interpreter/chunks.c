@@ -87,6 +87,9 @@ void do_putchunk(const Operation *op)
         size += 5;
     Shape offset = shape_option(op, "at");
     CALL(H5Dwrite_chunk, target->id, DEFAULT, mask, offset.dims, size, bytes);
+    /* Before 1.10.6 that chunk looks absent until another is stored, as any flush may do, also one of h5tame's. */
+    if (!H5_VERSION_GE(1, 10, 6))
+        CALL(H5Dflush, target->id);
     free(bytes);
 }
 

@@ -89,7 +89,7 @@ struct Trace {
     uint64_t last;
 };
 
-/* trace NAME at= box=: from now on, an operation that changes this box of the dataset prints it, for kills.py. */
+/* trace NAME at= box=: from now on, an operation that changes this box of the dataset prints it, for inquest.py. */
 void do_trace(const Operation *op)
 {
     struct Trace *trace = dataset_named(word(op, 1))->trace = malloc(sizeof *trace);
