@@ -24,7 +24,7 @@ fn shape<T>() -> String {
         Some("f64") => "*f64".into(),
         // HDF5's enums are `int`s.
         Some(pointee)
-            if ["_alloc_time_t", "_close_degree_t", "_fill_time_t", "_fill_value_t"]
+            if ["_alloc_time_t", "_close_degree_t", "_fill_time_t", "_fill_value_t", "_fspace_strategy_t"]
                 .iter()
                 .any(|name| pointee.ends_with(name)) =>
         {

@@ -46,9 +46,11 @@ pub struct Descriptor {
     pub is_inherited: bool,
 
     pub reloads: Reloads,
-    /// What has passed so far: the largest heap of a group's names, and any global heap.
+    /// What has passed so far: the largest heap of a group's names, any global heap, and any node of the
+    /// old chunk index.
     pub largest_name_heap: u64,
     pub has_global_heap: bool,
+    pub has_chunk_nodes: bool,
     /// HDF5 reads a large global heap in two steps. This is where the second will begin.
     pub rest_of_heap: Option<u64>,
     /// What stock's metadata cache would hold. `kept` serves loads once our cache `is_smaller`.
@@ -160,6 +162,7 @@ impl Descriptor {
             reloads: Reloads::default(),
             largest_name_heap: 0,
             has_global_heap: false,
+            has_chunk_nodes: false,
             rest_of_heap: None,
             kept: None,
             snapshot: None,

@@ -63,6 +63,7 @@ impl Library {
         seen.rest_of_heap = (metadata.bytes > block.len() as u64).then_some(offset + block.len() as u64);
         seen.largest_name_heap = seen.largest_name_heap.max(metadata.name_heap);
         seen.has_global_heap |= blocks::is_global_heap(block);
+        seen.has_chunk_nodes |= blocks::is_chunk_node(block);
         *any_global_heap |= seen.has_global_heap;
 
         let reloads = &mut seen.reloads;

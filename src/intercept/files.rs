@@ -110,8 +110,22 @@ impl Work<'_> {
         if policy.metadata_cache == Limit::Keep {
             return Some(());
         }
-        file.cache = Some(MetadataCache::new(hdf5.cache_config(id)?, fixed, Instant::now()));
+        // A walk over a few thousand objects fits stock's cache, and would only be slower with ours.
+        file.keeps_stock_cache = !file.is_writable && fixed.is_none();
+        if file.keeps_stock_cache { Some(()) } else { self.take_charge_of_cache(number, id, fixed) }
+    }
+
+    fn take_charge_of_cache(&mut self, number: FileNumber, id: Id, fixed: Option<u64>) -> Option<()> {
+        let file = self.open.files.get_mut(&number).filter(|file| file.notes.passed_through.is_none())?;
+        file.cache = Some(MetadataCache::new(self.hdf5.cache_config(id)?, fixed, Instant::now()));
         self.configure_cache(number, id)
+    }
+
+    /// For a file whose chunk indexes are about to be read, or that has loaded much.
+    pub fn stop_keeping_stock_cache(&mut self, number: FileNumber) {
+        if self.open.files.get_mut(&number).is_some_and(|file| std::mem::take(&mut file.keeps_stock_cache)) {
+            self.with_file_id(number, |work, id| work.take_charge_of_cache(number, id, None));
+        }
     }
 
     /// `None` unless the file uses the default driver, and we see all that passes through that.

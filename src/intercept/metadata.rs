@@ -9,7 +9,7 @@ use super::disk::{Descriptor, Descriptors};
 use super::storing::Haste;
 use crate::hdf5::{CacheConfig, FileNumber, Id};
 use crate::limits::metadata_cache::MetadataCache;
-use crate::storage::KeptBlocks;
+use crate::storage::{KeptBlocks, USUAL_ROOM};
 
 /// All files are looked at this often, to shrink what is no longer needed. The clock is read once in so many calls.
 const ROUND: Duration = Duration::from_millis(100);
@@ -51,6 +51,10 @@ impl Work<'_> {
             }
             if let Some(&number) = self.open.by_descriptor.get(&fd) {
                 self.tend_journal(number);
+                let is_costly = |seen: &mut Descriptor| seen.has_chunk_nodes || seen.reloads.loaded_bytes > USUAL_ROOM;
+                if self.library.disk.with(Some(fd), is_costly) == Some(true) {
+                    self.stop_keeping_stock_cache(number);
+                }
                 self.tend_cache(number, None);
             }
         }

@@ -118,6 +118,8 @@ pub struct File {
     /// The fields below are set once it is examined. A file that is only read, or that the program reached through
     /// a link, waits for that until it matters.
     pub is_examined: bool,
+    /// Whether its metadata cache is left as it is for now.
+    pub keeps_stock_cache: bool,
     pub is_writable: bool,
     /// Set if it uses the default driver. We act on it unless `notes` say why not.
     pub descriptor: Option<RawFd>,

@@ -153,6 +153,7 @@ impl Work<'_> {
         is_chunked.then_some(()).ok_or("it is not chunked")?;
         let likeness = self.likeness(key, selection);
         let descriptor = self.tamed_descriptor(key.file).ok_or("its file is only counted")?;
+        self.stop_keeping_stock_cache(key.file);
         let (element, creation) = hdf5.type_of(id).zip(hdf5.creation_of(id)).ok_or(UNREADABLE)?;
         let chunking = hdf5.chunking_with(id, creation.id, element.id).ok_or(UNREADABLE)?;
         let (dataset, file) =

@@ -19,7 +19,7 @@ mod stamp;
 mod tests;
 
 pub use journaled::{Content, JournaledFile};
-pub use kept::KeptBlocks;
+pub use kept::{KeptBlocks, USUAL_ROOM};
 pub use overlay::Overlay;
 pub use snapshot::Snapshot;
 pub use stamp::{Change, Stamp, Watch};

@@ -24,6 +24,8 @@ def prepared(shape: tuple[int, ...], chunks: tuple[int, ...] | None, datasets: i
     with h5py.File("in.h5", "w") as file:
         for number in range(datasets):
             file.create_dataset(f"d{number}", data=data, chunks=OPTIONS.get("chunks", chunks), **filters)
+    # Nothing is cached of a file that has changed within the last tick of the clock.
+    time.sleep(0.03)
     return "in.h5"
 
 
