@@ -98,8 +98,10 @@ def test_random_programs_agree_with_stock(judge, name):
     printed = judge("--builds", name, "--seed", seed, "--programs", programs, "--repeatable", "--jobs", 2, status=0)
     assert number("same", printed) >= 0.9 * programs, printed
     if name not in WITHOUT_CACHE_OR_QUEUE:
-        for evidence in ("cache_hits", "queued_chunks", "dataspaces that a shortcut"):
-            assert number(evidence, printed) > 0, printed
+        assert number("cache_hits", printed) and number("queued_chunks", printed), printed
+        # Few programs of the other kinds run long enough for the pool of dataspaces to begin.
+        printed = judge("--builds", name, "--seed", seed, "--programs", 10, "--kinds", "lifetimes", status=0)
+        assert number("dataspaces that a shortcut", printed), printed
 
 
 @on_every_release

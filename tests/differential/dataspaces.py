@@ -149,7 +149,9 @@ def close(script: Script, dataset: Dataset) -> None:
 
 
 def warm_up(script: Script, dataset: Dataset) -> None:
-    """Closes enough dataspaces for h5tame to start reusing them, in a way that is quick."""
+    """Closes enough dataspaces for h5tame to start reusing them, which it does only while it serves transfers."""
     slot = script.new_slot("s")
     made = f"space {slot} dims={script.choice(['4', '2,3'])} ; close {slot}"
-    script.emit("repeat", script.randint(1100, 1600), f"ask {handle(script, dataset)} extent ; {made}")
+    times = script.randint(1100, 1600)
+    use = transfers.appending(script, dataset, times) or f"ask {handle(script, dataset)} extent"
+    script.emit("repeat", times, f"{use} ; {made}")

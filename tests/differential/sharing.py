@@ -45,6 +45,12 @@ def with_harmless_children(program: Program) -> Program:
     return replace(program, lines=tuple(re.sub(r"^leave .*", "leave", line) for line in program.lines))
 
 
+def fails_to_open(program: Program, expected: str, found: str) -> bool:
+    """Whether stock's reader met a header that points past the end of the file as it knows it, and ours did not."""
+    is_shared = any(line.startswith("spawn ") for line in program.lines)
+    return is_shared and bool(re.fullmatch(r"open \S+:", found)) and "in=H5FD_read" in expected
+
+
 def looks_between_flushes(program: Program) -> bool:
     """As a program may once it has been shrunk. What is in the file then is not defined."""
     is_changed = True

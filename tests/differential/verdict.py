@@ -101,6 +101,8 @@ def compare(where: str, stock: Run, preloaded: Run, rerun: Callable[..., Run]) -
                 verdict = Same("but for fresher reads of a file that another process changes")
                 continue
             detail += f"\n  {complaint}"
+        if sharing.fails_to_open(stock.program, expected, found):
+            return Discarded("stock cannot open a dataset that another process has changed")
         if only_storage_differs(expected, found):
             [uncached] = rerun(cached=False).lines(where)[index : index + 1] or ["nothing"]
             if agrees(uncached, found) or counts_lie_between(uncached, found, expected):
