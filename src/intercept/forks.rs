@@ -11,12 +11,24 @@ use super::disk::{Descriptor, Descriptors};
 use super::files::INHERITED;
 use super::table::{Call, Handler};
 use super::{Library, Work};
-use crate::chunks::Served;
-use crate::hdf5::{FileNumber, Location};
+use crate::chunks::{ChunkKey, Format, Selection, Served};
+use crate::hdf5::{FileNumber, Location, Picked, Slab, Space};
 use crate::ledger::text;
 use crate::storage::format::device::Device;
 use crate::storage::{JournaledFile, Overlay};
 use crate::system::process::warn;
+
+/// The chunks that an append along the first axis would finish.
+fn last_layer(format: &Format, extent: &[u64]) -> Vec<ChunkKey> {
+    let is_unfinished = !extent[0].is_multiple_of(format.grid.shape[0]) && extent[0] < format.grid.most[0];
+    if !is_unfinished || extent.contains(&0) || !format.grid.has_keys_for(extent) {
+        return Vec::new();
+    }
+    let mut slabs: Vec<Slab> = extent.iter().map(|&block| Slab { start: 0, stride: 1, count: 1, block }).collect();
+    (slabs[0].start, slabs[0].block) = (extent[0] - 1, 1);
+    let last_row = Space { extent: extent.into(), picked: Picked::Slabs(slabs.into()), ..Space::default() };
+    Selection::of(&last_row).map_or_else(Vec::new, |row| format.grid.pieces(&row).map(|piece| piece.key).collect())
+}
 
 impl Descriptor {
     fn before_fork(&mut self) -> std::io::Result<()> {
@@ -117,7 +129,13 @@ impl Work<'_> {
     fn freeze_chunks_of(&mut self, served: &Served, frozen: &mut Overlay) -> Option<()> {
         let (format, id) = (&served.format, self.handle_of(served.key).filter(|_| self.is_calm)?);
         let stock_would_hold = (format.stock_cache / format.chunk_bytes as u64) as usize;
-        let keys = served.state.lock().pending.likely_to_be_rewritten(stock_would_hold);
+        let state = served.state.lock();
+        let mut keys = state.pending.likely_to_be_rewritten(stock_would_hold);
+        // A read that we serve takes out of HDF5's cache what HDF5 has appended.
+        if state.has_clean {
+            keys.extend(last_layer(format, &state.extent).into_iter().take(stock_would_hold));
+        }
+        drop(state);
         for key in keys {
             if let Some(Location::Stored(stored)) = self.hdf5.locate(id, &format.grid.corner(key), format.descriptor) {
                 let mut bytes = vec![0; stored.bytes.min(2 * format.chunk_bytes as u64 + 1024) as usize];

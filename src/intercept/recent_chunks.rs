@@ -1,8 +1,11 @@
-//! The filtered chunks that stock's cache would hold, as they were stored, for a file that is read without a lock.
+//! The filtered chunks that stock's cache would hold, as they were stored, for a file that is only read.
 //!
 //! Another process may rewrite such a chunk somewhere else, and put other data in its place. The reader's index is
 //! stale and still points there. Stock gives the right values for as long as its cache has the chunk. So when the file
 //! changes, and before it is left to HDF5, we have HDF5 load these chunks from the bytes that we kept.
+//!
+//! A reader with HDF5's lock keeps out all writers but those that have locking off. It then pays only for the chunks
+//! that such a writer moves by appending: the unfinished ones.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Work;
 use crate::chunks::budget::Charge;
 use crate::chunks::{FileBytes, Served};
-use crate::hdf5::{ChunkBox, Dims, FileNumber, Id};
+use crate::hdf5::{ChunkBox, Chunking, Dims, FileNumber, Id};
 use crate::storage::Overlay;
 use crate::system::bytes::Buffer;
 use crate::system::lock::Lock;
@@ -19,6 +22,7 @@ use crate::system::lock::Lock;
 struct RecentChunk {
     corner: Dims,
     offset: u64,
+    is_wanted: bool,
     /// Empty until it has been read, and if the budget has no room.
     stored: Vec<u8>,
     charge: Charge,
@@ -31,18 +35,47 @@ pub struct RecentChunks {
     chunks: Arc<Lock<VecDeque<RecentChunk>>>,
     /// How many stock's cache holds.
     capacity: usize,
+    /// A chunk is kept if its corner is at this one, or beyond it, along any axis.
+    wanted_from: Dims,
+}
+
+/// From where on the chunks of a dataset in a read-only file may move. `None` if none may.
+pub fn first_that_may_move(chunking: &Chunking, is_locked: bool) -> Option<Dims> {
+    let first_along = |axis: usize| {
+        let (length, side) = (chunking.extent[axis], chunking.shape[axis]);
+        let is_unfinished = length < chunking.most[axis] && !length.is_multiple_of(side);
+        match (is_locked, is_unfinished) {
+            (false, _) => 0,
+            (true, true) => length / side * side,
+            (true, false) => u64::MAX,
+        }
+    };
+    if !chunking.is_filtered {
+        return None;
+    }
+    let first: Dims = (0..chunking.shape.len()).map(first_along).collect();
+    first.iter().any(|&index| index < u64::MAX).then_some(first)
 }
 
 impl RecentChunks {
-    pub fn new(capacity: usize) -> Self {
-        Self { chunks: Arc::default(), capacity }
+    pub fn new(capacity: usize, wanted_from: Dims) -> Self {
+        Self { chunks: Arc::default(), capacity, wanted_from }
+    }
+
+    pub fn wants(&self, corner: &[u64]) -> bool {
+        corner.iter().zip(&self.wanted_from).any(|(index, first)| index >= first)
     }
 
     /// For a chunk that is about to be read.
     pub fn located(&self, corner: &[u64], offset: u64) {
-        let mut chunks = self.chunks.lock();
-        chunks.push_back(RecentChunk { corner: corner.into(), offset, stored: Vec::new(), charge: Charge::default() });
-        if chunks.len() > self.capacity {
+        let (is_wanted, mut chunks) = (self.wants(corner), self.chunks.lock());
+        // The others matter only in that they push wanted ones out.
+        if !is_wanted && chunks.is_empty() {
+            return;
+        }
+        let (corner, stored, charge) = (corner.into(), Vec::new(), Charge::default());
+        chunks.push_back(RecentChunk { corner, offset, is_wanted, stored, charge });
+        while chunks.len() > self.capacity || chunks.front().is_some_and(|chunk| !chunk.is_wanted) {
             chunks.pop_front();
         }
     }
@@ -68,6 +101,7 @@ impl FileBytes for KeepingFile {
         self.file.read(offset, into)?;
         let mut chunks = self.recent.chunks.lock();
         if let Some(chunk) = chunks.iter_mut().rfind(|chunk| chunk.offset == offset)
+            && chunk.is_wanted
             && chunk.charge.affordable() >= into.len() as u64
         {
             chunk.charge.set(into.len() as u64);

@@ -80,7 +80,7 @@ impl Source for Stored<'_> {
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
         let format = &self.served.format;
         self.hdf5.transfer_chunk(self.id, format.chunk_box(key, self.extent), chunk, false).ok()?;
-        if self.recent.is_some() {
+        if self.recent.as_ref().is_some_and(|recent| recent.wants(&format.grid.corner(key))) {
             // We have not seen its stored bytes, so HDF5's cache keeps it.
             return Some(());
         }

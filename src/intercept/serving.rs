@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Work;
 use super::open::{Layout, Writes};
-use super::recent_chunks::RecentChunks;
+use super::recent_chunks::{RecentChunks, first_that_may_move};
 use super::table::Direction;
 use crate::chunks::{ChunkKey, Format, Grid, Served, State, budget};
 use crate::hdf5::{Dims, Errors, FileNumber, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
@@ -58,7 +58,7 @@ pub struct Record {
     pub rest: Rest,
     /// Whether a dataspace from a pool can stand for its own, once that has mattered.
     pub has_usual_space: Option<bool>,
-    /// Only if it is filtered, and another process may write its file.
+    /// Only if another process may move its chunks.
     pub recent: Option<RecentChunks>,
     likeness: Likeness,
     is_listed_as_closed: bool,
@@ -175,13 +175,14 @@ impl Work<'_> {
         (!file.is_writable || hdf5.allocates_late(creation.id) == Some(false))
             .then_some(())
             .ok_or("it is writable, and allocates all its chunks at the first write")?;
-        let is_unlocked = self.library.disk.with(Some(descriptor), |seen| !seen.is_locked) == Some(true);
-        let chunks_may_move = is_unlocked && !file.is_writable && chunking.is_filtered;
+        let is_locked = self.library.disk.with(Some(descriptor), |seen| seen.is_locked) == Some(true);
+        let may_move = if file.is_writable { None } else { first_that_may_move(&chunking, is_locked) };
         // Asking takes a fifth of the whole examination.
-        let cache = if file.is_writable || chunks_may_move { hdf5.chunk_cache_of_dataset(id) } else { None };
+        let cache = if file.is_writable || may_move.is_some() { hdf5.chunk_cache_of_dataset(id) } else { None };
         let stock_cache =
             cache.map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64)));
-        let recent = chunks_may_move.then(|| RecentChunks::new((stock_cache / chunking.chunk_bytes.max(1)) as usize));
+        let recent =
+            may_move.map(|first| RecentChunks::new((stock_cache / chunking.chunk_bytes.max(1)) as usize, first));
         let mut bytes = self.library.disk.bytes_of(descriptor).ok_or(UNREADABLE)?;
         if let Some(recent) = &recent {
             bytes = recent.keeping_reads_of(bytes);
