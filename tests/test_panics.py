@@ -41,7 +41,8 @@ def test_a_panic_leaves_the_data_right_or_is_reported(run_with_panic, points, tm
     for request in sorted({f"{point} {n}" for point, count in own.items() for n in (count // 2 + 1, count)}):
         result = run_with_panic(tmp_path, request)
         said = result.stderr.replace("injected\n", "")
-        assert result.returncode == 0 and "wrong" not in result.stdout, (request, result)
+        # A loss that no call could tell of shows in the exit status.
+        assert result.returncode in ([0, 1] if said else [0]) and "wrong" not in result.stdout, (request, result)
         if said:
             assert all(line.startswith("h5tame: could not store") for line in said.splitlines()), (request, said)
         else:

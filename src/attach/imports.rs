@@ -17,7 +17,8 @@ use crate::intercept::Library;
 use crate::ledger;
 use crate::system::c_heap::cast;
 use crate::system::descriptor::BorrowedFile;
-use crate::system::process::{contain, set_errno};
+use crate::system::exit_status;
+use crate::system::process::{contain, set_errno, warn};
 
 /// Hands the list of hooks to a macro.
 macro_rules! with_hooks {
@@ -311,7 +312,10 @@ hooks! {
         fd
     };
     fn close(fd: c_int) -> c_int = |library, real| {
-        surely(|| library.on_close(fd));
+        if surely(|| library.on_close(fd)).is_none() {
+            warn("could not store the latest writes: h5tame has had a fault");
+            exit_status::note_untold_loss();
+        }
         real(fd)
     };
     fn flock(fd: c_int, operation: c_int) -> c_int = |library, real| {

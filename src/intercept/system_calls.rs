@@ -139,10 +139,12 @@ impl Library {
         self.before_own_change(descriptors, fd);
         let Some(seen) = descriptors.open.get_mut(&fd) else { return };
         seen.awaits_journal = false;
-        let Some(journal) = seen.journal.take() else { return };
-        let held = journal.held().bytes();
+        let Some(journal) = &mut seen.journal else { return };
+        // It stays in its place until it is done, so that a second try after a panic finds it.
+        let (held, outcome) = (journal.held().bytes(), journal.finish());
+        seen.journal = None;
         seen.update_charge();
-        match journal.finish() {
+        match outcome {
             Ok(None) => self.count_commit(seen, held),
             Ok(Some(inherited)) => seen.views.push(inherited),
             Err(error) => {

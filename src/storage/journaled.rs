@@ -492,13 +492,13 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     ///
     /// A forked child commits only if no process has written since the fork. Otherwise it gets back what it held,
     /// which it still needs in order to read the file.
-    pub fn finish(mut self) -> Result<Option<Overlay>> {
+    pub fn finish(&mut self) -> Result<Option<Overlay>> {
         if self.state == State::Inherited {
-            let Some(forks) = self.forks.take() else { return Ok(Some(self.held)) };
+            let Some(forks) = self.forks.take() else { return Ok(Some(std::mem::take(&mut self.held))) };
             (self.state, self.is_locked) = (State::Usual, false);
             return match forks.if_nobody_has_written(|| self.commit()) {
                 Some(outcome) => outcome.map(|()| None),
-                None => Ok(Some(self.held)),
+                None => Ok(Some(std::mem::take(&mut self.held))),
             };
         }
         self.last_commit = None;
