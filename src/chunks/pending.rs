@@ -20,6 +20,8 @@ const PAGED: usize = 64 << 10;
 /// Loading and storing a chunk takes as long as writing this many runs, and one more for each so many bytes of it.
 const FEW_RUNS: usize = 3;
 const BYTES_PER_CALL: usize = 8 << 10;
+/// Unfiltered chunks that stream through are stored while they are still in the processor's cache.
+const STREAMING_ROOM: u64 = 1 << 20;
 /// This many chunks that left unfinished are remembered.
 const DEPARTURES: usize = 4096;
 
@@ -164,6 +166,8 @@ pub struct Pendings {
     /// Chunks that left unfinished, with their last write.
     departed: FxHashMap<ChunkKey, u64>,
     finished: u64,
+    /// Whether each was written whole and only once, when they last overflowed.
+    is_streaming: bool,
     /// `writes` and `finished` when progress was last asked for.
     reported: (u64, u64),
 }
@@ -405,7 +409,12 @@ impl Pendings {
     /// Whether they take more than HDF5's own cache would, and have not been looked at lately.
     #[inline]
     pub fn may_be_stale(&self, format: &Format) -> bool {
-        self.bytes > self.next_look && self.bytes as u64 > format.stock_cache && self.chunks.len() > 1
+        let room = if self.is_streaming && format.is_unfiltered() {
+            format.stock_cache.min(STREAMING_ROOM)
+        } else {
+            format.stock_cache
+        };
+        self.bytes > self.next_look && self.bytes as u64 > room && self.chunks.len() > 1
     }
 
     /// The older chunks that are whole, or have waited longer than the program has ever taken to return to one.
@@ -413,6 +422,7 @@ impl Pendings {
         let is_stale = |chunk: &Pending| chunk.left == 0 || self.writes - chunk.last_write > 2 * self.longest_wait + 1;
         let mut keys = self.oldest();
         keys.retain(|key| is_stale(&self.chunks[key]));
+        self.is_streaming = self.chunks.values().all(|chunk| chunk.writes == 1 && chunk.left == 0);
         let staying = self.bytes - keys.iter().map(|key| self.chunks[key].data.charged()).sum::<usize>();
         self.next_look = staying + staying / 2;
         keys

@@ -76,7 +76,8 @@ impl Work<'_> {
         let dataset = self.open.datasets.get_mut(&key)?;
         dataset.was_created = true;
         // Asking the dataset itself would take several calls.
-        dataset.is_virtual = self.library.has_served.load(Relaxed).then(|| self.hdf5.makes_virtual(creation));
+        let will_matter = self.library.has_served.load(Relaxed) || self.library.disk.protects_data.load(Relaxed);
+        dataset.is_virtual = will_matter.then(|| self.hdf5.makes_virtual(creation));
         self.note_new_storage(key);
         Some(())
     }

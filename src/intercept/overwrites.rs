@@ -143,7 +143,14 @@ impl Work<'_> {
             }
             return Some(());
         }
-        if self.open.datasets.get(&key)?.place == Place::Unknown {
+        let dataset = self.open.datasets.get(&key)?;
+        if dataset.place == Place::Unknown {
+            // One that has been created since the last commit has nothing to overwrite.
+            let is_new =
+                |seen: &mut Descriptor| seen.journal.as_ref().is_some_and(|it| key.address >= it.committed_length());
+            if dataset.is_virtual == Some(false) && self.library.disk.with(Some(fd), is_new) == Some(true) {
+                return Some(());
+            }
             self.open.datasets.get_mut(&key)?.place = self.place_of_subject(key);
         }
         match self.open.datasets.get(&key)?.place.clone() {
