@@ -52,7 +52,13 @@ impl Work<'_> {
                 self.failed(&served, Errors::of_disk(&name, &error));
             }
         }
-        !state.pending.has_writes()
+        if state.pending.has_writes() {
+            return false;
+        }
+        if let Some(record) = self.record(key) {
+            record.rest.went_on();
+        }
+        true
     }
 
     /// As if HDF5's driver had written it.

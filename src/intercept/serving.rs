@@ -207,6 +207,9 @@ impl Work<'_> {
         {
             let mut state = served.state.lock();
             (state.extent, state.frontier) = (stored_extent.clone(), Some(ChunkKey::LAST));
+            if let Some(cache) = cache {
+                state.balance.learn_stock_cache(&served.format, cache);
+            }
         }
         let known_at = Some(self.open.serving.upheavals);
         let record = Record {

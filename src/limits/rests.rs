@@ -140,6 +140,11 @@ impl Rest {
         self.losses += 1;
     }
 
+    /// For an interruption that has cost nothing.
+    pub fn went_on(&mut self) {
+        self.length = 0;
+    }
+
     /// `enough` is how many transfers would have repaid this interruption.
     pub fn interrupted(&mut self, enough: u64) {
         self.length =
