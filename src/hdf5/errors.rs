@@ -1,6 +1,8 @@
 //! The error stack: why one of our calls failed, and making one of the program's fail for that reason.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::sync::{Mutex, PoisonError};
 
 use super::ffi::{self, ErrorRecord, Id};
 use super::session::{Session, Variable, plainly};
@@ -14,6 +16,16 @@ pub struct Errors {
     is_late: bool,
     /// The cause, if it was not HDF5's and not a lack of memory.
     own_cause: Option<String>,
+}
+
+/// A copy of the name of one of HDF5's source files or functions that is never freed. 1.14.3 keeps the very pointers
+/// that `H5Epush2` is given.
+fn lasting(name: &CStr) -> *const c_char {
+    // Only the holder of a library's turn comes here, but there may be several libraries.
+    static NAMES: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    names.insert(name.into());
+    names.get(name).map_or(c"".as_ptr(), |kept| kept.as_ptr())
 }
 
 impl Errors {
@@ -143,8 +155,8 @@ impl Session<'_> {
             {
                 push(
                     Id::DEFAULT,
-                    file.as_ptr(),
-                    function.as_ptr(),
+                    lasting(file),
+                    lasting(function),
                     line,
                     class,
                     major,

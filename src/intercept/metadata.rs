@@ -162,6 +162,17 @@ impl Work<'_> {
         self.library.disk.with(fd, |seen| seen.kept.as_mut().map(KeptBlocks::forget))?
     }
 
+    /// Before a flush of one object. A transfer of several datasets loads parts of one's index under another's tag, and
+    /// HDF5 2 then fails to flush either by itself. Stock's cache might have held those parts already.
+    pub fn flush_mistagged_entries(&mut self) {
+        if self.open.has_transferred_many
+            && let Some(number) = self.subject_file()
+            && self.open.files.get(&number).is_some_and(|file| file.is_writable && file.cache.is_some())
+        {
+            self.flush_for_commit(number);
+        }
+    }
+
     fn subject_cache(&mut self) -> Option<&mut MetadataCache> {
         let number = self.subject_file()?;
         self.open.files.get_mut(&number)?.cache.as_mut()

@@ -124,6 +124,7 @@ impl Work<'_> {
                 self.make_way_for_mask(arguments);
                 self.before_direct_write(arguments);
             }
+            Handler::TransferMany(_) => self.open.has_transferred_many = true,
             Handler::ChangeType => self.before_type_changes(self.subject),
             Handler::Close if self.subject.is(IdKind::Datatype) => self.before_type_changes(self.subject),
             Handler::AlterTransfers => self.open.serving.transfers_may_differ = true,
@@ -151,6 +152,7 @@ impl Work<'_> {
             Handler::Flush { whole_file } => {
                 self.before_flush();
                 if !whole_file {
+                    self.flush_mistagged_entries();
                     self.before_storing_contiguous(self.subject);
                 }
             }

@@ -49,6 +49,8 @@ pub struct Open {
     pub has_inherited_files: bool,
     /// Whether a virtual dataset has been written to while any file had committed data.
     pub has_written_virtual: bool,
+    /// Whether the program has called `H5Dread_multi` or `H5Dwrite_multi`.
+    pub has_transferred_many: bool,
     /// The chunk that was last looked up in order to let it be overwritten.
     pub last_found_chunk: Option<(ObjectKey, crate::chunks::ChunkKey)>,
 
