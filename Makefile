@@ -111,7 +111,7 @@ suites: library debian-packages $(ENV)/dev/ready
 fuzz: debian-packages
 	tests/parsers/fuzz $(ARGS)
 
-# For tests/test_aarch64.py. Optimising would take longer than the tests.
+# For tests/attaching/test_aarch64.py. Optimising would take longer than the tests.
 aarch64: debian-packages $(addprefix $(ENV)/,$(addsuffix -aarch64/ready,rust hdf5 h5py))
 	tools/install-debian-packages g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	RUSTC=$(abspath $(ENV))/rust-aarch64/bin/rustc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \

@@ -1,19 +1,20 @@
+"""The options, marks and fixtures that every test may use. README.md describes them."""
+
 import functools
-import json
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from builds import DEBIAN, conda, environment
-from logs import Log
-from memcheck import is_host, run_under_memcheck
+from support.logs import read_log
+from support.memcheck import is_host, run_under_memcheck
+from support.paths import SHARED_HOSTS
 
-HOSTS = Path(__file__).parent / "hosts"
+# So that a failed assertion in these shows its values, as one in a test does.
+pytest.register_assert_rewrite("support.shared_checks", "support.libraries")
+
 CONDA_VERSIONS = ["1.10.1", "1.12.2", "1.14.6", "2.2.0"]
-# Without --thorough, the other modules run only on Debian's build and the newest.
-ON_EVERY_BUILD = ["test_attach", "test_declarations", "test_side_effects", "test_cases"]
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,7 @@ def pytest_configure(config):
     # A shell ignores it in a background job, and the programs that the tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "conda: needs one of conda-forge's builds")
+    config.addinivalue_line("markers", "every_build: runs on the builds between Debian's and the newest in CI too")
     config.addinivalue_line("markers", "thorough: too slow for every run")
     config.addinivalue_line("markers", "valgrind: runs its hosts under memcheck")
 
@@ -34,7 +36,7 @@ def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         lacks_build = item.get_closest_marker("conda") and not config.getoption("conda")
         build = getattr(item, "callspec", None) and item.callspec.params.get("build")
-        is_between = build and build.name in CONDA_VERSIONS[:-1] and item.path.stem not in ON_EVERY_BUILD
+        is_between = build and build.name in CONDA_VERSIONS[:-1] and not item.get_closest_marker("every_build")
         is_slow = (is_between or item.get_closest_marker("thorough")) and not config.getoption("thorough")
         return not (lacks_build or is_slow) and ("host" in item.fixturenames or not config.getoption("valgrind"))
 
@@ -51,14 +53,28 @@ def build(request):
 
 
 @pytest.fixture(scope="session")
-def host(tmp_path_factory):
-    """Compiles a program of tests/hosts, once for each build and set of flags."""
+def compile_once(tmp_path_factory):
+    """Compiles a source file, once for each build and set of flags."""
 
     @functools.cache
-    def compiled(source, build=DEBIAN, *flags, link=True):
-        return build.compile(HOSTS / source, tmp_path_factory.mktemp("host") / Path(source).stem, *flags, link=link)
+    def compile_once(source, build, flags, link):
+        program = tmp_path_factory.mktemp("host") / source.stem
+        return build.compile(source, program, f"-I{SHARED_HOSTS}", *flags, link=link)
 
-    return compiled
+    return compile_once
+
+
+@pytest.fixture(scope="module")
+def host(request, compile_once):
+    """Gives the compiled program for a file in the hosts/ beside the test, or else in support/hosts/."""
+
+    def host(name, build=DEBIAN, *flags, link=True):
+        source = request.path.parent / "hosts" / name
+        if not source.exists():
+            source = SHARED_HOSTS / name
+        return compile_once(source, build, flags, link)
+
+    return host
 
 
 @pytest.fixture
@@ -78,7 +94,7 @@ def run(request, tmp_path, monkeypatch):
         execute = run_under_memcheck if checks_memory and is_host(command[0], preload) else subprocess.run
         result = execute(command, env=env, capture_output=True, text=True, timeout=300)
         assert status in (None, result.returncode) and (noisy or not result.stderr), result.stderr
-        result.log = Log(json.loads(line) for line in log.read_text().splitlines()) if log.exists() else None
+        result.log = read_log(log) if log.exists() else None
         return result
 
     return run

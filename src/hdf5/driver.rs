@@ -2,7 +2,7 @@
 //!
 //! Only there does HDF5 say whether a block is metadata or raw data, and that it has just flushed a whole file, which
 //! it also does in calls that do not look like it. The table is a public struct, of which HDF5 keeps a copy on the heap.
-//! tests/test_declarations.py checks the positions in it against each release's headers.
+//! tests/attaching/test_declarations.py checks the positions in it against each release's headers.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;

@@ -1,5 +1,5 @@
-//! The part of HDF5's C interface that we call. abi.rs checks it against hdf5-sys, and tests/test_declarations.py
-//! checks what that lacks against HDF5's headers.
+//! The part of HDF5's C interface that we call. abi.rs checks it against hdf5-sys, and
+//! tests/attaching/test_declarations.py checks what that lacks against HDF5's headers.
 
 #![allow(non_snake_case)]
 
@@ -54,7 +54,7 @@ pub const H5D_CHUNKED: c_int = 2;
 pub const H5D_VIRTUAL: c_int = 3;
 pub const H5D_ALLOC_TIME_EARLY: c_int = 1;
 pub const H5D_ALLOC_TIME_LATE: c_int = 2;
-/// Not in hdf5-sys: tests/test_declarations.py checks it.
+/// Not in hdf5-sys: tests/attaching/test_declarations.py checks it.
 pub const H5D_CHUNK_IDX_SINGLE: c_int = 1;
 pub const H5D_FILL_TIME_NEVER: c_int = 1;
 pub const H5D_FILL_VALUE_UNDEFINED: c_int = 0;
@@ -273,7 +273,7 @@ macro_rules! with_functions {
                 H5Oget_info3(Id, *mut ObjectInfo, c_uint) -> c_int;
                 H5VLget_connector_name(Id, *mut c_char, usize) -> isize;
             }
-            // Not in hdf5-sys, or not under one name in all versions: tests/test_declarations.py checks these
+            // Not in hdf5-sys, or not under one name in all versions: tests/attaching/test_declarations.py checks these
             // against HDF5's headers.
             {
                 H5Dget_chunk_index_type(Id, *mut c_int) -> c_int;

@@ -1,4 +1,4 @@
-//! Panics on request, for tests/test_panics.py. Only a build with the feature `inject-panics` has any.
+//! Panics on request, for tests/crash_safety/test_panics.py. Only a build with the feature `inject-panics` has any.
 //!
 //! Every taking of a lock, every call of ours to HDF5 and every growth of a buffer is a point. `INJECT_PANIC=list`
 //! prints each as it is passed, and with `INJECT_PANIC="FILE LINE N"` that point panics when it is passed the Nth time.

@@ -1,5 +1,5 @@
 /* writer FORMAT VALUES: carries out scripts with the C API. steps.py describes them, and writers.py the dialogue. */
-#include "../hosts/host.h"
+#include "../support/hosts/host.h"
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>

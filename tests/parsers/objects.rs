@@ -1,7 +1,7 @@
 //! The ELF walk against objects whose content is known.
 //!
 //! It sees only what the dynamic linker has loaded and relocated, and whose code is about to run. So these objects are
-//! unusual, but not corrupt. tests/test_linkers.py has those of real linkers.
+//! unusual, but not corrupt. tests/attaching/test_linkers.py has those of real linkers.
 
 use arbitrary::{Result, Unstructured};
 

@@ -1,0 +1,88 @@
+"""The files that h5tame compresses and writes are hardly larger than stock's."""
+
+import os
+import subprocess
+import sys
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+
+from support.python import python
+
+WRITE = """
+import h5py, numpy as np, sys
+values, rows, step = np.load("values.npy"), int(sys.argv[1]), int(sys.argv[2])
+with h5py.File("out.h5", "w") as file:
+    dataset = file.create_dataset("x", (0, 16), "f4", maxshape=(None, 16), chunks=(rows, 16), compression="gzip")
+    for row in range(0, len(values), step):
+        dataset.resize(row + step, 0)
+        dataset[row:] = values[row : row + step]
+        if step < rows:
+            file.flush()
+"""
+
+
+def readings(rows):
+    return np.random.default_rng(0).normal(20, 0.1, (rows, 16)).round(2).astype("f4")
+
+
+def write(run, values, rows, step, **settings):
+    np.save("values.npy", values)
+    result = run(sys.executable, "-c", WRITE, str(rows), str(step), **settings)
+    with h5py.File("out.h5") as file:
+        assert np.array_equal(file["x"], values)
+        return result.log, file["x"].id.get_storage_size(), file.id.get_filesize()
+
+
+@pytest.mark.parametrize("rows", [256, 8192])
+@pytest.mark.parametrize("beginning", ["blank", "noise"])
+def test_data_that_changes_its_character_is_stored_within_3_percent_of_zlib(run, beginning, rows):
+    values = readings(16 * rows)
+    values[: 2 * rows] = 0 if beginning == "blank" else np.random.default_rng(1).random((2 * rows, 16))
+    log, stored, _ = write(run, values, rows, rows)
+    assert log.of("totals").total("queued_chunks") == 16
+    assert stored <= 1.03 * sum(len(zlib.compress(chunk, 4)) for chunk in np.split(values, 16))
+
+
+def test_a_flushing_loggers_file_is_no_larger_than_stocks(run):
+    ours, stocks = (write(run, readings(600), 256, 1, preload=preload)[2] for preload in (True, False))
+    assert ours <= stocks
+
+
+KINDS = """
+    import h5py, numpy as np
+    random, n = np.random.default_rng(1), 1 << 17
+    words = np.array([b"alpha", b"beta", b"gamma", b"delta", b"epsilon"], "S8")
+    kinds = {
+        "noise": random.random(n),
+        "wave": np.sin(np.arange(n) / 300).astype("f4"),
+        "counts": random.poisson(20, n).astype("u2"),
+        "ramp": np.arange(n),
+        "sparse": (random.random(n) < 0.01) * random.integers(1000, size=n),
+        "words": words[random.integers(5, size=n)],
+        "zeros": np.zeros(8 * n),
+    }
+    for kind, data in kinds.items():
+        for level in (1, 4, 6, 9):
+            for shuffle, chunk in ((False, 512), (False, 1 << 15), (True, 1 << 15)):
+                # zlib needs seconds for these.
+                part = data[: n // 4] if level == 9 and kind != "zeros" else data
+                with h5py.File(f"{FOLDER}/{kind}-{level}-{shuffle}-{chunk}.h5", "w") as f:
+                    f.create_dataset("data", data=part, chunks=(chunk,), compression=level, shuffle=shuffle)
+"""
+
+
+def test_compressed_files_are_within_3_percent_of_stocks_and_h5dump_reads_them(run, tmp_path):
+    for folder in ("stock", "tamed"):
+        os.mkdir(folder)
+        log = run(*python(KINDS.replace("{FOLDER}", folder)), preload=folder == "tamed").log
+    names = sorted(os.listdir("stock"))
+    assert len(log.per("file", "queued_chunks")) == len(names)
+    ratios = {name: os.path.getsize(f"tamed/{name}") / os.path.getsize(f"stock/{name}") for name in names}
+    assert {name: round(ratio, 3) for name, ratio in ratios.items() if ratio > 1.03} == {}
+    for name in (name for name in names if "-4-True" in name and "words" not in name):
+        subprocess.check_output(["h5dump", "-d", "/data", "-b", "NATIVE", "-o", "dump", f"tamed/{name}"])
+        with h5py.File(f"stock/{name}") as f:
+            assert (tmp_path / "dump").read_bytes() == f["data"][:].tobytes()
