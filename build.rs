@@ -14,7 +14,7 @@ fn main() {
             "cargo::error=h5tame needs Linux with glibc on x86-64 or AArch64, and cannot be built for {target}"
         );
     }
-    let sources = ["src/capi.rs", "src/ledger/counters.rs"];
+    let sources = ["src/capi.rs", "src/stats/counters.rs"];
     let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
     let builder = sources.iter().fold(cbindgen::Builder::new().with_config(config), |b, source| b.with_src(source));
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));

@@ -2,10 +2,12 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use crate::attach::libraries;
+use crate::dispatch::{checkpoints, lifecycle};
 use crate::hdf5::Id;
-use crate::ledger::{self, Counters};
 use crate::settings::{self, Refusal};
-use crate::system::process::contain;
+use crate::stats::{self, Counters};
+use crate::sys::process::contain;
 
 /// A pointer is null.
 pub const H5TAME_ERROR_NULL: c_int = -1;
@@ -75,7 +77,8 @@ pub unsafe extern "C" fn h5tame_set(name: *const c_char, value: *const c_char) -
             Refusal::UnknownName => H5TAME_ERROR_UNKNOWN_SETTING,
             Refusal::BadValue { .. } => H5TAME_ERROR_BAD_VALUE,
         })?;
-        ledger::configure();
+        stats::configure();
+        checkpoints::start_if_wanted(libraries);
         Ok(())
     })
 }
@@ -89,8 +92,8 @@ pub unsafe extern "C" fn h5tame_set(name: *const c_char, value: *const c_char) -
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn h5tame_dataset_counters(dataset: i64, out: *mut Counters, size: usize) -> c_int {
     let counters = || {
-        let libraries = crate::attach::libraries();
-        let found: Vec<_> = libraries.iter().filter_map(|library| library.dataset_counters(Id(dataset))).collect();
+        let found: Vec<_> =
+            libraries().into_iter().filter_map(|library| lifecycle::dataset_counters(library, Id(dataset))).collect();
         match found.iter().max_by_key(|(_, used)| used).ok_or(H5TAME_ERROR_UNKNOWN_ID)? {
             (_, None) if found.len() > 1 => Err(H5TAME_ERROR_AMBIGUOUS_ID),
             (counters, _) => Ok(*counters),
@@ -107,7 +110,7 @@ pub unsafe extern "C" fn h5tame_dataset_counters(dataset: i64, out: *mut Counter
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn h5tame_process_counters(out: *mut Counters, size: usize) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { fill(out, size, || Ok(ledger::process_counters())) }
+    unsafe { fill(out, size, || Ok(stats::process_counters())) }
 }
 
 /// Hands HDF5 every write that h5tame holds back, and brings the log up to date. It does not flush HDF5's files.
@@ -115,8 +118,8 @@ pub unsafe extern "C" fn h5tame_process_counters(out: *mut Counters, size: usize
 #[unsafe(no_mangle)]
 pub extern "C" fn h5tame_flush() -> c_int {
     status(|| {
-        let failures = crate::attach::libraries().iter().filter(|library| !library.flush()).count();
-        ledger::catch_up();
+        let failures = libraries().into_iter().filter(|library| !lifecycle::drain_all(library)).count();
+        stats::catch_up();
         if failures == 0 { Ok(()) } else { Err(H5TAME_ERROR_NOT_STORED) }
     })
 }
@@ -127,7 +130,9 @@ pub extern "C" fn h5tame_flush() -> c_int {
 pub extern "C" fn h5tame_trim() -> c_int {
     status(|| {
         crate::chunks::cache::empty();
-        crate::attach::libraries().iter().for_each(|library| library.trim());
+        for library in libraries() {
+            lifecycle::trim(library);
+        }
         Ok(())
     })
 }

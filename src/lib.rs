@@ -3,22 +3,27 @@
 //!
 //! docs/architecture.md follows a call through these modules.
 
+mod api;
 mod attach;
 mod capi;
 #[forbid(unsafe_code)]
 mod chunks;
+mod dispatch;
+mod filters;
+mod handlers;
 mod hdf5;
-mod intercept;
 #[forbid(unsafe_code)]
-mod ledger;
+mod policy;
 #[forbid(unsafe_code)]
-mod limits;
-mod queue;
+mod selection;
 #[forbid(unsafe_code)]
 mod settings;
+mod state;
+#[forbid(unsafe_code)]
+mod stats;
 #[forbid(unsafe_code)]
 mod storage;
-mod system;
+mod sys;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;

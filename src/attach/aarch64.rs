@@ -3,13 +3,11 @@
 use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;
 
-use super::elf::Binding;
-use super::gate::{self, Frame, Pass};
+use super::gate::{self, Frame};
 use super::imports;
-use super::slots::{FUNCTIONS, SLOTS};
-
-/// `R_AARCH64_ABS64`, `R_AARCH64_GLOB_DAT` and `R_AARCH64_JUMP_SLOT`: each puts a symbol's address in a word.
-pub const ADDRESS_RELOCATIONS: [u32; 3] = [257, 1025, 1026];
+use super::slots::SLOTS;
+use crate::state::passes::{FUNCTIONS, Pass};
+use crate::sys::elf::Binding;
 
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 48;
@@ -44,7 +42,7 @@ global_asm!(
     "add x9, x9, :lo12:{passes}",
     "mov x10, {pass_size}",
     "madd x9, x17, x10, x9",
-    "ldr x10, [x9, {shortcut}]",
+    "ldr x10, [x9, {fast_path}]",
     "cbz x10, 5f",
     "stp x0, x1, [sp, -64]!",
     "stp x2, x3, [sp, 16]",
@@ -143,7 +141,7 @@ global_asm!(
     pass_size = const size_of::<Pass>(),
     thread = const offset_of!(Pass, thread),
     left = const offset_of!(Pass, left),
-    shortcut = const offset_of!(Pass, shortcut),
+    fast_path = const offset_of!(Pass, fast_path),
     unanswered = const gate::UNANSWERED,
     calls = const offset_of!(Pass, calls),
     real = const offset_of!(Pass, real),

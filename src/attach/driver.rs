@@ -6,10 +6,13 @@ use std::ffi::{c_int, c_void};
 
 use super::imports::{is_discarded, surely};
 use super::slots::{self, SLOTS};
+use crate::dispatch::lifecycle;
+use crate::handlers::io::driver::{self as handlers, Read};
 use crate::hdf5::Id;
 use crate::hdf5::driver::{H5FD_MEM_DRAW, Hooks, Sec2File};
+use crate::state::api_lock::Turn;
 use crate::storage::Content;
-use crate::system::process::contain;
+use crate::sys::process::contain;
 
 pub fn hooks_for(slot: usize) -> Hooks {
     macro_rules! hooks {
@@ -63,12 +66,16 @@ unsafe fn read(
         }
         let from_kept = |block: &[u8]| to.cast::<u8>().copy_from_nonoverlapping(block.as_ptr(), size);
         let began = library.disk.begin_read();
-        let was_kept = surely(|| library.with_kept_block(fd, offset, size, from_kept)) == Some(true);
+        let was_kept = surely(|| handlers::before_read(library, fd, offset, size, from_kept)) == Some(true);
         if !was_kept && real() < 0 {
             return -1;
         }
         let block = std::slice::from_raw_parts_mut(to.cast(), size);
-        contain(|| library.on_driver_read(fd, offset, block, content(kind), was_kept, began));
+        let read = Read { fd, offset, block, content: content(kind), was_kept, began };
+        if contain(|| handlers::after_read(library, read)) == Some(true) {
+            // That is only ever so for metadata, which HDF5 reads on the thread of the program's call.
+            lifecycle::grow_cache_within_call(library, &Turn::inside_hdf5(), fd);
+        }
         0
     }
 }
@@ -88,7 +95,7 @@ unsafe fn write(
         let library = &slots::get(slot).library;
         if size > 0 {
             let block = std::slice::from_raw_parts(from.cast(), size);
-            surely(|| library.on_driver_write((*file).fd, offset, block, content(kind)));
+            surely(|| handlers::before_write(library, (*file).fd, offset, block, content(kind)));
         }
         library.driver().real_write().map_or(-1, |write| write(file, kind, list, offset, size, from))
     }
@@ -99,7 +106,7 @@ unsafe fn truncate(file: *mut Sec2File, list: Id, is_closing: c_int, slot: usize
     // SAFETY: the caller's promise.
     unsafe {
         let library = &slots::get(slot).library;
-        surely(|| library.on_driver_truncate((*file).fd));
+        surely(|| handlers::before_truncate(library, (*file).fd));
         library.driver().real_truncate().map_or(-1, |truncate| truncate(file, list, is_closing))
     }
 }
@@ -108,5 +115,5 @@ unsafe fn truncate(file: *mut Sec2File, list: Id, is_closing: c_int, slot: usize
 unsafe fn flush(file: *mut Sec2File, _: Id, is_closing: c_int, slot: usize) -> c_int {
     // SAFETY: the caller's promise.
     let (library, fd) = unsafe { (&slots::get(slot).library, (*file).fd) };
-    surely(|| library.on_driver_flush(fd, is_closing as u8 != 0)).map_or(-1, |()| 0)
+    surely(|| handlers::flush(library, fd, is_closing as u8 != 0)).map_or(-1, |()| 0)
 }

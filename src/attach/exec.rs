@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::lifetime::save_overwrites;
-use crate::system::c_heap::cast;
+use crate::sys::c_heap::cast;
 
 type Strings = *const *const c_char;
 

@@ -1,96 +1,58 @@
 //! The Rust side of the gate, through which every public function of an attached library is called.
+//!
+//! Each function has a numbered stub. From there the assembly tries the function's fast path or its pass, if it has
+//! one. Otherwise it calls [`enter`], the real function, and [`leave`].
 
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::slots::{self, Attached, FUNCTIONS, Route, SLOTS};
+use super::slots::{self, Attached, GatedFunction, SLOTS};
 use super::stubs::gate_stub;
-use crate::intercept::{Arguments, Direction, Library, Passage, Passes, Quick, WORDS};
-use crate::system::process::{contain, thread_id};
-
-/// Lets one thread's next few calls of a function go straight to HDF5.
-#[repr(C)]
-pub struct Pass {
-    pub real: AtomicUsize,
-    pub thread: AtomicUsize,
-    /// The assembly counts it down, and takes the long way once it is negative.
-    pub left: AtomicI64,
-    /// How many calls are under way on it.
-    pub calls: AtomicUsize,
-    /// A [`Shortcut`] for any thread to try first, or 0.
-    pub shortcut: AtomicUsize,
-}
+use crate::api::{Arguments, Direction, FastFunction, SpaceFunction, WORDS};
+use crate::dispatch::call::{self, InProgress};
+use crate::dispatch::fast_path;
+use crate::state::Library;
+use crate::state::passes::{FUNCTIONS, Pass};
+use crate::sys::process::contain;
 
 /// One for each stub.
-pub static PASSES: [Pass; SLOTS * FUNCTIONS] = [const {
-    Pass {
-        real: AtomicUsize::new(0),
-        thread: AtomicUsize::new(0),
-        left: AtomicI64::new(0),
-        calls: AtomicUsize::new(0),
-        shortcut: AtomicUsize::new(0),
-    }
-}; SLOTS * FUNCTIONS];
+pub static PASSES: [Pass; SLOTS * FUNCTIONS] = [const { Pass::none() }; SLOTS * FUNCTIONS];
 
-/// A bit for each stub that has been given a pass or a shortcut.
-static GIVEN: [AtomicU64; SLOTS * FUNCTIONS / 64] = [const { AtomicU64::new(0) }; SLOTS * FUNCTIONS / 64];
-
-/// Call it after giving, so that what is taken back meanwhile stays noted.
-#[inline]
-fn note_given(stub: usize) {
-    let (word, bit) = (&GIVEN[stub / 64], 1 << (stub % 64));
-    if word.load(SeqCst) & bit == 0 {
-        word.fetch_or(bit, SeqCst);
-    }
-}
-
-/// The assembly writes to `left` without a lock, so only a change of `thread` is sure to last.
-pub fn take_back_passes(slot: usize) {
-    for (index, given) in GIVEN.iter().enumerate().skip(slot * FUNCTIONS / 64).take(FUNCTIONS / 64) {
-        let mut bits = given.load(SeqCst);
-        while bits != 0 {
-            let (stub, bit) = (index * 64 + bits.trailing_zeros() as usize, bits & bits.wrapping_neg());
-            given.fetch_and(!bit, SeqCst);
-            PASSES[stub].thread.store(0, Relaxed);
-            PASSES[stub].shortcut.store(0, Relaxed);
-            bits ^= bit;
-        }
-    }
+pub fn passes_of(slot: usize) -> &'static [Pass] {
+    &PASSES[slot * FUNCTIONS..][..FUNCTIONS]
 }
 
 /// Takes the arguments in registers, the stub's number and the caller's address. Gives the result, or `UNANSWERED`.
-type Shortcut = unsafe extern "C" fn(&mut [u64; 6], usize, usize) -> i64;
+type FastPath = unsafe extern "C" fn(&[u64; 6], usize, usize) -> i64;
 pub const UNANSWERED: i64 = -1;
 
-/// The calls of an append each get code of their own.
-fn shortcut_for(quick: Quick) -> Shortcut {
-    macro_rules! shortcut {
-        ($quick:expr) => {{
-            unsafe extern "C" fn shortcut(words: &mut [u64; 6], stub: usize, caller: usize) -> i64 {
+/// The calls of an append each get code of their own, in which nothing has to ask which function it is.
+fn fast_path_for(function: FastFunction) -> FastPath {
+    macro_rules! fast_path {
+        ($known:expr) => {{
+            unsafe extern "C" fn fast_path(words: &[u64; 6], stub: usize, caller: usize) -> i64 {
                 // SAFETY: the stub is being called.
-                let (attached, route) = unsafe { route_of(stub) };
-                // SAFETY: these are its arguments.
-                let mut arguments = unsafe { Arguments::new(words, 0, 0, caller) };
+                let (attached, gated) = unsafe { gated_function(stub) };
                 let answer = || {
-                    let quick = $quick.or(route.call.quick).filter(|_| !attached.code.contains(&caller))?;
-                    attached.library.answer_quickly(quick, &mut arguments)
+                    let function = $known.or(gated.function.fast).filter(|_| !attached.code.contains(&caller))?;
+                    // SAFETY: these are that function's arguments.
+                    fast_path::answer(&attached.library, unsafe { function.decode(words) }, caller)
                 };
                 catch_unwind(AssertUnwindSafe(answer)).ok().flatten().unwrap_or(UNANSWERED)
             }
-            shortcut
+            fast_path
         }};
     }
-    match quick {
-        Quick::Open => shortcut!(Some(Quick::Open)),
-        Quick::SetExtent => shortcut!(Some(Quick::SetExtent)),
-        Quick::GetSpace => shortcut!(Some(Quick::GetSpace)),
-        Quick::SelectHyperslab => shortcut!(Some(Quick::SelectHyperslab)),
-        Quick::CreateSimple => shortcut!(Some(Quick::CreateSimple)),
-        Quick::Transfer(Direction::Write) => shortcut!(Some(Quick::Transfer(Direction::Write))),
-        Quick::Close => shortcut!(Some(Quick::Close)),
-        _ => shortcut!(None),
+    match function {
+        FastFunction::Open => fast_path!(Some(FastFunction::Open)),
+        FastFunction::SetExtent => fast_path!(Some(FastFunction::SetExtent)),
+        FastFunction::GetSpace => fast_path!(Some(FastFunction::GetSpace)),
+        FastFunction::SelectHyperslab => fast_path!(Some(FastFunction::SelectHyperslab)),
+        FastFunction::CreateSimpleSpace => fast_path!(Some(FastFunction::CreateSimpleSpace)),
+        FastFunction::Transfer(Direction::Write) => fast_path!(Some(FastFunction::Transfer(Direction::Write))),
+        FastFunction::OfSpace(SpaceFunction::Close) => fast_path!(Some(FastFunction::OfSpace(SpaceFunction::Close))),
+        _ => fast_path!(None),
     }
 }
 
@@ -100,110 +62,102 @@ pub struct Frame {
     pub words: [u64; WORDS],
     pub floats: [u64; 8],
     pub result: MaybeUninit<i64>,
-    /// The stub, and the caller.
-    way_out: MaybeUninit<Option<(usize, usize, Passage)>>,
+    way_out: MaybeUninit<WayOut>,
+}
+
+/// What [`leave`] has to do.
+enum WayOut {
+    Nothing,
+    OfLockCall { stub: usize },
+    OfCall { stub: usize, caller: usize, call: InProgress },
 }
 
 /// # Safety
 /// The stub's library must be attached, as it is whenever the stub can be reached.
 #[inline]
-unsafe fn route_of(stub: usize) -> (&'static Attached, &'static Route) {
+unsafe fn gated_function(stub: usize) -> (&'static Attached, &'static GatedFunction) {
     // SAFETY: the caller's promise.
     let attached = unsafe { slots::get(stub / FUNCTIONS) };
-    (attached, &attached.routes[stub % FUNCTIONS])
+    (attached, &attached.functions[stub % FUNCTIONS])
 }
 
 /// HDF5's calls to itself are not the program's. One comes here only when the dynamic linker has just bound it lazily,
 /// and is then bound straight to the function. Any other that returns into HDF5 is a callback's last act.
 #[cold]
-fn is_own_call(stub: usize, route: &Route) -> bool {
-    let word = route.own_word.filter(|word| word.load(Relaxed) == gate_stub(stub / FUNCTIONS, stub % FUNCTIONS));
-    word.inspect(|word| word.store(route.real, Relaxed)).is_some()
+fn is_own_call(stub: usize, gated: &GatedFunction) -> bool {
+    let Some(word) = gated.own_word else { return false };
+    if word.load(Relaxed) != gate_stub(stub / FUNCTIONS, stub % FUNCTIONS) {
+        return false;
+    }
+    word.store(gated.real, Relaxed);
+    true
 }
 
-/// The call may have come the long way only because it had no shortcut yet, or because of the error stack.
+/// The call may have come the long way only because its stub had no fast path yet, or because of the error stack.
 #[inline(never)]
-fn open_shortcut(stub: usize, quick: Quick, library: &Library, arguments: &mut Arguments, frame: usize) -> Option<i64> {
-    let shortcut = &PASSES[stub].shortcut;
-    let is_new = shortcut.load(Relaxed) == 0;
+fn retry_fast_path(library: &Library, number: usize, arguments: &Arguments, frame: usize) -> Option<i64> {
+    let function = arguments.function().fast?;
+    let is_new = !library.passes().has_fast_path(number);
     if is_new {
-        shortcut.store(shortcut_for(quick) as usize, SeqCst);
-        note_given(stub);
+        library.passes().give_fast_path(number, fast_path_for(function) as usize);
     }
-    (library.clear_errors_for(quick, frame) || is_new)
-        .then(|| contain(|| library.answer_quickly(quick, arguments)))??
-}
-
-/// The passes of the library in this slot.
-pub struct PassesOf(pub usize);
-
-impl Passes for PassesOf {
-    fn take_back(&self) {
-        take_back_passes(self.0);
+    let has_cleared_errors = function != FastFunction::Open && fast_path::clear_errors(library, frame);
+    if !is_new && !has_cleared_errors {
+        return None;
     }
-
-    fn are_in_use(&self) -> bool {
-        PASSES[self.0 * FUNCTIONS..][..FUNCTIONS].iter().any(|pass| pass.calls.load(SeqCst) > 0)
-    }
+    contain(|| fast_path::answer(library, arguments.fast_call()?, arguments.caller()))?
 }
 
 /// Gives the function to call, or 0 if `result` is set already.
 pub unsafe extern "C" fn enter(frame: &mut Frame, stub: usize, caller: usize) -> usize {
     // SAFETY: the stub is being called.
-    let (attached, route) = unsafe { route_of(stub) };
-    if attached.code.contains(&caller) && is_own_call(stub, route) {
-        frame.way_out.write(None);
-        return route.real;
-    }
+    let (attached, gated) = unsafe { gated_function(stub) };
     let library = &attached.library;
-    if !route.call.is_about_lock() {
-        library.turn.admit();
-    }
     let address = &raw const *frame as usize;
-    // SAFETY: these are the arguments of the function that the route is for.
-    let mut arguments = unsafe { Arguments::new(&mut frame.words, route.call.skipped, route.real, caller) };
-    if let Some(quick) = route.call.quick.filter(|_| library.lanes.is_open())
-        && let Some(answer) = open_shortcut(stub, quick, library, &mut arguments, address)
-    {
-        frame.way_out.write(None);
-        frame.result.write(answer);
-        return 0;
+    // SAFETY: these are the arguments of that function.
+    let mut arguments = unsafe { Arguments::new(&gated.function, &mut frame.words, gated.real, caller) };
+    let mut answer = None;
+    if attached.code.contains(&caller) && is_own_call(stub, gated) {
+        frame.way_out.write(WayOut::Nothing);
+    } else if gated.function.is_about_lock() {
+        answer = call::enter_lock_call(library, &arguments);
+        frame.way_out.write(WayOut::OfLockCall { stub });
+    } else {
+        library.api_lock.admit();
+        if gated.function.fast.is_some() && library.threads.is_fast_path_open() {
+            answer = retry_fast_path(library, stub % FUNCTIONS, &arguments, address);
+        }
+        if answer.is_some() {
+            frame.way_out.write(WayOut::Nothing);
+        } else {
+            let call = call::enter(library, &mut arguments, address);
+            answer = call.answer();
+            frame.way_out.write(WayOut::OfCall { stub, caller, call });
+        }
     }
-    let (passage, answer) = library.before(&route.call, &mut arguments, address);
-    frame.way_out.write(Some((stub, caller, passage)));
-    answer.map_or(route.real, |answer| {
-        frame.result.write(answer);
-        0
-    })
+    let Some(answer) = answer else { return gated.real };
+    frame.result.write(answer);
+    0
 }
 
 /// The program's handler for errors may be called from here, and may throw.
 pub unsafe extern "C-unwind" fn leave(frame: &mut Frame) -> i64 {
-    // SAFETY: `enter` has set the one, and either it or the assembly the other. The arguments are as in `enter`.
-    unsafe {
-        let result = frame.result.assume_init();
-        let Some((stub, caller, passage)) = frame.way_out.assume_init_ref() else { return result };
-        let (attached, route) = route_of(*stub);
-        let mut arguments = Arguments::new(&mut frame.words, route.call.skipped, route.real, *caller);
-        let grant = |recalls, passes| grant(attached, *stub, recalls, passes);
-        attached.library.after(&route.call, &route.stopwatch, &mut arguments, passage, result, grant)
-    }
-}
-
-#[inline]
-fn grant(attached: &Attached, stub: usize, recalls: bool, passes: u8) {
-    if recalls {
-        take_back_passes(stub / FUNCTIONS);
-    } else if passes > 0 {
-        let route = &attached.routes[stub % FUNCTIONS];
-        let pass = &PASSES[stub];
-        pass.real.store(route.real, Relaxed);
-        pass.left.store(passes.into(), Relaxed);
-        pass.thread.store(thread_id(), SeqCst);
-        note_given(stub);
-        // A second thread may have arrived, and taken back all passes, a moment ago.
-        if attached.library.turn.is_contested() {
-            pass.thread.store(0, Relaxed);
+    // SAFETY: `enter` has set the one, which is read only here, and either it or the assembly the other.
+    let (way_out, result) = unsafe { (frame.way_out.assume_init_read(), frame.result.assume_init()) };
+    let (stub, caller, call) = match way_out {
+        WayOut::Nothing => return result,
+        WayOut::OfLockCall { stub } => (stub, 0, None),
+        WayOut::OfCall { stub, caller, call } => (stub, caller, Some(call)),
+    };
+    // SAFETY: as in `enter`.
+    let (attached, gated) = unsafe { gated_function(stub) };
+    // SAFETY: as in `enter`.
+    let arguments = unsafe { Arguments::new(&gated.function, &mut frame.words, gated.real, caller) };
+    match call {
+        Some(call) => call::leave(&attached.library, &arguments, stub % FUNCTIONS, call, result),
+        None => {
+            call::leave_lock_call(&attached.library, &arguments);
+            result
         }
     }
 }

@@ -9,16 +9,19 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::assembly::{call_unbound, lazy_clue};
-use super::elf::Object;
 use super::stubs::import_stub;
 use super::{lifetime, slots};
+use crate::dispatch::checkpoints;
+use crate::handlers::io::{system_calls, traffic};
+use crate::handlers::memory;
 use crate::hdf5::DISCARD;
-use crate::intercept::Library;
-use crate::ledger;
-use crate::system::c_heap::cast;
-use crate::system::descriptor::BorrowedFile;
-use crate::system::exit_status;
-use crate::system::process::{contain, set_errno, warn};
+use crate::state::Library;
+use crate::stats;
+use crate::sys::c_heap::cast;
+use crate::sys::descriptor::BorrowedFile;
+use crate::sys::elf::Object;
+use crate::sys::exit_status;
+use crate::sys::process::{contain, set_errno, warn};
 
 /// Hands the list of hooks to a macro.
 macro_rules! with_hooks {
@@ -175,10 +178,13 @@ macro_rules! hooks {
     )*};
 }
 
+/// # Safety
+/// The block must be null, or one that the library has just taken.
 #[inline]
-fn taken(library: &Library, block: Block, size: usize) -> Block {
+unsafe fn taken(library: &Library, block: Block, size: usize) -> Block {
     if !block.is_null() {
-        library.on_allocation(block as usize, size);
+        // SAFETY: the caller's promise, and the hooks on `free` and `realloc` see it go.
+        unsafe { memory::after_allocation(library, block as usize, size) };
     }
     block
 }
@@ -190,15 +196,16 @@ unsafe fn given_back(library: &Library, block: Block) -> usize {
         return 0;
     }
     // SAFETY: the library is about to free this block, so it is live and from its heap.
-    let footprint = library.memory.heap.as_ref().map_or(0, |heap| unsafe { heap.footprint_of(block) });
-    library.on_free(block as usize, footprint);
+    let footprint = library.heap.glibc().map_or(0, |heap| unsafe { heap.footprint_of(block) });
+    memory::before_free(library, block as usize, footprint);
     footprint.saturating_sub(8) as usize
 }
 
 unsafe fn copied(library: &Library, copy: *mut c_char) -> *mut c_char {
     // SAFETY: a copy that is not null is a string.
     let size = if copy.is_null() { 0 } else { 1 + unsafe { libc::strlen(copy) } };
-    taken(library, copy.cast(), size).cast()
+    // SAFETY: the library has just made it.
+    unsafe { taken(library, copy.cast(), size) }.cast()
 }
 
 /// Runs a handler that stands between HDF5 and the disk, and so must not be left out. A panic gets a second try.
@@ -225,7 +232,9 @@ unsafe fn patched(library: &Library, fd: c_int, offset: i64, buffer: Block, size
             buffer.write_bytes(0, size);
         }
         let length = if length == 0 { size } else { length };
-        match surely(|| library.patch_read(fd, offset as u64, std::slice::from_raw_parts_mut(buffer.cast(), length))) {
+        match surely(|| {
+            system_calls::patch_read(library, fd, offset as u64, std::slice::from_raw_parts_mut(buffer.cast(), length))
+        }) {
             Some(Ok(())) => length as isize,
             Some(Err(error)) => failure(&error),
             None => own_fault(),
@@ -237,7 +246,7 @@ unsafe fn patched(library: &Library, fd: c_int, offset: i64, buffer: Block, size
 unsafe fn journaled(library: &Library, fd: c_int, offset: i64, buffer: Block, size: usize) -> Option<isize> {
     // SAFETY: HDF5 is writing so much from the buffer.
     let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
-    let Some(outcome) = surely(|| library.write_with_journal(fd, offset as u64, bytes)) else {
+    let Some(outcome) = surely(|| system_calls::write(library, fd, offset as u64, bytes)) else {
         return Some(own_fault());
     };
     Some(outcome?.map_or_else(|error| failure(&error), |()| size as isize))
@@ -245,8 +254,8 @@ unsafe fn journaled(library: &Library, fd: c_int, offset: i64, buffer: Block, si
 
 #[inline]
 fn count_read(library: &Library, fd: c_int, length: isize) -> isize {
-    if length > 0 && ledger::counts_calls() {
-        contain(|| library.count_traffic(fd, |total| total.disk_bytes_read += length as u64));
+    if length > 0 && stats::counts_calls() {
+        contain(|| traffic::count(library, fd, |total| total.disk_bytes_read += length as u64));
     }
     length
 }
@@ -254,9 +263,9 @@ fn count_read(library: &Library, fd: c_int, length: isize) -> isize {
 #[inline]
 fn count_write(library: &Library, fd: c_int, length: isize) -> isize {
     if length < 0 {
-        library.on_failed_write(fd, std::io::Error::last_os_error());
-    } else if ledger::counts_calls() {
-        contain(|| library.count_traffic(fd, |total| total.disk_bytes_written += length as u64));
+        system_calls::after_failed_write(library, fd, &std::io::Error::last_os_error());
+    } else if stats::counts_calls() {
+        contain(|| traffic::count(library, fd, |total| total.disk_bytes_written += length as u64));
     }
     length
 }
@@ -292,48 +301,53 @@ hooks! {
     fn strndup(text: *const c_char, most: usize) -> *mut c_char = |library, real| copied(library, real(text, most));
 
     fn vasprintf(text: Block, format: usize, values: usize) -> c_int = |library, real| {
-        library.lanes.errors.fetch_add(1, Relaxed);
+        library.threads.note_error();
         real(text, format, values)
     };
     fn vasprintf_chk(text: Block, flag: c_int, format: usize, values: usize) -> c_int = |library, real| {
-        library.lanes.errors.fetch_add(1, Relaxed);
+        library.threads.note_error();
         real(text, flag, format, values)
     };
 
     fn open(name: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int = |library, real| {
-        if library.is_sampling() && contain(|| library.may_sample(CStr::from_ptr(name).to_bytes())) != Some(true) {
+        if system_calls::is_for_source_look(library)
+            && contain(|| system_calls::may_look_at(library, CStr::from_ptr(name).to_bytes())) != Some(true)
+        {
             return -1;
         }
         let fd = real(name, flags, mode);
         if fd >= 0 {
             // What uses the file is dropped or no longer reached once `close` has been seen.
-            surely(|| library.on_open(BorrowedFile::new(fd), CStr::from_ptr(name).to_bytes(), flags));
+            let name = CStr::from_ptr(name).to_bytes();
+            if surely(|| system_calls::after_open(library, BorrowedFile::new(fd), name, flags)) == Some(true) {
+                contain(|| checkpoints::start(slots::libraries));
+            }
         }
         fd
     };
     fn close(fd: c_int) -> c_int = |library, real| {
-        if surely(|| library.on_close(fd)).is_none() {
+        if surely(|| system_calls::before_close(library, fd)).is_none() {
             warn("could not store the latest writes: h5tame has had a fault");
             exit_status::note_untold_loss();
         }
         real(fd)
     };
     fn flock(fd: c_int, operation: c_int) -> c_int = |library, real| {
-        if library.is_sampling() {
+        if system_calls::is_for_source_look(library) {
             return 0;
         }
         let unlocks = operation & libc::LOCK_UN != 0;
         if unlocks {
-            surely(|| library.on_lock(fd, false));
+            surely(|| system_calls::before_unlock(library, fd));
         }
         let result = real(fd, operation);
         if result == 0 && !unlocks {
-            surely(|| library.on_lock(fd, true));
+            surely(|| system_calls::after_lock(library, fd));
         }
         result
     };
     fn ftruncate(fd: c_int, length: i64) -> c_int = |library, real| {
-        match surely(|| library.set_length_with_journal(fd, length as u64)) {
+        match surely(|| system_calls::set_length(library, fd, length as u64)) {
             Some(None) => real(fd, length),
             Some(Some(outcome)) => outcome.map_or_else(|error| failure(&error) as c_int, |()| 0),
             None => own_fault() as c_int,
@@ -342,11 +356,11 @@ hooks! {
 
     fn pread(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
         if is_discarded(buffer) {
-            library.on_discarded_read(fd, offset, size);
+            library.note_discarded_read(fd, offset, size);
             return size as isize;
         }
         let length = count_read(library, fd, real(fd, buffer, size, offset));
-        let is_patched = surely(|| library.is_patched(fd)) != Some(false);
+        let is_patched = surely(|| system_calls::is_patched(library, fd)) != Some(false);
         if is_patched { patched(library, fd, offset, buffer, size, length) } else { length }
     };
     fn pwrite(fd: c_int, buffer: Block, size: usize, offset: i64) -> isize = |library, real| {
@@ -358,10 +372,10 @@ hooks! {
     fn read(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
         if is_discarded(buffer) {
             let end = libc::lseek(fd, size as i64, libc::SEEK_CUR);
-            library.on_discarded_read(fd, end - size as i64, size);
+            library.note_discarded_read(fd, end - size as i64, size);
             return if end < 0 { -1 } else { size as isize };
         }
-        if surely(|| library.is_patched(fd)) == Some(false) {
+        if surely(|| system_calls::is_patched(library, fd)) == Some(false) {
             return count_read(library, fd, real(fd, buffer, size));
         }
         let offset = libc::lseek(fd, 0, libc::SEEK_CUR);
@@ -370,7 +384,7 @@ hooks! {
         length
     };
     fn write(fd: c_int, buffer: Block, size: usize) -> isize = |library, real| {
-        if surely(|| library.is_patched(fd)) != Some(false)
+        if surely(|| system_calls::is_patched(library, fd)) != Some(false)
             && let Some(length) = journaled(library, fd, libc::lseek(fd, 0, libc::SEEK_CUR), buffer, size)
         {
             libc::lseek(fd, length.max(0) as i64, libc::SEEK_CUR);

@@ -1,24 +1,25 @@
-//! The moments that are not calls to HDF5: our start, a library's unloading, `MPI_Finalize`, `fork` and exit.
+//! Where the C library calls us: our start, a library's unloading, `MPI_Finalize`, `fork` and exit.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+use super::all_locks::{self, interrupts_us};
 use super::slots::{self, Attached};
-use super::{loader, signals, stubs};
-use crate::chunks::{cache, codec};
-use crate::ledger::Ending;
-use crate::queue::workers;
-use crate::system::c_heap::cast;
-use crate::system::lock::RawLock;
-use crate::system::process::{blocks_signals, contain, learn_of_threads_from, thread_id};
-use crate::system::{exit_status, own_heap};
-use crate::{ledger, settings};
+use super::{loader, stubs};
+use crate::api::Kind;
+use crate::chunks::cache;
+use crate::dispatch::{checkpoints, lifecycle};
+use crate::filters::workers;
+use crate::state::Library;
+use crate::stats::{self, Ending};
+use crate::sys::c_heap::cast;
+use crate::sys::exit_status;
+use crate::sys::process::{blocks_signals, contain, learn_of_threads_from};
+use crate::sys::signals::{self, Duties};
 
 /// The process that our state belongs to. A `vfork` child shares the state but has another id.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
-/// The thread that holds all locks for a `fork`.
-static FORKING: AtomicUsize = AtomicUsize::new(0);
 static REAL_EXIT: AtomicUsize = AtomicUsize::new(0);
 
 #[used]
@@ -32,10 +33,10 @@ static END: extern "C" fn() = end;
 extern "C" fn start() {
     PROCESS.store(std::process::id(), Relaxed);
 
-    signals::start();
+    signals::start(Duties { held_lock: all_locks::outermost_held, catch_log_up });
     super::exec::start();
     exit_status::check_at_exit();
-    crate::system::sanitizers::find();
+    crate::sys::sanitizers::find();
     // SAFETY: the names end in a zero, and the handlers are never unloaded.
     unsafe {
         let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
@@ -51,7 +52,7 @@ extern "C" fn end() {
     if !interrupts_us() {
         contain(|| {
             super::report_unseen();
-            signals::before_dying(|| ledger::finish(Ending::Orderly));
+            signals::before_dying(|| stats::finish(Ending::Orderly));
         });
     }
 }
@@ -59,7 +60,7 @@ extern "C" fn end() {
 /// Before `_exit` or `exec`. In a signal handler, which may have interrupted `malloc`, HDF5 cannot be called.
 pub fn save_overwrites() {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() && !blocks_signals() {
-        contain(|| slots::libraries().iter().for_each(|library| library.before_abrupt_end()));
+        for_each_library(lifecycle::before_abrupt_end);
     }
 }
 
@@ -68,11 +69,15 @@ pub fn save_overwrites() {
 pub extern "C" fn _exit(status: c_int) -> ! {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
         save_overwrites();
-        signals::before_dying(|| _ = contain(|| ledger::finish(Ending::Abrupt)));
+        signals::before_dying(|| {
+            contain(|| stats::finish(Ending::Abrupt));
+        });
     }
     // SAFETY: the address is that of the next `_exit`, or 0 before our start.
     unsafe {
-        cast::<Option<unsafe extern "C" fn(c_int)>>(REAL_EXIT.load(Relaxed)).inspect(|exit| exit(status));
+        if let Some(exit) = cast::<Option<unsafe extern "C" fn(c_int)>>(REAL_EXIT.load(Relaxed)) {
+            exit(status);
+        }
         loop {
             libc::syscall(libc::SYS_exit_group, status);
         }
@@ -88,11 +93,9 @@ pub extern "C" fn _Exit(status: c_int) -> ! {
 pub extern "C" fn before_shutdown(slot: usize) {
     // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
     let attached = unsafe { slots::get(slot) };
-    contain(|| {
-        attached.library.shuts_down(interrupts_us());
-    });
+    contain(|| lifecycle::before_shutdown(&attached.library, interrupts_us()));
     if !attached.is_unloading.load(Relaxed) {
-        ledger::freeze_allocations();
+        stats::freeze_allocations();
     }
 }
 
@@ -101,16 +104,19 @@ pub extern "C" fn at_mpi_finalize(_communicator: usize, _key: c_int, _value: usi
     const MPI_SUCCESS: c_int = 0;
     // SAFETY: the library's own callback would have needed it loaded too, and the stub has the type of `H5close`.
     unsafe {
-        let close = slots::get(slot).routes.iter().position(|route| route.call.closes_library());
-        close.map(|function| cast::<unsafe extern "C" fn() -> c_int>(stubs::gate_stub(slot, function))());
+        if let Some(close) =
+            slots::get(slot).functions.iter().position(|gated| gated.function.kind == Kind::CloseLibrary)
+        {
+            cast::<unsafe extern "C" fn() -> c_int>(stubs::gate_stub(slot, close))();
+        }
     }
     MPI_SUCCESS
 }
 
 /// From the handler of a signal that is about to end the process.
-pub fn catch_log_up() {
+fn catch_log_up() {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
-        contain(ledger::catch_up);
+        contain(stats::catch_up);
     }
 }
 
@@ -120,89 +126,44 @@ pub fn unload(attached: &Attached, finalize: impl FnOnce()) {
     finalize();
     if !interrupts_us() {
         contain(|| {
-            // After `H5dont_atexit`, HDF5 is still running.
-            attached.library.count_leaks_at_exit();
-            attached.library.unloaded();
-            ledger::unloaded(attached.library.book);
+            lifecycle::before_unload(&attached.library);
+            stats::unloaded(attached.library.book);
         });
     }
     attached.is_gone.store(true, Relaxed);
 }
 
-/// Visits the locks that are only ever held briefly, in the order in which they nest.
-///
-/// # Safety
-/// `visit` must hold the first lock from then on, or find it held by this thread.
-unsafe fn each_lock(visit: impl FnMut(&RawLock)) {
-    // SAFETY: the caller's promise; the libraries are listed only after the first lock has been visited.
-    let libraries =
-        || std::iter::once(()).flat_map(|()| unsafe { slots::all_while_locked() }).map(|attached| &attached.library);
-    [slots::lock(), super::CLAIMED.raw()]
-        .into_iter()
-        .chain(libraries().flat_map(|library| library.lanes.locks()))
-        .chain(workers::locks())
-        .chain([cache::lock(), codec::lock(), ledger::lock(), settings::lock()])
-        .chain(libraries().flat_map(|library| library.brief_locks()))
-        .chain(own_heap::locks())
-        .for_each(visit);
+fn for_each_library(work: fn(&Library)) {
+    contain(|| {
+        for library in slots::libraries() {
+            work(library);
+        }
+    });
 }
 
-/// Whether this is a signal handler that has interrupted our own code. Taking a lock could then wait for ever.
-fn interrupts_us() -> bool {
-    let mut any = false;
-    // SAFETY: without the lock, a slot could be replaced meanwhile only by another thread's 64th load.
-    unsafe { each_lock(|lock| any |= lock.is_mine()) };
-    any
-}
-
-/// The address of the outermost lock of ours that this thread holds, but for a turn.
-pub fn held_lock() -> Option<usize> {
-    let mut held = None;
-    let mut visit = |lock: &RawLock| held = held.or(lock.is_mine().then(|| lock.address()));
-    // SAFETY: as in `interrupts_us`.
-    unsafe {
-        slots::all_while_locked().for_each(|attached| visit(attached.library.handlers_lock()));
-        each_lock(visit);
-    }
-    held
-}
-
-/// Holds every lock across `fork`, so that the child finds nothing half changed.
 extern "C" fn before_fork() {
     if !interrupts_us() {
-        contain(|| slots::libraries().iter().for_each(|library| library.before_fork()));
-        // SAFETY: the first lock is taken first.
-        unsafe { each_lock(RawLock::take) };
-        FORKING.store(thread_id(), Relaxed);
+        for_each_library(lifecycle::before_fork);
+        all_locks::hold_for_fork();
     }
-}
-
-fn release_locks() -> bool {
-    let held = FORKING.compare_exchange(thread_id(), 0, Relaxed, Relaxed).is_ok();
-    if held {
-        // SAFETY: this thread holds the first lock, and lets go of it last.
-        unsafe { each_lock(|lock| _ = (lock.is_mine() && !std::ptr::eq(lock, slots::lock())).then(|| lock.release())) };
-        slots::lock().release();
-    }
-    held
 }
 
 extern "C" fn after_fork() {
-    if release_locks() {
-        contain(|| slots::libraries().iter().for_each(|library| library.after_fork()));
+    if all_locks::release_after_fork(false) {
+        for_each_library(lifecycle::after_fork_in_parent);
     }
 }
 
 extern "C" fn in_child() {
-    if release_locks() {
+    if all_locks::release_after_fork(true) {
         PROCESS.store(std::process::id(), Relaxed);
         contain(|| {
             workers::forked();
             cache::forked();
             exit_status::forget_losses();
-            crate::intercept::checkpoints::forked();
-            slots::libraries().iter().for_each(|library| library.forked());
-            ledger::restart();
+            checkpoints::forked();
+            for_each_library(lifecycle::after_fork_in_child);
+            stats::restart();
         });
     }
 }

@@ -7,9 +7,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::elf::Object;
-use crate::system::c_heap::cast;
-use crate::system::process::{contain, learn_of_threads_from};
+use crate::sys::c_heap::cast;
+use crate::sys::elf::Object;
+use crate::sys::loaded::{main_namespace, while_nothing_changes, with_object_at};
+use crate::sys::process::{contain, learn_of_threads_from};
 
 /// The public start of glibc's `struct link_map`. A handle from `dlopen` points to one.
 #[repr(C)]
@@ -37,40 +38,6 @@ unsafe extern "C" {
 /// How many objects the dynamic linker had ever loaded when we last looked.
 static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 
-/// Calls `visit` for each object of the main namespace until it returns false. Meanwhile no namespace changes.
-fn each_loaded(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
-    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
-    unsafe extern "C" fn step(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: both pointers are live for the length of the walk.
-        unsafe { c_int::from(!(*visit.cast::<Visit>())(&*info)) }
-    }
-    let mut visit: Visit = &mut visit;
-    // SAFETY: `step` takes what we pass.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
-}
-
-fn while_nothing_changes<T>(work: impl FnOnce(&libc::dl_phdr_info) -> T) -> Option<T> {
-    let (mut work, mut result) = (Some(work), None);
-    each_loaded(|info| {
-        result = work.take().map(|work| work(info));
-        false
-    });
-    result
-}
-
-fn main_namespace() -> Vec<Object> {
-    let mut objects = Vec::new();
-    each_loaded(|info| {
-        // SAFETY: the linker describes a loaded object. Our callers run where nothing is unloaded.
-        objects.extend(unsafe {
-            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            Object::new(info.dlpi_addr as usize, info.dlpi_name, segments)
-        });
-        true
-    });
-    objects
-}
-
 /// The objects of the main namespace, and how many at its end may be new since the last call.
 fn news() -> Option<(Vec<Object>, usize)> {
     let loads = while_nothing_changes(|info| info.dlpi_adds)?;
@@ -81,7 +48,7 @@ fn news() -> Option<(Vec<Object>, usize)> {
 }
 
 pub fn attach_to_news() {
-    crate::system::faults::watch_for_panics();
+    crate::sys::faults::watch_for_panics();
     if let Some((objects, new)) = news() {
         super::attach_among(&objects[objects.len() - new..], &objects);
     }
@@ -190,11 +157,6 @@ pub unsafe extern "C" fn choose_dlmopen(namespace: c_long, name: *const c_char, 
     } else {
         real
     }
-}
-
-/// Asks something of the object in the main namespace that holds an address.
-pub fn with_object_at<T>(address: usize, ask: impl FnOnce(&Object) -> T) -> Option<T> {
-    while_nothing_changes(|_| main_namespace().iter().find(|object| object.span().contains(&address)).map(ask))?
 }
 
 fn has_search_path(caller: usize) -> bool {

@@ -3,45 +3,37 @@
 //! We export no H5 symbol. Wheels load a renamed libhdf5 locally, and one process may hold several, so the names that
 //! the program binds are changed where they are: in each library's own symbol table.
 
+mod all_locks;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod assembly;
-mod code;
 mod driver;
-mod elf;
 mod exec;
 mod gate;
 mod imports;
 mod lifetime;
 mod loader;
-mod signals;
 mod slots;
 mod stubs;
 
 use std::ffi::CStr;
-use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-pub use code::{Place, may_jump_away, place_of};
-pub use signals::{begin_guarding, log_before_dying};
 pub use slots::libraries;
 
-use self::elf::Object;
 use self::imports::Hook;
-use self::slots::{Attached, FUNCTIONS, Route};
+use self::slots::{Attached, CLAIMED, GatedFunction};
+use crate::api::Function;
 use crate::hdf5::driver::Driver;
 use crate::hdf5::{Api, Version};
-use crate::intercept::{Call, Library};
-use crate::ledger;
 use crate::settings::{self, Mode};
-use crate::system::c_heap::CHeap;
-use crate::system::lock::Lock;
-
-/// Where the objects lie that are being attached or were refused, so that each is dealt with once.
-static CLAIMED: Lock<Vec<Range<usize>>> = Lock::new(Vec::new());
+use crate::state::Library;
+use crate::state::passes::{FUNCTIONS, Passes};
+use crate::stats;
+use crate::sys::c_heap::CHeap;
+use crate::sys::elf::Object;
 
 /// Whether an object holds an HDF5 that has not been dealt with. If so, the caller must.
 fn claim(object: &Object) -> bool {
@@ -64,7 +56,7 @@ fn refuse(object: &Object, reason: &'static str) {
     let version = version_of(object).map_or("unknown".into(), |version| version.to_string());
     let program = std::env::current_exe().unwrap_or_default();
     let path = if object.path.is_empty() { program.as_os_str().as_encoded_bytes() } else { object.path };
-    ledger::not_attached(path, &version, reason);
+    stats::not_attached(path, &version, reason);
 }
 
 /// Attaches to each libhdf5 among `new`. `namespace` has every object that may be bound to it already.
@@ -94,8 +86,9 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     }
     let version =
         version_of(object).filter(|version| version.is_supported()).ok_or("only HDF5 1.10 to 2.x is supported")?;
-    let gated = object.exports().filter_map(|export| Some((Call::of(str::from_utf8(export.name).ok()?)?, export)));
-    let (calls, exports): (Vec<_>, Vec<_>) = gated.unzip();
+    let gated =
+        object.exports().filter_map(|export| Some((Function::named(str::from_utf8(export.name).ok()?)?, export)));
+    let (known, exports): (Vec<_>, Vec<_>) = gated.unzip();
     if exports.len() > FUNCTIONS {
         return Err("it has more functions than h5tame has room for");
     }
@@ -110,18 +103,17 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
     let (imports, import_words) = unsafe { imports::resolve(object) };
     let heap = heap_behind(imports[Hook::malloc as usize].address(), namespace);
     let is_thread_safe = ["H5TS_mutex_lock", "H5TS_api_lock"].iter().any(|lock| object.find(lock).is_some());
-    let own = object.bindings().filter(|binding| binding.is_defined && Call::may_be_public(binding.name));
+    let own = object.bindings().filter(|binding| binding.is_defined && Function::may_be_public(binding.name));
     // SAFETY: each word is one of the library's relocations, and is used only by its stubs.
     let own_words: FxHashMap<&[u8], &AtomicUsize> =
         own.map(|binding| (binding.name, unsafe { AtomicUsize::from_ptr(binding.word) })).collect();
-    let routes = exports
+    let functions = exports
         .iter()
-        .zip(calls)
-        .map(|(export, call)| Route {
+        .zip(known)
+        .map(|(export, function)| GatedFunction {
             real: export.address,
             own_word: own_words.get(export.name).copied(),
-            call,
-            stopwatch: Default::default(),
+            function,
         })
         .collect();
     let slot = slots::fill(|slot| {
@@ -129,18 +121,18 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         // SAFETY: the library's functions are used only by its own stubs and hooks, which nothing can reach once it is
         // unloaded.
         let api = unsafe { Api::new(version, driver, |name| object.find(name), |name| variable(object, name)) };
-        let library = Library::new(api, ledger::attached(object.path, &version.to_string()), is_thread_safe, heap);
+        let book = stats::attached(object.path, &version.to_string());
+        let library = Library::new(api, book, is_thread_safe, heap, Passes::new(gate::passes_of(slot)));
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;
-        library.lanes.is_forbidden.store(is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk), Relaxed);
+        if is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk) {
+            library.threads.forbid_fast_path();
+        }
         let (mpi_shutdown, is_unloading, is_gone) = Default::default();
-        Attached { library, routes, imports, code: object.span(), mpi_shutdown, is_unloading, is_gone }
+        Attached { library, functions, imports, code: object.span(), mpi_shutdown, is_unloading, is_gone }
     })
     .ok_or("64 copies of HDF5 are attached already")?;
 
-    gate::take_back_passes(slot);
-    // SAFETY: the slot has just been filled with this library.
-    unsafe { slots::get(slot) }.library.turn.learn_of(gate::PassesOf(slot));
     let each_stub = (0..).map(|function| stubs::gate_stub(slot, function));
     let stub_for: FxHashMap<usize, usize> = exports.iter().map(|export| export.address).zip(each_stub).collect();
     let hooks = import_words.into_iter().map(|(word, hook)| (word, stubs::import_stub(slot, hook as usize)));

@@ -7,25 +7,26 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::imports::{HOOKS, Import};
-use crate::intercept::{Call, Library, Stopwatch};
-use crate::system::lock::{Lock, RawLock};
+use crate::api::Function;
+use crate::state::Library;
+use crate::sys::lock::{Lock, LockHandle};
+use crate::sys::lock_order::Rank;
 
 /// Libraries loaded at once. glibc itself allows 16 `dlmopen` namespaces.
 pub const SLOTS: usize = 64;
-/// Public functions in one library; 2.2 has 874.
-pub const FUNCTIONS: usize = 1024;
 
-pub struct Route {
+/// One of a library's public functions.
+pub struct GatedFunction {
     pub real: usize,
     /// The word through which the library calls this function itself, if it does.
     pub own_word: Option<&'static AtomicUsize>,
-    pub call: Call,
-    pub stopwatch: Stopwatch,
+    pub function: Function,
 }
 
 pub struct Attached {
     pub library: Library,
-    pub routes: Vec<Route>,
+    /// In the order of their stubs.
+    pub functions: Vec<GatedFunction>,
     pub imports: [Import; HOOKS],
     pub code: Range<usize>,
     /// In a parallel build, the function that it asks `MPI_Finalize` to call.
@@ -38,7 +39,10 @@ pub struct Attached {
 
 static ATTACHED: [AtomicPtr<Attached>; SLOTS] = [const { AtomicPtr::new(null_mut()) }; SLOTS];
 /// The slot to try next. The lock also keeps every slot's content in place.
-static NEXT: Lock<usize> = Lock::new(0);
+static NEXT: Lock<usize> = Lock::new(Rank::Libraries, 0);
+
+/// Where the objects lie that are being attached or were refused, so that each is dealt with once.
+pub static CLAIMED: Lock<Vec<Range<usize>>> = Lock::new(Rank::Attaching, Vec::new());
 
 /// # Safety
 /// The slot must hold a library that is still loaded.
@@ -57,6 +61,10 @@ pub fn fill(make: impl FnOnce(usize) -> Attached) -> Option<usize> {
         |&slot: &usize| unsafe { ATTACHED[slot].load(Acquire).as_ref() }.is_none_or(|old| old.is_gone.load(Relaxed));
     let slot = (0..SLOTS).map(|step| (*next + step) % SLOTS).find(is_free)?;
     *next = slot + 1;
+    // SAFETY: as above.
+    if let Some(old) = unsafe { ATTACHED[slot].load(Acquire).as_ref() } {
+        old.library.passes().take_back();
+    }
     let old = ATTACHED[slot].swap(Box::into_raw(Box::new(make(slot))), Release);
     if !old.is_null() {
         // SAFETY: the pointer came from a box, and its library can no longer reach it.
@@ -81,6 +89,6 @@ pub fn libraries() -> Vec<&'static Library> {
     loaded.map(|attached| &attached.library).collect()
 }
 
-pub fn lock() -> &'static RawLock {
-    NEXT.raw()
+pub fn lock() -> &'static LockHandle {
+    NEXT.handle()
 }

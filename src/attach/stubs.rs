@@ -4,7 +4,8 @@
 //! and memory only for the pages in use.
 
 use super::imports::HOOKS;
-use super::slots::{FUNCTIONS, SLOTS};
+use super::slots::SLOTS;
+use crate::state::passes::FUNCTIONS;
 
 /// Their sizes, on every processor.
 const GATE_STUB: usize = 16;

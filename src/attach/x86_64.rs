@@ -3,18 +3,16 @@
 use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;
 
-use super::elf::Binding;
-use super::gate::{self, Frame, Pass};
+use super::gate::{self, Frame};
 use super::imports;
-use super::slots::{FUNCTIONS, SLOTS};
-
-/// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`: each puts a symbol's address in a word.
-pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+use super::slots::SLOTS;
+use crate::state::passes::{FUNCTIONS, Pass};
+use crate::sys::elf::Binding;
 
 /// Room for the arguments that the real function finds on the stack, below the `Frame`.
 const OUTGOING: usize = 64;
 
-// A stub puts its number in r11, which carries no argument. The gate first tries the function's shortcut, if it has one;
+// A stub puts its number in r11, which carries no argument. The gate first tries the function's fast path, if it has one;
 // such functions take no floats. If this thread has a pass left, it calls the function at once. Otherwise it saves the
 // arguments in a `Frame`, lets `enter` choose a function or none, calls that, and lets `leave` see the result. It has
 // unwind information and no cleanup.
@@ -42,7 +40,7 @@ global_asm!(
     "lea r10, [rip + {passes}]",
     "imul rax, r11, {pass_size}",
     "add r10, rax",
-    "mov rax, [r10 + {shortcut}]",
+    "mov rax, [r10 + {fast_path}]",
     "test rax, rax",
     "jz 5f",
     ".irp register, r11, r9, r8, rcx, rdx, rsi, rdi",
@@ -145,7 +143,7 @@ global_asm!(
     pass_size = const size_of::<Pass>(),
     thread = const offset_of!(Pass, thread),
     left = const offset_of!(Pass, left),
-    shortcut = const offset_of!(Pass, shortcut),
+    fast_path = const offset_of!(Pass, fast_path),
     unanswered = const gate::UNANSWERED,
     calls = const offset_of!(Pass, calls),
     real = const offset_of!(Pass, real),

@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use super::unfiltered::Spread;
-use super::{ChunkKey, Format, Origin};
+use super::{Format, Origin};
 use crate::hdf5::{ChunkCache, Filter};
+use crate::selection::ChunkKey;
 use crate::{KIB, MIB};
 
 /// Nanoseconds on a current processor. Only their proportions matter.
@@ -169,7 +170,7 @@ impl Balance {
 
     /// For chunks that were read or written without the turn. HDF5 is taken to have had them too.
     #[inline]
-    pub fn served_quickly(&mut self, chunks: u64) {
+    pub fn served_on_fast_path(&mut self, chunks: u64) {
         self.theirs += chunks * (VISIT_BY_HDF5 - VISIT);
     }
 

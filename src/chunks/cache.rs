@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use super::budget::{self, Held};
+use super::held::Held;
 use super::replacement::{Admission, Evictable, Miss, Replacement, Serial};
-use super::{ChunkKey, codec};
 use crate::MIB;
-use crate::system::leases::Leases;
-use crate::system::lock::{Lock, RawLock};
+use crate::filters::codec;
+use crate::policy::budget;
+use crate::selection::ChunkKey;
+use crate::sys::leases::Leases;
+use crate::sys::lock::{Lock, LockHandle};
+use crate::sys::lock_order::Rank;
 
 /// How much older chunks get in a round in which the program used HDF5, but read none of them.
 const IDLE_ROUND: u64 = 8 * MIB;
@@ -20,7 +23,7 @@ struct Cache {
     leases: Leases,
 }
 
-static CACHE: Lock<Option<Cache>> = Lock::new(None);
+static CACHE: Lock<Option<Cache>> = Lock::new(Rank::ChunkCache, None);
 
 impl Evictable for Arc<Held> {
     fn evicted(&self) {
@@ -81,8 +84,9 @@ pub fn shed(bytes: u64) -> bool {
     has_room(0)
 }
 
-/// After the budget has changed.
-pub(super) fn adopt_budget() {
+/// `None` stands for `auto`.
+pub fn set_budget(bytes: Option<u64>) {
+    budget::set_limit(bytes);
     return_leases();
     shed(0);
 }
@@ -118,6 +122,6 @@ pub fn make_round() {
     }
 }
 
-pub fn lock() -> &'static RawLock {
-    CACHE.raw()
+pub fn lock() -> &'static LockHandle {
+    CACHE.handle()
 }

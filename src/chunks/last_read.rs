@@ -2,7 +2,7 @@
 //!
 //! Reading it again needs no look at the file's stamp, which takes longer than the rest of a small read.
 
-use super::ChunkKey;
+use crate::selection::ChunkKey;
 
 /// Asking HDF5 for the size of its cache takes about as long as this many looks.
 const REPAYS_ASKING: u32 = 16;

@@ -3,20 +3,16 @@
 //! Nothing here calls HDF5. The handlers pass in what only it can tell, such as where a chunk lies.
 
 mod balance;
-pub mod budget;
 pub mod cache;
-pub mod codec;
-mod deflate;
-mod filters;
 mod ghosts;
-mod grid;
+mod held;
 mod last_read;
 mod pending;
 mod read;
 mod replacement;
-mod selection;
 mod staging;
 mod unfiltered;
+pub mod write_queue;
 
 use std::os::fd::RawFd;
 use std::sync::Arc;
@@ -24,17 +20,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 pub use balance::Balance;
-pub use grid::{ChunkKey, Grid, Piece, Run};
-pub use pending::{Origin, Pending, Pendings};
+pub use pending::{Origin, PendingChunk, PendingChunks};
 pub use read::{Source, read, read_held, read_held_run, read_stored};
-pub use selection::{Place, Selection};
 pub use staging::Conversion;
 
 use self::replacement::Serial;
+use crate::filters::deflate;
 use crate::hdf5::{ChunkBox, Dims, Filter, Id, ObjectKey};
-use crate::ledger::Meter;
-use crate::system::bytes::Memory;
-use crate::system::lock::Lock;
+use crate::selection::{BufferLayout, ChunkKey, Grid, Selection};
+use crate::stats::Meter;
+use crate::sys::bytes::Memory;
+use crate::sys::lock::Lock;
+use crate::sys::lock_order::Rank;
 
 /// A dataset's file, as any thread may read it.
 pub trait FileBytes: Send + Sync {
@@ -52,9 +49,9 @@ pub struct Format {
     /// `None` if only HDF5 can apply them.
     pub filters: Option<Vec<Filter>>,
     /// An element that was never written. Empty if it is all zeros.
-    pub blank: Vec<u8>,
+    pub fill_value: Vec<u8>,
     /// Whether a chunk that does not exist reads as blank. If not, HDF5 leaves the program's buffer alone.
-    pub reads_as_blank: bool,
+    pub fills_missing_chunks: bool,
     pub descriptor: RawFd,
     pub file: Box<dyn FileBytes>,
     /// How many bytes of its chunks HDF5's own cache would hold.
@@ -76,17 +73,17 @@ impl Format {
     }
 
     pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
-        let corner = self.grid.corner(key);
-        ChunkBox { extent, shape: &self.grid.shape, clipped: self.grid.clipped(&corner, extent), corner }
+        let offset = self.grid.offset(key);
+        ChunkBox { extent, shape: &self.grid.shape, clipped: self.grid.clipped(&offset, extent), offset }
     }
 
     /// `bytes` begins and ends between two elements.
     pub fn fill(&self, bytes: &mut [u8]) {
-        if self.blank.is_empty() || bytes.is_empty() {
+        if self.fill_value.is_empty() || bytes.is_empty() {
             return bytes.fill(0);
         }
-        let mut done = self.blank.len();
-        bytes[..done].copy_from_slice(&self.blank);
+        let mut done = self.fill_value.len();
+        bytes[..done].copy_from_slice(&self.fill_value);
         while done < bytes.len() {
             bytes.copy_within(..done.min(bytes.len() - done), done);
             done *= 2;
@@ -95,11 +92,11 @@ impl Format {
 }
 
 /// A dataset whose reads and writes we serve. It may outlive the program's handles.
-pub struct Served {
+pub struct ServedDataset {
     serial: Serial,
     pub key: ObjectKey,
     pub format: Format,
-    pub state: Lock<State>,
+    pub state: Lock<DatasetState>,
     pub deflate: deflate::Choice,
     /// How many of its chunks are in the write queue.
     pub queued: AtomicU32,
@@ -110,7 +107,7 @@ pub struct Served {
 }
 
 /// Makes a dataset doubtful if a panic drops it.
-pub struct Handling<'a>(&'a Served);
+pub struct Handling<'a>(&'a ServedDataset);
 
 impl Drop for Handling<'_> {
     #[inline]
@@ -122,19 +119,19 @@ impl Drop for Handling<'_> {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct DatasetState {
     /// As the program knows it. HDF5 may not have been told of the latest growth.
     pub extent: Dims,
     /// Whether a call that does not hold the turn may read it, or write to it.
-    pub allows_quick_reads: bool,
-    pub allows_quick_writes: bool,
+    pub allows_fast_reads: bool,
+    pub allows_fast_writes: bool,
     /// A type in memory that needs no conversion, and the library's count of changes to types when that was so.
     pub same_type: Option<(Id, u64)>,
     /// The same for one that does.
     pub other_type: Option<((Id, u64), OtherType)>,
     pub balance: Balance,
     pub meter: Option<Arc<Meter>>,
-    pub pending: Pendings,
+    pub pending: PendingChunks,
     /// No chunk beyond this one exists, on disk or in the queue. The extent is no such bound: `H5Dwrite_chunk` accepts
     /// a chunk that begins at its end, and no shrink removes that. So only a dataset that we saw empty has one.
     pub frontier: Option<ChunkKey>,
@@ -155,18 +152,19 @@ pub struct OtherType {
 }
 
 /// One read or write: its elements in the dataset, and in the program's buffer.
-pub struct Transfer<'a> {
+pub struct Plan<'a> {
     pub selection: Selection,
-    pub place: Place,
+    pub layout: BufferLayout,
     pub memory: Memory<'a>,
     /// In memory.
     pub element_bytes: usize,
 }
 
-impl Served {
+impl ServedDataset {
     pub fn new(key: ObjectKey, format: Format) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        let (state, deflate, queued, has_failed, is_doubtful) = Default::default();
+        let state = Lock::new(Rank::Dataset, DatasetState::default());
+        let (deflate, queued, has_failed, is_doubtful) = Default::default();
         Self {
             serial: Serial(LAST.fetch_add(1, Relaxed)),
             key,
@@ -189,14 +187,14 @@ impl Served {
         cache::holds_any_of(self.serial)
     }
 
-    pub fn drop_clean_chunks(&self, state: &mut State) {
+    pub fn drop_clean_chunks(&self, state: &mut DatasetState) {
         if std::mem::take(&mut state.has_clean) {
             cache::forget(self.serial);
         }
     }
 
     /// Begins to gather writes to a chunk. A clean copy of it saves loading it later.
-    pub fn begin_chunk(&self, state: &mut State, key: ChunkKey, origin: Origin) {
+    pub fn begin_chunk(&self, state: &mut DatasetState, key: ChunkKey, origin: Origin) {
         let clean = state.has_clean.then(|| cache::remove(self.serial, key)).flatten();
         let image = clean.and_then(Arc::into_inner).filter(|chunk| !chunk.is_empty());
         state.balance.began_chunk(&self.format, origin);
@@ -204,7 +202,13 @@ impl Served {
     }
 }
 
-impl State {
+impl DatasetState {
+    #[inline]
+    pub fn close_fast_path(&mut self) {
+        self.allows_fast_reads = false;
+        self.allows_fast_writes = false;
+    }
+
     #[inline]
     pub fn is_beyond_frontier(&self, key: ChunkKey) -> bool {
         Some(key) > self.frontier
@@ -219,7 +223,7 @@ impl State {
     }
 
     #[inline]
-    pub fn count(&self, change: impl Fn(&mut crate::ledger::Counters)) {
+    pub fn count(&self, change: impl Fn(&mut crate::stats::Counters)) {
         if let Some(meter) = &self.meter {
             meter.add(change);
         }

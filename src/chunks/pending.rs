@@ -8,10 +8,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::budget::{Held, OVERHEAD};
-use super::{ChunkKey, Format, Piece, Place, Run};
-use crate::ledger::Meter;
-use crate::system::bytes::{Memory, Rows};
+use super::Format;
+use super::held::Held;
+use crate::policy::budget::OVERHEAD;
+use crate::selection::{BufferLayout, ChunkKey, Piece, Run};
+use crate::stats::Meter;
+use crate::sys::bytes::{Memory, Rows};
 
 /// Smaller steps of growth would cost more in calls than they save.
 const LEAST_GROWTH: usize = 256;
@@ -44,19 +46,19 @@ struct Written {
 /// Bytes that have been written to an unfiltered chunk that exists.
 pub struct PlacedRun<'a> {
     /// Where the chunk lies in the file, and the run in the chunk.
-    pub chunk_offset: u64,
+    pub chunk_address: u64,
     pub at: usize,
     pub bytes: &'a [u8],
 }
 
-pub struct Pending {
+pub struct PendingChunk {
     /// The runs' bytes in order, or the image.
     pub data: Held,
     runs: SmallVec<[Written; 1]>,
     is_image: bool,
     pub origin: Origin,
     /// Where it lies in the file, if it exists and is not filtered.
-    pub offset: Option<u64>,
+    pub address: Option<u64>,
     /// Whether what was stored is sure to decode, since we stored it, or there is none.
     is_sound: bool,
     /// Elements still to be written, were none written twice.
@@ -66,7 +68,7 @@ pub struct Pending {
     last_write: u64,
 }
 
-impl Pending {
+impl PendingChunk {
     #[inline]
     fn add_run(&mut self, Rows { len, count, chunk, .. }: Rows) {
         let (len, count) = if chunk.stride == len { (len * count, 1) } else { (len, count) };
@@ -155,8 +157,8 @@ impl Pending {
 }
 
 #[derive(Default)]
-pub struct Pendings {
-    chunks: FxHashMap<ChunkKey, Pending>,
+pub struct PendingChunks {
+    chunks: FxHashMap<ChunkKey, PendingChunk>,
     /// What they are charged, and the sum at which to look for stale ones again.
     bytes: usize,
     next_look: usize,
@@ -172,7 +174,7 @@ pub struct Pendings {
     reported: (u64, u64),
 }
 
-impl Pendings {
+impl PendingChunks {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()
@@ -192,12 +194,12 @@ impl Pendings {
         let (is_sound, last_write) = (origin == Origin::New || departure.is_some(), departure.unwrap_or(self.writes));
         let (is_image, data) = (image.is_some(), image.unwrap_or_else(|| Held::new(meter.clone())));
         self.bytes += data.charged();
-        let chunk = Pending {
+        let chunk = PendingChunk {
             data,
             runs: SmallVec::new(),
             is_image,
             origin,
-            offset: None,
+            address: None,
             is_sound,
             left: u64::MAX,
             writes: 0,
@@ -220,13 +222,13 @@ impl Pendings {
         !format.is_unfiltered() && self.chunks.get(&key).is_some_and(|chunk| !chunk.is_sound && !chunk.is_image)
     }
 
-    pub fn offset_of(&self, key: ChunkKey) -> Option<u64> {
-        self.chunks.get(&key)?.offset
+    pub fn address_of(&self, key: ChunkKey) -> Option<u64> {
+        self.chunks.get(&key)?.address
     }
 
-    pub fn set_offset(&mut self, key: ChunkKey, offset: u64) {
+    pub fn set_address(&mut self, key: ChunkKey, address: u64) {
         if let Some(chunk) = self.chunks.get_mut(&key) {
-            chunk.offset = Some(offset);
+            chunk.address = Some(address);
         }
     }
 
@@ -248,7 +250,7 @@ impl Pendings {
         let mut writes = 0;
         for chunk in self.chunks.values_mut().filter(|chunk| !chunk.is_image) {
             let count: usize = chunk.runs.iter().map(|rows| rows.count).sum();
-            let Some(chunk_offset) = chunk.offset.filter(|_| count <= FEW_RUNS + format.chunk_bytes / BYTES_PER_CALL)
+            let Some(chunk_address) = chunk.address.filter(|_| count <= FEW_RUNS + format.chunk_bytes / BYTES_PER_CALL)
             else {
                 continue;
             };
@@ -256,7 +258,7 @@ impl Pendings {
             for &Written { at, len, stride, count } in &chunk.runs {
                 for row in 0..count {
                     let (bytes, later) = rest.split_at(len);
-                    write(PlacedRun { chunk_offset, at: at + row * stride, bytes })?;
+                    write(PlacedRun { chunk_address, at: at + row * stride, bytes })?;
                     rest = later;
                 }
             }
@@ -289,7 +291,7 @@ impl Pendings {
     /// Copies a piece into a chunk that accepts it, and says whether that finished a new one. `None` if the budget has
     /// no room.
     #[inline]
-    pub fn gather(&mut self, piece: &Piece, format: &Format, (memory, place): (Memory, &Place)) -> Option<bool> {
+    pub fn gather(&mut self, piece: &Piece, format: &Format, (memory, place): (Memory, &BufferLayout)) -> Option<bool> {
         let (chunk, bytes) = (self.chunks.get_mut(&piece.key)?, piece.elements as usize * format.element_bytes);
         let (shape, element_bytes) = (&format.grid.shape[..], format.element_bytes);
         if !chunk.is_image {
@@ -318,7 +320,7 @@ impl Pendings {
             chunk.is_image = at == format.chunk_bytes && matches!(chunk.runs[..], [Written { count: 1, .. }]);
         }
         if chunk.writes == 0 {
-            chunk.left = format.grid.clipped(&format.grid.corner(piece.key), &format.grid.most).iter().product();
+            chunk.left = format.grid.clipped(&format.grid.offset(piece.key), &format.grid.max_dims).iter().product();
         }
         self.longest_wait = self.longest_wait.max(chunk.wrote(piece.elements, self.writes));
         // A chunk that existed may well be written again, and would then have to be stored again.
@@ -349,7 +351,7 @@ impl Pendings {
     }
 
     /// `None` also for a chunk that was begun, but never written to.
-    pub fn take(&mut self, key: ChunkKey) -> Option<Pending> {
+    pub fn take(&mut self, key: ChunkKey) -> Option<PendingChunk> {
         let chunk = self.chunks.remove(&key)?;
         self.bytes -= chunk.data.charged();
         // One that was only begun may be one that does not decode, and a departure would vouch for it.
@@ -367,7 +369,7 @@ impl Pendings {
     }
 
     /// For a new chunk, whose runs need nothing from the file.
-    pub fn take_whole(&mut self, key: ChunkKey, format: &Format) -> Option<Pending> {
+    pub fn take_whole(&mut self, key: ChunkKey, format: &Format) -> Option<PendingChunk> {
         self.chunks.get_mut(&key)?.complete(format, false, |_| None)?;
         self.take(key)
     }
@@ -419,7 +421,8 @@ impl Pendings {
 
     /// The older chunks that are whole, or have waited longer than the program has ever taken to return to one.
     pub fn stale(&mut self) -> Vec<ChunkKey> {
-        let is_stale = |chunk: &Pending| chunk.left == 0 || self.writes - chunk.last_write > 2 * self.longest_wait + 1;
+        let is_stale =
+            |chunk: &PendingChunk| chunk.left == 0 || self.writes - chunk.last_write > 2 * self.longest_wait + 1;
         let mut keys = self.oldest();
         keys.retain(|key| is_stale(&self.chunks[key]));
         self.is_streaming = self.chunks.values().all(|chunk| chunk.writes == 1 && chunk.left == 0);

@@ -1,14 +1,16 @@
 //! Serves a read: from the chunks that we hold, and by loading the others in parallel batches.
 
-use super::budget::{Held, OVERHEAD};
-use super::codec::{Codec, with_codec};
+use super::held::Held;
 use super::replacement::{Admission, Miss, TRIAL};
 use super::staging::{Conversion, Staging};
 use super::unfiltered::{Spread, is_worth_loading};
-use super::{ChunkKey, Format, Piece, Place, Run, Served, State, Transfer, cache};
+use super::{DatasetState, Format, Plan, ServedDataset, cache};
+use crate::filters::codec::{Codec, with_codec};
+use crate::filters::workers;
 use crate::hdf5::{Location, StoredChunk};
-use crate::queue::workers;
-use crate::system::bytes::{Memory, Rows, Spacing};
+use crate::policy::budget::OVERHEAD;
+use crate::selection::{BufferLayout, ChunkKey, Piece, Run};
+use crate::sys::bytes::{Memory, Rows, Spacing};
 
 /// A batch ends at this many chunks, or when the buffers that it takes for the time being reach this size.
 const BATCH_CHUNKS: usize = 256;
@@ -26,7 +28,7 @@ const LARGE_READ: usize = 16 << 20;
 
 /// What a read needs from HDF5.
 pub trait Source {
-    fn locate(&mut self, corner: &[u64]) -> Option<Location>;
+    fn locate(&mut self, offset: &[u64]) -> Option<Location>;
     /// Has HDF5 read the part of a chunk that lies within the extent.
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()>;
 }
@@ -37,22 +39,22 @@ struct Load {
     spread: Option<Spread>,
     keep: Option<(Held, Admission)>,
     /// Its place among the pieces that are yet to be converted.
-    staged: Option<Place>,
+    staged: Option<BufferLayout>,
     /// How many bytes it has read, once it has succeeded.
     read: Option<u64>,
 }
 
 /// Where pieces go from their chunks: to the program's buffer, or to one in which they will be converted.
-fn target_of<'a>(transfer: &'a Transfer, staging: &'a mut Option<Staging>) -> Memory<'a> {
-    staging.as_mut().map_or(transfer.memory, Staging::memory)
+fn target_of<'a>(plan: &'a Plan, staging: &'a mut Option<Staging>) -> Memory<'a> {
+    staging.as_mut().map_or(plan.memory, Staging::memory)
 }
 
 /// An empty chunk is one that does not exist.
 #[inline]
-fn deliver(format: &Format, piece: &Piece, chunk: &[u8], (memory, place): (Memory, &Place)) {
+fn deliver(format: &Format, piece: &Piece, chunk: &[u8], (memory, place): (Memory, &BufferLayout)) {
     piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| match chunk {
-        [] if rows.len == format.element_bytes && !format.blank.is_empty() => {
-            memory.put(Rows { chunk: Spacing { at: 0, stride: 0 }, ..rows }, &format.blank);
+        [] if rows.len == format.element_bytes && !format.fill_value.is_empty() => {
+            memory.put(Rows { chunk: Spacing { at: 0, stride: 0 }, ..rows }, &format.fill_value);
         }
         [] => (0..rows.count)
             .for_each(|row| memory.fill(rows.memory.at + row * rows.memory.stride, rows.len, |run| format.fill(run))),
@@ -61,7 +63,7 @@ fn deliver(format: &Format, piece: &Piece, chunk: &[u8], (memory, place): (Memor
 }
 
 /// Where a whole chunk lies in the target, if it does so in one run.
-fn straight_into(format: &Format, piece: &Piece, place: &Place) -> Option<usize> {
+fn straight_into(format: &Format, piece: &Piece, place: &BufferLayout) -> Option<usize> {
     let mut at = None;
     if piece.elements as usize * format.element_bytes == format.chunk_bytes {
         piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| {
@@ -78,9 +80,9 @@ fn decode<'a>(
     out: Option<&'a mut [u8]>,
 ) -> Option<&'a [u8]> {
     match (format.filters.as_deref()?, out) {
-        ([], Some(out)) => format.file.read(stored.offset, out).map(|()| &*out),
+        ([], Some(out)) => format.file.read(stored.address, out).map(|()| &*out),
         (filters, out) => {
-            format.file.read(stored.offset, codec.stored(stored.bytes, format.chunk_bytes)?)?;
+            format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?;
             codec.decode(filters, stored.mask, format.chunk_bytes, out)
         }
     }
@@ -92,12 +94,12 @@ pub fn read_stored(format: &Format, stored: StoredChunk, chunk: &mut [u8]) -> Op
 }
 
 impl Load {
-    fn run(&mut self, format: &Format, transfer: &Transfer, memory: Memory, codec: &mut Codec) {
+    fn run(&mut self, format: &Format, plan: &Plan, memory: Memory, codec: &mut Codec) {
         let Self { piece, stored, spread, keep, staged, .. } = self;
-        let target = (memory, staged.as_ref().unwrap_or(&transfer.place));
+        let target = (memory, staged.as_ref().unwrap_or(&plan.layout));
         let keep = keep.as_mut().map(|(chunk, _)| &mut chunk[..]);
         self.read = match (&keep, *spread, straight_into(format, piece, target.1)) {
-            (None, Some(spread), _) => spread.read(piece, format, stored.offset, target, codec),
+            (None, Some(spread), _) => spread.read(piece, format, stored.address, target, codec),
             (None, _, Some(at)) => memory
                 .fill(at, format.chunk_bytes, |out| decode(format, *stored, codec, Some(out)).map(|_| stored.bytes)),
             _ => decode(format, *stored, codec, keep)
@@ -108,9 +110,9 @@ impl Load {
 }
 
 struct Read<'a, S> {
-    served: &'a Served,
-    state: &'a mut State,
-    transfer: &'a Transfer<'a>,
+    served: &'a ServedDataset,
+    state: &'a mut DatasetState,
+    plan: &'a Plan<'a>,
     staging: Option<Staging<'a>>,
     source: S,
     batch: Vec<Load>,
@@ -124,21 +126,21 @@ struct Read<'a, S> {
 
 /// Serves a read from clean chunks alone, if it can.
 #[inline]
-pub fn read_held(served: &Served, state: &mut State, transfer: &Transfer) -> Option<()> {
+pub fn read_held(served: &ServedDataset, state: &mut DatasetState, plan: &Plan) -> Option<()> {
     let (format, mut hits) = (&served.format, 0);
-    for piece in format.grid.pieces(&transfer.selection) {
+    for piece in format.grid.pieces(&plan.selection) {
         let chunk = cache::hit(served.serial, piece.key, piece.elements as usize * format.element_bytes)?;
-        deliver(format, &piece, &chunk, (transfer.memory, &transfer.place));
+        deliver(format, &piece, &chunk, (plan.memory, &plan.layout));
         hits += 1;
     }
-    state.balance.served_quickly(hits);
+    state.balance.served_on_fast_path(hits);
     state.count(|total| total.cache_hits += hits);
     Some(())
 }
 
 /// The same for one run, which fills `memory`. Says how many bytes that is.
 #[inline]
-pub fn read_held_run(served: &Served, state: &mut State, run: Run, memory: Memory) -> Option<u64> {
+pub fn read_held_run(served: &ServedDataset, state: &mut DatasetState, run: Run, memory: Memory) -> Option<u64> {
     let format = &served.format;
     let [at, len] = [run.at, run.elements].map(|elements| elements as usize * format.element_bytes);
     let chunk = cache::hit(served.serial, run.key, len)?;
@@ -147,25 +149,25 @@ pub fn read_held_run(served: &Served, state: &mut State, run: Run, memory: Memor
         len,
         |into| if chunk.is_empty() { format.fill(into) } else { into.copy_from_slice(&chunk[at..][..len]) },
     );
-    state.balance.served_quickly(1);
+    state.balance.served_on_fast_path(1);
     state.count(|total| total.cache_hits += 1);
     Some(len as u64)
 }
 
 /// None of the dataset's chunks may be in the write queue. After `None`, HDF5 has to make the whole read.
 pub fn read(
-    served: &Served,
-    state: &mut State,
-    transfer: &Transfer,
+    served: &ServedDataset,
+    state: &mut DatasetState,
+    plan: &Plan,
     conversion: Option<Conversion>,
     source: impl Source,
 ) -> Option<()> {
     let (batch, batch_bytes, is_streak, hits, misses, decoded, from_disk) = Default::default();
-    let widest = served.format.element_bytes.max(transfer.element_bytes);
+    let widest = served.format.element_bytes.max(plan.element_bytes);
     let mut read = Read {
         served,
         state,
-        transfer,
+        plan,
         staging: conversion.map(|conversion| Staging::new(conversion, widest)),
         source,
         batch,
@@ -189,10 +191,10 @@ pub fn read(
 impl<S: Source> Read<'_, S> {
     fn all(&mut self) -> Option<()> {
         let format = &self.served.format;
-        let (mut pieces, mut left, mut is_first) = (format.grid.pieces(&self.transfer.selection), None, true);
+        let (mut pieces, mut left, mut is_first) = (format.grid.pieces(&self.plan.selection), None, true);
         while let Some(piece) = pieces.next() {
-            let left = left
-                .get_or_insert_with(|| if pieces.is_done { 1 } else { format.grid.count(&self.transfer.selection) });
+            let left =
+                left.get_or_insert_with(|| if pieces.is_done { 1 } else { format.grid.count(&self.plan.selection) });
             *left -= 1;
             let wanted = piece.elements as usize * format.element_bytes;
             let loads = self.batch.len();
@@ -224,8 +226,8 @@ impl<S: Source> Read<'_, S> {
     fn miss(&mut self, piece: &Piece, wanted: usize, suits_trial: bool) -> (Option<Admission>, Option<Spread>) {
         let format = &self.served.format;
         let spread = format.is_unfiltered().then(|| match self.staging {
-            None => Spread::of(piece, format, &self.transfer.place),
-            Some(_) => Spread::of(piece, format, &Place::packed(&piece.part)),
+            None => Spread::of(piece, format, &self.plan.layout),
+            Some(_) => Spread::of(piece, format, &BufferLayout::packed(&piece.part)),
         });
         if let Some(spread) = spread {
             let is_streak =
@@ -242,7 +244,7 @@ impl<S: Source> Read<'_, S> {
     /// How often the program must come back to a chunk before that is worth new memory.
     fn returns_to_keep(&self, wanted: usize) -> u32 {
         let format = &self.served.format;
-        let is_in_large_read = || self.transfer.selection.elements() >= (LARGE_READ / format.element_bytes) as u64;
+        let is_in_large_read = || self.plan.selection.elements() >= (LARGE_READ / format.element_bytes) as u64;
         if format.has_cheap_filters() {
             1 + (MANY_RETURNS as usize * format.chunk_bytes / (format.chunk_bytes + FINDING_A_CHUNK)) as u32
         } else if wanted == format.chunk_bytes && format.filters.is_some() && is_in_large_read() {
@@ -254,13 +256,13 @@ impl<S: Source> Read<'_, S> {
 
     fn load(&mut self, piece: Piece, (admission, spread): (Option<Admission>, Option<Spread>)) -> Option<()> {
         let (format, name) = (&self.served.format, (self.served.serial, piece.key));
-        let (corner, meter) = (format.grid.corner(piece.key), self.state.meter.clone());
-        let stored = match self.source.locate(&corner)? {
+        let (offset, meter) = (format.grid.offset(piece.key), self.state.meter.clone());
+        let stored = match self.source.locate(&offset)? {
             Location::Stored(stored) => stored,
             // Without any storage, HDF5 has other rules for filling.
             Location::NoStorage if self.state.pending.is_empty() => return None,
             _ => {
-                format.reads_as_blank.then_some(())?;
+                format.fills_missing_chunks.then_some(())?;
                 // Finding it missing is what costs here, however cheap reading it would be.
                 self.state.has_clean = true;
                 let admission = admission
@@ -297,8 +299,8 @@ impl<S: Source> Read<'_, S> {
         let format = &self.served.format;
 
         self.decoded += format.chunk_bytes as u64;
-        if let (None, None, Some(at)) = (&keep, &self.staging, straight_into(format, piece, &self.transfer.place)) {
-            return self.transfer.memory.fill(at, format.chunk_bytes, |out| self.source.read_chunk(piece.key, out));
+        if let (None, None, Some(at)) = (&keep, &self.staging, straight_into(format, piece, &self.plan.layout)) {
+            return self.plan.memory.fill(at, format.chunk_bytes, |out| self.source.read_chunk(piece.key, out));
         }
         with_codec(|codec| {
             let chunk = match &mut keep {
@@ -319,14 +321,14 @@ impl<S: Source> Read<'_, S> {
     }
 
     fn run_batch(&mut self) -> Option<()> {
-        let (format, transfer) = (&self.served.format, self.transfer);
+        let (format, plan) = (&self.served.format, self.plan);
         let effort = |load: &Load| load.spread.map_or(format.chunk_bytes, |spread| spread.cost / 8);
         let is_shared = self.batch.len() > 1 && self.batch.iter().map(effort).sum::<usize>() >= WORTH_SHARING;
-        let (mut batch, memory) = (std::mem::take(&mut self.batch), target_of(transfer, &mut self.staging));
+        let (mut batch, memory) = (std::mem::take(&mut self.batch), target_of(plan, &mut self.staging));
         match batch.as_mut_slice() {
             [] => {}
-            loads if is_shared => workers::share(loads, &|load, codec| load.run(format, transfer, memory, codec)),
-            loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, transfer, memory, codec))),
+            loads if is_shared => workers::share(loads, &|load, codec| load.run(format, plan, memory, codec)),
+            loads => with_codec(|codec| loads.iter_mut().for_each(|load| load.run(format, plan, memory, codec))),
         }
         for Load { piece, spread, keep, read, .. } in batch.drain(..) {
             self.from_disk += read?;
@@ -334,20 +336,20 @@ impl<S: Source> Read<'_, S> {
             self.keep(piece.key, keep);
         }
         (self.batch, self.batch_bytes) = (batch, 0);
-        self.staging.as_mut().map_or(Some(()), |staging| staging.deliver(transfer))
+        self.staging.as_mut().map_or(Some(()), |staging| staging.deliver(plan))
     }
 
     fn read_pending(&mut self, piece: &Piece) -> Option<()> {
         let (format, staged) = (&self.served.format, self.stage(piece)?);
         let (source, from_disk) = (&mut self.source, &mut self.from_disk);
         let chunk = self.state.pending.image(piece.key, format, |chunk| {
-            match source.locate(&format.grid.corner(piece.key))? {
+            match source.locate(&format.grid.offset(piece.key))? {
                 Location::Stored(stored) => read_stored(format, stored, chunk).inspect(|()| *from_disk += stored.bytes),
                 _ => None,
             }
         })?;
-        let place = staged.as_ref().unwrap_or(&self.transfer.place);
-        deliver(format, piece, chunk, (target_of(self.transfer, &mut self.staging), place));
+        let place = staged.as_ref().unwrap_or(&self.plan.layout);
+        deliver(format, piece, chunk, (target_of(self.plan, &mut self.staging), place));
         Some(())
     }
 
@@ -358,14 +360,14 @@ impl<S: Source> Read<'_, S> {
             return None;
         }
         let staged = self.stage(piece)?;
-        let place = staged.as_ref().unwrap_or(&self.transfer.place);
-        deliver(&self.served.format, piece, chunk, (target_of(self.transfer, &mut self.staging), place));
+        let place = staged.as_ref().unwrap_or(&self.plan.layout);
+        deliver(&self.served.format, piece, chunk, (target_of(self.plan, &mut self.staging), place));
         Some(())
     }
 
     /// A place to convert a piece in, if it needs that. `None` if memory is short.
     #[inline]
-    fn stage(&mut self, piece: &Piece) -> Option<Option<Place>> {
+    fn stage(&mut self, piece: &Piece) -> Option<Option<BufferLayout>> {
         self.staging.as_mut().map_or(Some(None), |staging| staging.add(piece).map(Some))
     }
 }

@@ -8,8 +8,8 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::ChunkKey;
 use super::ghosts::{Ghosts, Moment};
+use crate::selection::ChunkKey;
 use crate::{KIB, MIB};
 
 /// The room for chunks on trial, which is HDF5 1.x's for one dataset. The newest is held whatever its size.

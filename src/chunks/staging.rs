@@ -3,8 +3,9 @@
 //! Each call of `H5Tconvert` looks its conversion up anew, which for a wide compound takes far longer than converting a
 //! small chunk. So the pieces are first packed one after another, in the dataset's type.
 
-use super::{Piece, Place, Selection, Transfer};
-use crate::system::bytes::{Buffer, Memory, Rows};
+use super::Plan;
+use crate::selection::{BufferLayout, Piece, Selection};
+use crate::sys::bytes::{Buffer, Memory, Rows};
 
 /// Pieces are converted once they take this much, which is the size of HDF5's own buffer for that.
 const FULL: usize = 1 << 20;
@@ -42,7 +43,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Makes room for a piece, and gives its place in [`memory`](Self::memory). `None` if memory is short.
-    pub fn add(&mut self, piece: &Piece) -> Option<Place> {
+    pub fn add(&mut self, piece: &Piece) -> Option<BufferLayout> {
         let elements = self.elements + piece.elements as usize;
         let bytes = elements.checked_mul(self.widest)?;
         if bytes > self.data.capacity() && !self.parts.is_empty() {
@@ -50,7 +51,7 @@ impl<'a> Staging<'a> {
         }
         self.data.resize(bytes)?;
         self.parts.push(piece.part.clone());
-        Some(Place::packed(&piece.part).shifted(std::mem::replace(&mut self.elements, elements) as u64))
+        Some(BufferLayout::packed(&piece.part).shifted(std::mem::replace(&mut self.elements, elements) as u64))
     }
 
     pub fn memory(&mut self) -> Memory<'_> {
@@ -58,18 +59,18 @@ impl<'a> Staging<'a> {
     }
 
     /// Converts the pieces, all of which have been filled in, and hands them to the program.
-    pub fn deliver(&mut self, transfer: &Transfer) -> Option<()> {
+    pub fn deliver(&mut self, plan: &Plan) -> Option<()> {
         if self.parts.is_empty() {
             return Some(());
         }
         let mut background = None;
         if self.conversion.needs_background {
             self.background.resize(self.data.len())?;
-            each_rows(&self.parts, transfer, |rows| transfer.memory.get(rows, &mut self.background));
+            each_rows(&self.parts, plan, |rows| plan.memory.get(rows, &mut self.background));
             background = Some(&mut self.background[..]);
         }
         (self.conversion.convert)(self.elements, &mut self.data, background)?;
-        each_rows(&self.parts, transfer, |rows| transfer.memory.put(rows, &self.data));
+        each_rows(&self.parts, plan, |rows| plan.memory.put(rows, &self.data));
         self.parts.clear();
         self.elements = 0;
         self.data.resize(0)
@@ -77,14 +78,14 @@ impl<'a> Staging<'a> {
 }
 
 /// Pairs the parts' elements in the program's buffer with their places when they are packed, in the type in memory.
-fn each_rows(parts: &[Selection], transfer: &Transfer, mut visit: impl FnMut(Rows)) {
+fn each_rows(parts: &[Selection], plan: &Plan, mut visit: impl FnMut(Rows)) {
     let mut start = 0;
     for part in parts {
         let (packed, shape) = part.packed();
-        packed.each_rows(&shape, &transfer.place, transfer.element_bytes, |mut rows| {
+        packed.each_rows(&shape, &plan.layout, plan.element_bytes, |mut rows| {
             rows.chunk.at += start;
             visit(rows);
         });
-        start += part.elements() as usize * transfer.element_bytes;
+        start += part.elements() as usize * plan.element_bytes;
     }
 }

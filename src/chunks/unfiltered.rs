@@ -2,9 +2,10 @@
 //!
 //! The kernel caches its bytes already, so holding it saves only system calls and the reading of gaps.
 
-use super::codec::Codec;
-use super::{ChunkKey, Format, Piece, Place};
-use crate::system::bytes::{Memory, Rows, Spacing};
+use super::Format;
+use crate::filters::codec::Codec;
+use crate::selection::{BufferLayout, ChunkKey, Piece};
+use crate::sys::bytes::{Memory, Rows, Spacing};
 
 /// A read from the page cache costs about as much as copying this many bytes more.
 const CALL: usize = 4 << 10;
@@ -23,7 +24,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    pub fn of(piece: &Piece, format: &Format, place: &Place) -> Self {
+    pub fn of(piece: &Piece, format: &Format, place: &BufferLayout) -> Self {
         let (mut start, mut end, mut apart) = (usize::MAX, 0, 0);
         piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |Rows { len, count, chunk, .. }| {
             (start, end) = (start.min(chunk.at), end.max(chunk.at + (count - 1) * chunk.stride + len));
@@ -39,14 +40,14 @@ impl Spread {
         self,
         piece: &Piece,
         format: &Format,
-        offset: u64,
-        (memory, place): (Memory, &Place),
+        address: u64,
+        (memory, place): (Memory, &BufferLayout),
         codec: &mut Codec,
     ) -> Option<u64> {
         let mut total = 0;
         let mut read = |at: usize, into: &mut [u8]| {
             total += into.len() as u64;
-            format.file.read(offset + at as u64, into)
+            format.file.read(address + at as u64, into)
         };
         let window = codec.scratch(self.dense_until.map_or(0, |end| end.min(WINDOW)))?;
         let (mut held, mut outcome) = (0..0, Some(()));

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ffi::{self, H5S_MAX_RANK, Id};
 use super::session::{Session, plainly, quietly};
 use super::{Dims, Errors};
-use crate::system::bytes::{Buffer, Memory};
+use crate::sys::bytes::{Buffer, Memory};
 
 /// The buffer of a read whose data nobody wants. Our `read` and `pread` only note its place, and it is read-only
 /// memory, so a read that got past them would fail rather than overflow.
@@ -37,7 +37,8 @@ pub enum Filter {
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoredChunk {
-    pub offset: u64,
+    /// In the file.
+    pub address: u64,
     pub bytes: u64,
     /// A bit for each filter that was skipped.
     pub mask: u32,
@@ -63,14 +64,14 @@ pub struct Content {
 /// The part of one chunk that lies within its dataset.
 pub struct ChunkBox<'a> {
     pub extent: &'a [u64],
-    pub corner: Dims,
+    pub offset: Dims,
     pub shape: &'a [u64],
     pub clipped: Dims,
 }
 
-fn padded(corner: &[u64]) -> [u64; H5S_MAX_RANK] {
+fn padded(offset: &[u64]) -> [u64; H5S_MAX_RANK] {
     let mut padded = [0; H5S_MAX_RANK];
-    padded[..corner.len()].copy_from_slice(corner);
+    padded[..offset.len()].copy_from_slice(offset);
     padded
 }
 
@@ -114,23 +115,23 @@ impl Session<'_> {
         }
     }
 
-    pub fn stored_chunk_bytes(&self, dataset: Id, corner: &[u64]) -> Option<u64> {
+    pub fn stored_chunk_bytes(&self, dataset: Id, offset: &[u64]) -> Option<u64> {
         let mut bytes = 0;
-        // SAFETY: the corner has room for any rank.
-        unsafe { quietly!(self, H5Dget_chunk_storage_size(dataset, padded(corner).as_ptr(), &mut bytes))? };
+        // SAFETY: the offset has room for any rank.
+        unsafe { quietly!(self, H5Dget_chunk_storage_size(dataset, padded(offset).as_ptr(), &mut bytes))? };
         Some(bytes)
     }
 
     /// Finds a chunk in the file with this descriptor, by watching HDF5 begin to read it. The calls that give an
     /// address walk the whole index. It takes the chunk out of HDF5's cache, and stores it if it is dirty there.
-    pub fn locate(&self, dataset: Id, corner: &[u64], descriptor: c_int) -> Option<Location> {
+    pub fn locate(&self, dataset: Id, offset: &[u64], descriptor: c_int) -> Option<Location> {
         self.silence();
         self.api.discarded.note(-1, 0, 0);
-        let Some(mask) = self.read_chunk_to_nowhere(dataset, corner) else {
+        let Some(mask) = self.read_chunk_to_nowhere(dataset, offset) else {
             return self.why_chunk_is_missing();
         };
-        let [fd, offset, bytes] = self.api.discarded.0.each_ref().map(|word| word.load(Relaxed));
-        (fd == descriptor as u64).then_some(Location::Stored(StoredChunk { offset, bytes, mask }))
+        let [fd, address, bytes] = self.api.discarded.0.each_ref().map(|word| word.load(Relaxed));
+        (fd == descriptor as u64).then_some(Location::Stored(StoredChunk { address, bytes, mask }))
     }
 
     /// After a failed read of a chunk. Only the error's text tells one that does not exist from an unreadable index.
@@ -144,39 +145,39 @@ impl Session<'_> {
 
     /// Takes a chunk out of HDF5's cache, storing it if it is dirty. Only for a chunk that exists: a failure is then a
     /// failed store, which the program must see.
-    pub fn evict_chunk(&self, dataset: Id, corner: &[u64; H5S_MAX_RANK]) -> Option<()> {
-        self.for_program(|| self.read_chunk_to_nowhere(dataset, corner).map(drop))
+    pub fn evict_chunk(&self, dataset: Id, offset: &[u64; H5S_MAX_RANK]) -> Result<(), Errors> {
+        self.for_program(|| self.read_chunk_to_nowhere(dataset, offset).map(drop))
     }
 
     /// Gives the chunk's mask. Only in a file with a plain descriptor.
-    fn read_chunk_to_nowhere(&self, dataset: Id, corner: &[u64]) -> Option<u32> {
+    fn read_chunk_to_nowhere(&self, dataset: Id, offset: &[u64]) -> Option<u32> {
         // SAFETY: see `DISCARD`.
-        unsafe { self.read_chunk(dataset, corner, (&raw const DISCARD).cast_mut()) }
+        unsafe { self.read_chunk(dataset, offset, (&raw const DISCARD).cast_mut()) }
     }
 
     /// Reads a chunk as it is stored, and gives its mask.
     ///
     /// # Safety
     /// `buffer` must have room for that.
-    pub(super) unsafe fn read_chunk(&self, dataset: Id, corner: &[u64], buffer: *mut u8) -> Option<u32> {
-        let corner = padded(corner);
-        let (corner, buffer, mut mask, mut size) = (corner.as_ptr(), buffer.cast(), 0, usize::MAX);
-        // SAFETY: the corner has room for any rank, and the caller vouches for the buffer.
+    pub(super) unsafe fn read_chunk(&self, dataset: Id, offset: &[u64], buffer: *mut u8) -> Option<u32> {
+        let offset = padded(offset);
+        let (offset, buffer, mut mask, mut size) = (offset.as_ptr(), buffer.cast(), 0, usize::MAX);
+        // SAFETY: the offset has room for any rank, and the caller vouches for the buffer.
         unsafe {
             match self.api.functions.H5Dread_chunk2 {
-                Some(_) => plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, corner, &mut mask, buffer, &mut size))?,
-                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, corner, &mut mask, buffer))?,
+                Some(_) => plainly!(self, H5Dread_chunk2(dataset, Id::DEFAULT, offset, &mut mask, buffer, &mut size))?,
+                None => plainly!(self, H5Dread_chunk(dataset, Id::DEFAULT, offset, &mut mask, buffer))?,
             }
         };
         Some(mask)
     }
 
     /// `stored` has been through all the dataset's filters.
-    pub fn store_chunk(&self, dataset: Id, corner: &[u64], stored: &[u8]) -> Result<(), Errors> {
-        let (corner, data) = (padded(corner), stored.as_ptr().cast());
-        // SAFETY: the corner has room for any rank, and the size is that of the data.
+    pub fn store_chunk(&self, dataset: Id, offset: &[u64], stored: &[u8]) -> Result<(), Errors> {
+        let (offset, data) = (padded(offset), stored.as_ptr().cast());
+        // SAFETY: the offset has room for any rank, and the size is that of the data.
         self.noting_errors(|| unsafe {
-            quietly!(self, H5Dwrite_chunk(dataset, Id::DEFAULT, 0, corner.as_ptr(), stored.len(), data)).map(drop)
+            quietly!(self, H5Dwrite_chunk(dataset, Id::DEFAULT, 0, offset.as_ptr(), stored.len(), data)).map(drop)
         })
     }
 
@@ -188,7 +189,7 @@ impl Session<'_> {
             self.type_bytes(element.id).map(|bytes| bytes * place.shape.iter().product::<u64>() as usize)
         );
         let in_memory = self.noting_errors(|| self.new_box(place.shape, None, &place.clipped))?;
-        let in_file = self.noting_errors(|| self.new_box(place.extent, Some(&place.corner), &place.clipped))?;
+        let in_file = self.noting_errors(|| self.new_box(place.extent, Some(&place.offset), &place.clipped))?;
         self.silence();
         self.noting_errors(|| {
             self.transfer([dataset, element.id, in_memory.id, in_file.id, Id::DEFAULT], chunk.into(), writes)
@@ -255,13 +256,13 @@ impl Session<'_> {
         let axis = (0..extent.len()).find(|&axis| step(axis) <= AT_ONCE).unwrap_or(extent.len() - 1);
         let (mut zeros, mut done) = (vec![0u8; AT_ONCE.max(element_bytes) as usize], 0);
         while done < bytes.min(step(0) * extent[0]) {
-            let corner: Dims = (0..extent.len()).map(|n| done / step(n) % extent[n]).collect();
-            let rows = (zeros.len() as u64 / step(axis)).min(extent[axis] - corner[axis]);
+            let offset: Dims = (0..extent.len()).map(|n| done / step(n) % extent[n]).collect();
+            let rows = (zeros.len() as u64 / step(axis)).min(extent[axis] - offset[axis]);
             let rows = rows.min((bytes - done).div_ceil(step(axis)));
             let shape: Dims =
                 std::iter::repeat_n(1, axis).chain([rows]).chain(extent[axis + 1..].iter().copied()).collect();
             let size = rows * step(axis);
-            let place = ChunkBox { extent: &extent, corner, shape: &shape, clipped: shape.clone() };
+            let place = ChunkBox { extent: &extent, offset, shape: &shape, clipped: shape.clone() };
             self.transfer_chunk(dataset, place, &mut zeros[..size as usize], true)?;
             done += size;
         }

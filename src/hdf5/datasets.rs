@@ -35,7 +35,7 @@ pub struct Chunking {
     pub shape: Vec<u64>,
     pub chunk_bytes: u64,
     pub extent: Vec<u64>,
-    pub most: Vec<u64>,
+    pub max_dims: Vec<u64>,
     pub is_unlimited: bool,
     pub is_filtered: bool,
     /// True also without filters.
@@ -132,9 +132,9 @@ impl Session<'_> {
     /// For a chunked dataset. A dataspace in an old file may lack maximum sizes, and then equals none that can be made.
     pub fn has_usual_space(&self, dataset: Id) -> Option<bool> {
         let own = self.space_of(dataset)?;
-        let Space { extent, most, .. } = self.space_extent(own.id)?;
+        let Space { extent, max_dims, .. } = self.space_extent(own.id)?;
         // SAFETY: no pointers.
-        Some(unsafe { quietly!(self, H5Sextent_equal(own.id, self.new_space(&extent, &most)?.id))? } > 0)
+        Some(unsafe { quietly!(self, H5Sextent_equal(own.id, self.new_space(&extent, &max_dims)?.id))? } > 0)
     }
 
     pub fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
@@ -210,7 +210,7 @@ impl Session<'_> {
         unsafe {
             quietly!(self, H5Pget_layout(creation)).filter(|&layout| layout == ffi::H5D_CHUNKED)?;
             let rank = quietly!(self, H5Pget_chunk(creation, H5S_MAX_RANK as c_int, shape.as_mut_ptr()))? as usize;
-            let Space { extent, most, .. } = self.space_extent(space).filter(|space| space.extent.len() == rank)?;
+            let Space { extent, max_dims, .. } = self.space_extent(space).filter(|space| space.extent.len() == rank)?;
             (!shape[..rank].contains(&0)).then_some(())?;
             let element_bytes = quietly!(self, H5Tget_size(element))? as u64;
             let filters = quietly!(self, H5Pget_nfilters(creation))? as u32;
@@ -224,8 +224,8 @@ impl Session<'_> {
                 chunk_bytes: shape[..rank].iter().try_fold(element_bytes, |bytes, &side| bytes.checked_mul(side))?,
                 shape: shape[..rank].into(),
                 extent: extent.to_vec(),
-                is_unlimited: most.contains(&ffi::H5S_UNLIMITED),
-                most: most.to_vec(),
+                is_unlimited: max_dims.contains(&ffi::H5S_UNLIMITED),
+                max_dims: max_dims.to_vec(),
                 is_filtered: filters > 0,
                 is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
                 allocates_early: self.allocates_early(creation)?,

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Id, Version};
-use crate::system::c_heap::cast;
+use crate::sys::c_heap::cast;
 
 /// The type of raw data. HDF5 also gives it to global heaps, though they go to the metadata cache.
 pub const H5FD_MEM_DRAW: c_int = 3;
@@ -40,14 +40,14 @@ const BEFORE_1_13: Layout = Layout { name: 0, get_eoa: 21, read: 25, write: 26, 
 const SINCE_1_14: Layout = Layout { name: 1, get_eoa: 22, read: 26, write: 27, flush: 32, truncate: 33 };
 const CLASS_VERSION: u32 = 1;
 
-pub type Transfer = unsafe extern "C" fn(*mut Sec2File, c_int, Id, u64, usize, *mut c_void) -> c_int;
+pub type ReadOrWrite = unsafe extern "C" fn(*mut Sec2File, c_int, Id, u64, usize, *mut c_void) -> c_int;
 /// The last argument says whether the file is closing. It is an `int` in some builds, and a `bool` in others.
 pub type Flush = unsafe extern "C" fn(*mut Sec2File, Id, c_int) -> c_int;
 
 /// The functions that stand in for the driver's. `sec2` has no `flush` of its own.
 pub struct Hooks {
-    pub read: Transfer,
-    pub write: Transfer,
+    pub read: ReadOrWrite,
+    pub write: ReadOrWrite,
     pub truncate: Flush,
     pub flush: Flush,
 }
@@ -79,12 +79,12 @@ impl Driver {
     }
 
     /// These three are for the hooks, which run only once the real functions are known.
-    pub fn real_read(&self) -> Option<Transfer> {
+    pub fn real_read(&self) -> Option<ReadOrWrite> {
         // SAFETY: the address is 0, or was in that place of the table.
         unsafe { cast(self.real_read.load(Relaxed)) }
     }
 
-    pub fn real_write(&self) -> Option<Transfer> {
+    pub fn real_write(&self) -> Option<ReadOrWrite> {
         // SAFETY: as above.
         unsafe { cast(self.real_write.load(Relaxed)) }
     }

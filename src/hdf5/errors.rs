@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::ffi::{self, ErrorRecord, Id};
 use super::session::{Session, Variable, plainly};
-use crate::system::c_heap::cast;
+use crate::sys::c_heap::cast;
 
 /// A copy of an error stack, innermost record first.
 #[derive(Clone, Default)]
@@ -129,7 +129,7 @@ impl Session<'_> {
     pub fn keeping_errors<T>(&self, calls: impl FnOnce(&Session) -> T) -> T {
         // SAFETY: no pointers. Setting the stack closes its id.
         let saved = (!self.has_no_errors()).then(|| unsafe { plainly!(self, H5Eget_current_stack()) }).flatten();
-        let result = calls(&Session::new(self.api));
+        let result = calls(&self.inner());
         // SAFETY: as above.
         saved.map(|stack| unsafe { plainly!(self, H5Eset_current_stack(stack)) });
         result

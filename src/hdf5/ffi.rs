@@ -303,7 +303,7 @@ macro_rules! declare {
             /// `find` must give the addresses of these functions in one loaded libhdf5.
             pub unsafe fn find(find: impl Fn(&str) -> Option<usize>) -> Self {
                 // SAFETY: the caller's promise, and the declarations are checked by tests.
-                unsafe { Self { $($($name: crate::system::c_heap::cast(find(stringify!($name)).unwrap_or(0)),)*)* } }
+                unsafe { Self { $($($name: crate::sys::c_heap::cast(find(stringify!($name)).unwrap_or(0)),)*)* } }
             }
         }
     };

@@ -19,7 +19,7 @@ mod session;
 mod spaces;
 mod types;
 
-pub use chunks::{ChunkBox, DISCARD, Filter, Location, StoredChunk};
+pub use chunks::{ChunkBox, Content, DISCARD, Filter, Location, StoredChunk};
 pub use datasets::{ChunkCache, Chunking, Region};
 pub use errors::Errors;
 pub use ffi::{CacheConfig, H5D_CHUNK_IDX_SINGLE, H5S_MAX_RANK, H5S_SCALAR, H5S_SELECT_SET, H5S_SIMPLE, Id, IdKind};
@@ -27,8 +27,8 @@ pub use files::{Intent, PlainFile, opens_for_swmr, opens_for_writing};
 pub use id_map::{IdMap, IdSet};
 pub use mappings::{Source, sources_of};
 pub use objects::{FileNumber, ObjectKey};
-pub use session::{Api, Owned, Session};
-pub use spaces::{Dims, Picked, Slab, Space};
+pub use session::{Api, MayCallHdf5, Owned, Session};
+pub use spaces::{Dims, SelectionKind, Slab, Space};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Version(pub u32, pub u32, pub u32);

@@ -78,10 +78,10 @@ impl Session<'_> {
         }
     }
 
-    fn read_trial_chunk(&self, dataset: Id, corner: &[u64]) -> Result<[u8; CHUNK], Option<Location>> {
+    fn read_trial_chunk(&self, dataset: Id, offset: &[u64]) -> Result<[u8; CHUNK], Option<Location>> {
         let mut chunk = [0; CHUNK];
         // SAFETY: the trial's dataset has no filter, and chunks of this size.
-        match unsafe { self.read_chunk(dataset, corner, chunk.as_mut_ptr()) } {
+        match unsafe { self.read_chunk(dataset, offset, chunk.as_mut_ptr()) } {
             Some(_) => Ok(chunk),
             None => Err(self.why_chunk_is_missing()),
         }

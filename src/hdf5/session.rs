@@ -87,18 +87,23 @@ pub(super) struct ErrorHandler {
     pub is_v2: bool,
 }
 
+/// Proof that this thread may call HDF5. Not every build of it is thread-safe.
+///
+/// # Safety
+/// While a value lives, its thread must have as good a right to call HDF5 as the program's own call would have.
+pub unsafe trait MayCallHdf5 {}
+
+/// The only way to call HDF5.
 pub struct Session<'a> {
     pub(super) api: &'a Api,
     silenced: Cell<Option<ErrorHandler>>,
-    /// A failure that the program is to see.
-    programs_failure: Cell<Option<Errors>>,
     failed: Cell<bool>,
 }
 
 /// Calls a function with the program's error handler silenced. Gives `None` if it is missing or fails.
 macro_rules! quietly {
     ($session:expr, $function:ident($($argument:expr),*)) => {{
-        $crate::system::injection::point();
+        $crate::sys::injection::point();
         $session.silence();
         $crate::hdf5::session::plainly!($session, $function($($argument),*))
     }};
@@ -148,8 +153,14 @@ impl Drop for Owned<'_> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(api: &'a Api) -> Self {
-        Self { api, silenced: Cell::new(None), programs_failure: Cell::new(None), failed: Cell::new(false) }
+    #[inline]
+    pub fn new(api: &'a Api, _permission: &'a impl MayCallHdf5) -> Self {
+        Self { api, silenced: Cell::new(None), failed: Cell::new(false) }
+    }
+
+    /// A session that ends before this one does, and that has its own silence and its own last failure.
+    pub(super) fn inner(&self) -> Session<'_> {
+        Session { api: self.api, silenced: Cell::new(None), failed: Cell::new(false) }
     }
 
     #[inline]
@@ -207,14 +218,9 @@ impl<'a> Session<'a> {
     }
 
     /// Runs calls whose failure the program is to see, as that of its own call.
-    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Result<T, Errors> {
         self.silence();
-        self.noting_errors(calls).map_err(|errors| self.programs_failure.set(Some(errors))).ok()
-    }
-
-    #[inline]
-    pub fn take_programs_failure(&self) -> Option<Errors> {
-        self.programs_failure.take()
+        self.noting_errors(calls)
     }
 
     /// Runs one of the program's own calls as ours, such as with other arguments.
@@ -224,7 +230,7 @@ impl<'a> Session<'a> {
     }
 
     /// Runs one of the program's own calls again, for it to see the outcome.
-    pub fn repeat(&self, call: impl FnOnce() -> Id) -> Option<Id> {
+    pub fn repeat(&self, call: impl FnOnce() -> Id) -> Result<Id, Errors> {
         self.for_program(|| self.check(call()))
     }
 

@@ -25,7 +25,7 @@ pub struct Slab {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Picked {
+pub enum SelectionKind {
     #[default]
     All,
     Slabs(SmallVec<[Slab; 3]>),
@@ -37,15 +37,15 @@ pub enum Picked {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Space {
     pub extent: Dims,
-    pub most: Dims,
-    pub picked: Picked,
+    pub max_dims: Dims,
+    pub selection: SelectionKind,
 }
 
 impl Space {
     /// With everything selected. Nearly all have so few axes that a call of `memcpy` would take longer than this.
     #[inline(always)]
-    pub fn reset(&mut self, extent: &[u64], most: &[u64]) {
-        for (own, sides) in [(&mut self.extent, extent), (&mut self.most, most)] {
+    pub fn reset(&mut self, extent: &[u64], max_dims: &[u64]) {
+        for (own, sides) in [(&mut self.extent, extent), (&mut self.max_dims, max_dims)] {
             *own = match *sides {
                 [] => Dims::new(),
                 [a] => Dims::from_buf_and_len([a, 0, 0, 0], 1),
@@ -53,7 +53,7 @@ impl Space {
                 _ => Dims::from_slice(sides),
             };
         }
-        self.picked = Picked::All;
+        self.selection = SelectionKind::All;
     }
 }
 
@@ -80,14 +80,14 @@ impl Axes {
 impl Session<'_> {
     /// With everything selected. A scalar has no axes.
     pub fn space_extent(&self, space: Id) -> Option<Space> {
-        let [mut extent, mut most] = Axes::new();
+        let [mut extent, mut max_dims] = Axes::new();
         // SAFETY: the arrays have room for any rank, and HDF5 fills as many as it says.
         unsafe {
-            let rank = quietly!(self, H5Sget_simple_extent_dims(space, extent.room(), most.room()))? as usize;
+            let rank = quietly!(self, H5Sget_simple_extent_dims(space, extent.room(), max_dims.room()))? as usize;
             Some(Space {
                 extent: Dims::from_slice(extent.first(rank)),
-                most: Dims::from_slice(most.first(rank)),
-                picked: Picked::All,
+                max_dims: Dims::from_slice(max_dims.first(rank)),
+                selection: SelectionKind::All,
             })
         }
     }
@@ -99,7 +99,7 @@ impl Session<'_> {
             ffi::H5S_SEL_ALL => self.space_extent(space).filter(|_| self.selected(space) != Some(0)),
             ffi::H5S_SEL_HYPERSLABS => {
                 let whole = self.space_extent(space)?;
-                Some(Space { picked: self.hyperslab(space, whole.extent.len())?, ..whole })
+                Some(Space { selection: self.hyperslab(space, whole.extent.len())?, ..whole })
             }
             _ => None,
         }
@@ -111,11 +111,11 @@ impl Session<'_> {
     }
 
     /// `None` if it has an offset, which HDF5 applies twice in some transfers. Only its bounds show one.
-    fn hyperslab(&self, space: Id, rank: usize) -> Option<Picked> {
+    fn hyperslab(&self, space: Id, rank: usize) -> Option<SelectionKind> {
         let [mut start, mut stride, mut count, mut block] = Axes::new();
         // SAFETY: the arrays have room for any rank, the list for all blocks, and each is read after it is filled.
         unsafe {
-            let (picked, first): (_, Dims) = if quietly!(self, H5Sis_regular_hyperslab(space))? > 0 {
+            let (selection, first): (_, Dims) = if quietly!(self, H5Sis_regular_hyperslab(space))? > 0 {
                 quietly!(
                     self,
                     H5Sget_regular_hyperslab(space, start.room(), stride.room(), count.room(), block.room())
@@ -127,7 +127,7 @@ impl Session<'_> {
                     count: count[axis],
                     block: block[axis],
                 };
-                (Picked::Slabs((0..rank).map(slab).collect()), Dims::from_slice(start))
+                (SelectionKind::Slabs((0..rank).map(slab).collect()), Dims::from_slice(start))
             } else {
                 let blocks =
                     quietly!(self, H5Sget_select_hyper_nblocks(space)).filter(|&blocks| blocks <= MOST_BLOCKS)?;
@@ -136,17 +136,17 @@ impl Session<'_> {
                 let first = (0..rank)
                     .map(|axis| corners.iter().skip(axis).step_by(rank).copied().min())
                     .collect::<Option<_>>()?;
-                (Picked::Blocks(corners), first)
+                (SelectionKind::Blocks(corners), first)
             };
             quietly!(self, H5Sget_select_bounds(space, start.room(), count.room()))?;
-            (start.first(rank) == &first[..]).then_some(picked)
+            (start.first(rank) == &first[..]).then_some(selection)
         }
     }
 
-    pub fn new_space(&self, extent: &[u64], most: &[u64]) -> Option<Owned<'_>> {
-        assert_eq!(extent.len(), most.len());
+    pub fn new_space(&self, extent: &[u64], max_dims: &[u64]) -> Option<Owned<'_>> {
+        assert_eq!(extent.len(), max_dims.len());
         // SAFETY: both arrays have a number for each axis.
-        self.own(unsafe { quietly!(self, H5Screate_simple(extent.len() as c_int, extent.as_ptr(), most.as_ptr())) })
+        self.own(unsafe { quietly!(self, H5Screate_simple(extent.len() as c_int, extent.as_ptr(), max_dims.as_ptr())) })
     }
 
     /// For a dataspace with as many axes as there are slabs.
@@ -168,15 +168,15 @@ impl Session<'_> {
     }
 
     /// A box within an extent.
-    pub(super) fn new_box(&self, extent: &[u64], corner: Option<&[u64]>, shape: &[u64]) -> Option<Owned<'_>> {
+    pub(super) fn new_box(&self, extent: &[u64], offset: Option<&[u64]>, shape: &[u64]) -> Option<Owned<'_>> {
         let (space, origin) = (self.new_space(extent, extent)?, [0; H5S_MAX_RANK]);
-        let corner = corner.unwrap_or(&origin[..extent.len()]);
-        assert!(corner.len() == extent.len() && shape.len() == extent.len());
+        let offset = offset.unwrap_or(&origin[..extent.len()]);
+        assert!(offset.len() == extent.len() && shape.len() == extent.len());
         // SAFETY: both arrays have a number for each axis.
         unsafe {
             quietly!(
                 self,
-                H5Sselect_hyperslab(space.id, ffi::H5S_SELECT_SET, corner.as_ptr(), null(), shape.as_ptr(), null())
+                H5Sselect_hyperslab(space.id, ffi::H5S_SELECT_SET, offset.as_ptr(), null(), shape.as_ptr(), null())
             )?
         };
         Some(space)
@@ -189,10 +189,10 @@ impl Session<'_> {
             quietly!(self, H5Sselect_all(id))?;
             if has_new_extent {
                 // Setting the extent would keep the mark of one that was shared in a file.
-                quietly!(self, H5Sextent_copy(id, self.new_space(&space.extent, &space.most)?.id))?;
+                quietly!(self, H5Sextent_copy(id, self.new_space(&space.extent, &space.max_dims)?.id))?;
                 plainly!(self, H5Sselect_all(id))?;
             }
-            if let Picked::Slabs(slabs) = &space.picked {
+            if let SelectionKind::Slabs(slabs) = &space.selection {
                 self.select(id, slabs.iter().copied())?;
             }
             (1..references).try_for_each(|_| quietly!(self, H5Iinc_ref(id)).map(drop))

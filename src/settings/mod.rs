@@ -5,22 +5,21 @@ mod table;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use table::{Limit, LogTarget, Mode, Policy, Refusal, Settings};
+pub use table::{Limit, LogTarget, MOST_THREADS, Mode, Policy, Refusal, Settings};
 
-use crate::system::lock::{Lock, RawLock};
-
-const _: () = assert!(table::MOST_THREADS == crate::queue::workers::MOST);
+use crate::sys::lock::{Lock, LockHandle};
+use crate::sys::lock_order::Rank;
 
 /// Empty until first needed, so that a program without HDF5 is never bothered, and one that sets variables before
 /// it loads HDF5 is heard.
-static CURRENT: Lock<Option<Settings>> = Lock::new(None);
+static CURRENT: Lock<Option<Settings>> = Lock::new(Rank::Settings, None);
 
 static REVISION: AtomicU32 = AtomicU32::new(0);
 
 fn with_current<T>(work: impl FnOnce(&mut Settings) -> T) -> T {
     work(CURRENT.lock().get_or_insert_with(|| {
         let (settings, complaints) = Settings::from_variables(std::env::vars_os());
-        complaints.iter().for_each(|complaint| crate::system::process::warn(complaint));
+        complaints.iter().for_each(|complaint| crate::sys::process::warn(complaint));
         settings
     }))
 }
@@ -43,6 +42,6 @@ pub fn revision() -> u32 {
     REVISION.load(Relaxed)
 }
 
-pub fn lock() -> &'static RawLock {
-    CURRENT.raw()
+pub fn lock() -> &'static LockHandle {
+    CURRENT.handle()
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::format::device::Device;
 use super::format::journal::{self, PAGE};
 use super::overlay::Overlay;
-use crate::system::bytes::Buffer;
-use crate::system::resources::check_file_size;
+use crate::sys::bytes::Buffer;
+use crate::sys::resources::check_file_size;
 
 /// The file is read and written in spans of at most this size, which stay in the processor's cache.
 const SPAN: u64 = 128 << 10;

@@ -7,7 +7,7 @@ use std::io::Result;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crate::system::shared_word::SharedWord;
+use crate::sys::shared_word::SharedWord;
 
 const CHILD_IS_COMMITTING: u64 = 1 << 63;
 const CHILD_HAS_WRITTEN: u64 = 1 << 62;

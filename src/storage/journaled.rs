@@ -35,7 +35,7 @@ pub enum Content {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum State {
+enum DatasetState {
     Usual,
     /// A commit failed half way. Its journal must stay at the end of the file, so everything is held.
     Torn,
@@ -48,7 +48,7 @@ enum State {
 
 pub struct JournaledFile<F> {
     file: F,
-    state: State,
+    state: DatasetState,
     /// As HDF5 knows it, and as of the last commit.
     length: u64,
     committed: u64,
@@ -88,7 +88,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     pub fn new(file: F, length: u64, spill_folder: PathBuf) -> Self {
         Self {
             file,
-            state: State::Usual,
+            state: DatasetState::Usual,
             length,
             committed: length,
             leftovers_end: None,
@@ -129,7 +129,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     }
 
     pub fn is_inherited(&self) -> bool {
-        self.state == State::Inherited
+        self.state == DatasetState::Inherited
     }
 
     /// For an inherited file: whether [`finish`](Self::finish) would commit it now.
@@ -250,8 +250,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     }
 
     fn note_failure(&mut self, outcome: Result<()>) -> Result<()> {
-        if let (Err(error), State::Usual) = (&outcome, self.state) {
-            self.state = State::Failed(error.raw_os_error().unwrap_or(libc::ENOMEM));
+        if let (Err(error), DatasetState::Usual) = (&outcome, self.state) {
+            self.state = DatasetState::Failed(error.raw_os_error().unwrap_or(libc::ENOMEM));
         }
         outcome
     }
@@ -268,7 +268,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
                 return self.try_write(offset, &[&cleared, &bytes[cleared.len()..]].concat(), content);
             }
             // Without it, the flag that HDF5 sets as it opens the file is all that does.
-            if is_first && self.state == State::Usual {
+            if is_first && self.state == DatasetState::Usual {
                 self.length = self.length.max(offset + bytes.len() as u64);
                 return self.write_straight(offset, bytes, content);
             }
@@ -280,16 +280,20 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let is_harmless = content == Content::RawData
             && (self.overwritable.has_whole(range.clone()) || self.free.has_whole(range.clone()));
         let held = match self.state {
-            State::Torn | State::Inherited => bytes.len(),
-            State::Usual if is_harmless => 0,
-            State::Usual | State::Failed(_) => self.committed.saturating_sub(offset).min(bytes.len() as u64) as usize,
+            DatasetState::Torn | DatasetState::Inherited => bytes.len(),
+            DatasetState::Usual if is_harmless => 0,
+            DatasetState::Usual | DatasetState::Failed(_) => {
+                self.committed.saturating_sub(offset).min(bytes.len() as u64) as usize
+            }
         };
         self.length = self.length.max(range.end);
         self.holds_raw_data |= held > 0 && content == Content::RawData;
         match self.hold(offset, &bytes[..held]) {
             Ok(()) => self.write_straight(offset + held as u64, &bytes[held..], content),
             // Stock needs no room for this write. The file is unprotected until the flush that follows this call.
-            Err(_) if self.state == State::Usual && self.stranded == 0 => self.write_straight(offset, bytes, content),
+            Err(_) if self.state == DatasetState::Usual && self.stranded == 0 => {
+                self.write_straight(offset, bytes, content)
+            }
             Err(error) => Err(error),
         }
     }
@@ -302,7 +306,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.length = length;
         if changes_disk {
             self.lacks_length = true;
-            if matches!(self.state, State::Usual | State::Failed(_))
+            if matches!(self.state, DatasetState::Usual | DatasetState::Failed(_))
                 && let Err(error) = self.give_length()
             {
                 self.refusal = Some(error);
@@ -334,7 +338,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// A forked child may have committed the file as it was at the fork, or added to it.
     fn catch_up_with_children(&mut self) -> Result<()> {
-        if let Some(forks) = self.forks.as_ref().filter(|_| self.state != State::Inherited)
+        if let Some(forks) = self.forks.as_ref().filter(|_| self.state != DatasetState::Inherited)
             && forks.parent_writes()
         {
             self.committed = self.file.length()?;
@@ -347,7 +351,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let part_bytes = self.memory_limit.clamp(PAGE, PART);
         for (number, part) in bytes.chunks(part_bytes as usize).enumerate() {
             // A child shares its parent's spill file, and must not add to it.
-            if self.held.bytes_in_memory() >= self.memory_limit && self.state != State::Inherited {
+            if self.held.bytes_in_memory() >= self.memory_limit && self.state != DatasetState::Inherited {
                 self.spill()?;
             }
             self.held.write(offset + number as u64 * part_bytes, part)?;
@@ -417,12 +421,12 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// An inherited file is left alone.
     pub fn commit(&mut self) -> Result<()> {
         match self.state {
-            State::Inherited => return Ok(()),
-            State::Failed(errno) => return Err(Error::from_raw_os_error(errno)),
-            State::Usual | State::Torn => {}
+            DatasetState::Inherited => return Ok(()),
+            DatasetState::Failed(errno) => return Err(Error::from_raw_os_error(errno)),
+            DatasetState::Usual | DatasetState::Torn => {}
         }
         self.catch_up_with_children()?;
-        if self.state == State::Usual {
+        if self.state == DatasetState::Usual {
             self.write_stranded()?;
         }
         let now = Instant::now();
@@ -430,7 +434,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         if !self.held.is_empty() || self.length < self.committed {
             self.apply_held(is_fast && self.is_alone())?;
         }
-        (self.committed, self.state) = (self.length, State::Usual);
+        (self.committed, self.state) = (self.length, DatasetState::Usual);
         self.held.clear();
         (self.free, self.cannot_spill) = (Extents::default(), false);
         (self.holds_raw_data, self.refused, self.stranded) = (false, Extents::default(), 0);
@@ -456,9 +460,9 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
         let own_end = self.length.max(self.committed);
         // Another process may have added to the file, and a torn one has a journal that is still needed.
-        let is_own = self.leftovers_end.is_some() || self.is_alone() && self.state == State::Usual;
+        let is_own = self.leftovers_end.is_some() || self.is_alone() && self.state == DatasetState::Usual;
         let journal_start = if is_own { own_end } else { own_end.max(self.file.length()?) };
-        let shrinks = self.length < self.committed || self.state == State::Torn;
+        let shrinks = self.length < self.committed || self.state == DatasetState::Torn;
         let new_length = if shrinks { self.length } else { journal_start };
         let file_end = self.leftovers_end.unwrap_or(journal_start);
         let (file, overlay, is_alone) = (&*self.file, &self.held, self.is_alone());
@@ -473,7 +477,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             }
         };
         if let Err(error) = commit.apply(&plan) {
-            (self.state, self.leftovers_end) = (State::Torn, None);
+            (self.state, self.leftovers_end) = (DatasetState::Torn, None);
             return Err(error);
         }
         let end = plan.end_of_journal.unwrap_or(file_end);
@@ -493,9 +497,9 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// A forked child commits only if no process has written since the fork. Otherwise it gets back what it held,
     /// which it still needs in order to read the file.
     pub fn finish(&mut self) -> Result<Option<Overlay>> {
-        if self.state == State::Inherited {
+        if self.state == DatasetState::Inherited {
             let Some(forks) = self.forks.take() else { return Ok(Some(std::mem::take(&mut self.held))) };
-            (self.state, self.is_locked) = (State::Usual, false);
+            (self.state, self.is_locked) = (DatasetState::Usual, false);
             return match forks.if_nobody_has_written(|| self.commit()) {
                 Some(outcome) => outcome.map(|()| None),
                 None => Ok(Some(std::mem::take(&mut self.held))),
@@ -504,7 +508,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.last_commit = None;
         if let Err(error) = self.commit() {
             // A file that was never committed keeps what it has, in case any of it can be rescued.
-            if self.state != State::Torn && self.committed > 0 {
+            if self.state != DatasetState::Torn && self.committed > 0 {
                 self.file.set_length(self.committed)?;
             }
             return Err(error);
@@ -514,7 +518,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// Both processes must find the file without leftovers, since only one could cut them off safely.
     pub fn before_fork(&mut self) -> Result<()> {
-        if self.state == State::Inherited {
+        if self.state == DatasetState::Inherited {
             return Ok(());
         }
         let forks = match &mut self.forks {
@@ -529,10 +533,10 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// In the child.
     pub fn inherit(&mut self) {
-        if !matches!(self.state, State::Usual | State::Inherited) {
+        if !matches!(self.state, DatasetState::Usual | DatasetState::Inherited) {
             // What the parent cannot commit, the child must not.
             self.forks = None;
         }
-        self.state = State::Inherited;
+        self.state = DatasetState::Inherited;
     }
 }

@@ -10,8 +10,8 @@ use std::path::Path;
 use super::commit::split_at_multiples;
 use super::extents::{Extent, Extents};
 use super::format::device::Device;
-use crate::system::bytes::Buffer;
-use crate::system::resources::check_file_size;
+use crate::sys::bytes::Buffer;
+use crate::sys::resources::check_file_size;
 
 const KEPT_BLOCK: usize = 16 << 10;
 const COPIED_AT_ONCE: u64 = 64 << 10;

@@ -9,7 +9,7 @@ from builds import ROOT, environment
 from support.logs import read_log
 from support.series import holds_series
 
-LAYERS = ["attach", "chunks", "hdf5", "intercept", "ledger", "queue", "settings", "system"]
+LAYERS = ["attach", "chunks", "dispatch", "filters", "handlers", "hdf5", "settings", "state", "stats", "sys"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_a_panic_leaves_the_data_right_or_is_reported(run_with_panic, points, tm
 
 
 def test_after_a_panic_files_are_only_counted_and_the_log_says_why(run_with_panic, points, tmp_path):
-    point = next(point for point in points if point.startswith("src/chunks/codec.rs"))
+    point = next(point for point in points if point.startswith("src/filters/codec.rs"))
     assert "injected" in run_with_panic(tmp_path, f"{point} 1").stderr
     log = read_log(tmp_path / "log.jsonl")
     [finding] = log.of("finding", code="internal_fault")

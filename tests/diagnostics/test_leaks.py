@@ -200,5 +200,5 @@ def test_every_function_that_gives_an_id_is_known(build):
     lasting = r"H5(FD|VL|M|Iregister|Eregister_class|Ecreate_msg|Pcreate_class|Pget_class|Pget_driver)"
     headers = "".join(header.read_text() for header in build.include.glob("H5*public.h"))
     declared = {name.removesuffix("_async") for name in re.findall(r"H5_DLL\s+hid_t\s+(H5\w+)", headers)}
-    known = set(re.findall(r"H5\w+", (ROOT / "src/intercept/creators.rs").read_text()))
+    known = set(re.findall(r"H5\w+", (ROOT / "src/api/id_sources.rs").read_text()))
     assert len(declared) > 60 and {name for name in declared - known if not re.match(lasting, name)} == set()

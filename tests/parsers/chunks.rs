@@ -8,10 +8,10 @@ use crate::codec::{Codec, drop_spare, with_codec};
 use crate::deflate::Choice;
 use crate::hdf5::Filter;
 use crate::stock::Dataset;
-use crate::system::lock::Lock;
+use crate::sys::lock::Lock;
 
 /// The spare codecs and HDF5's one file are the process's.
-static ALONE: Lock<()> = Lock::new(());
+static ALONE: Lock<()> = Lock::new(crate::sys::lock_order::Rank::SpareCodecs, ());
 
 /// libdeflate gives a meaning to a few codes that deflate reserves or leaves unused, where zlib stops with one of these
 /// messages. What it makes of them must still have the chunk's size and the stream's Adler-32.

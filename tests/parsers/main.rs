@@ -6,19 +6,19 @@
 #![cfg_attr(fuzzing, no_main)]
 #![allow(dead_code, reason = "only parts of the library's modules are driven")]
 
-#[path = "../../src/system/bytes.rs"]
+#[path = "../../src/filters/builtin.rs"]
+mod builtin;
+#[path = "../../src/sys/bytes.rs"]
 pub mod bytes;
-#[path = "../../src/chunks/codec.rs"]
+#[path = "../../src/filters/codec.rs"]
 mod codec;
-#[path = "../../src/chunks/deflate.rs"]
+#[path = "../../src/filters/deflate.rs"]
 mod deflate;
-#[path = "../../src/attach/elf.rs"]
+#[path = "../../src/sys/elf.rs"]
 mod elf;
-#[path = "../../src/chunks/filters.rs"]
-mod filters;
 #[path = "../../src/storage/format/mod.rs"]
 mod format;
-#[path = "../../src/system/injection.rs"]
+#[path = "../../src/sys/injection.rs"]
 mod injection;
 #[path = "../../src/settings/table/mod.rs"]
 mod table;
@@ -36,7 +36,7 @@ use proptest::collection::vec;
 use proptest::num::u8::ANY;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use self::stand_ins::{assembly, faults, hdf5, own_heap, sanitizers, system};
+use self::stand_ins::{faults, hdf5, own_heap, sanitizers, sys};
 
 /// It fails by a panic. An error says only that the bytes made no case.
 type Check = fn(&mut Unstructured) -> arbitrary::Result<()>;

@@ -23,15 +23,19 @@ pub mod sanitizers {
     }
 }
 
-pub mod assembly {
-    pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
-}
-
-pub mod system {
+pub mod sys {
     pub use super::sanitizers;
     pub use crate::bytes;
 
+    pub mod lock_order {
+        pub enum Rank {
+            SpareCodecs,
+        }
+    }
+
     pub mod processor {
+        pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
         pub fn page_size() -> usize {
             4096
         }
@@ -40,11 +44,11 @@ pub mod system {
     pub mod lock {
         use std::sync::{Mutex, MutexGuard, PoisonError};
 
-        pub struct RawLock;
+        pub struct LockHandle;
         pub struct Lock<T>(Mutex<T>);
 
         impl<T> Lock<T> {
-            pub const fn new(value: T) -> Self {
+            pub const fn new(_: super::lock_order::Rank, value: T) -> Self {
                 Self(Mutex::new(value))
             }
 
@@ -52,8 +56,8 @@ pub mod system {
                 self.0.lock().unwrap_or_else(PoisonError::into_inner)
             }
 
-            pub fn raw(&self) -> &RawLock {
-                &RawLock
+            pub fn handle(&self) -> &LockHandle {
+                &LockHandle
             }
         }
     }

@@ -4,15 +4,21 @@
 
 #![allow(dead_code, reason = "only parts of these modules are driven")]
 
-#[path = "../../src/system/lock.rs"]
+#[path = "../../src/sys/lock.rs"]
 pub mod lock;
-#[path = "../../src/queue/mod.rs"]
+#[path = "../../src/chunks/write_queue.rs"]
 mod queue;
 mod stand_ins;
+#[path = "../../src/filters/workers.rs"]
+pub mod workers;
 
-mod system {
+mod filters {
+    pub use crate::{codec, workers};
+}
+
+mod sys {
     pub use crate::lock;
-    pub use crate::stand_ins::{bytes, injection, own_heap, postponed, process, ranks, sync};
+    pub use crate::stand_ins::{bytes, injection, lock_order, own_heap, postponed, process, ranks, sync};
 }
 
 use std::sync::Arc;
@@ -21,10 +27,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Runner, thread};
 
-use self::chunks::{Format, Pending, Served, State};
+use self::chunks::{DatasetState, Format, PendingChunk, ServedDataset};
 use self::lock::Lock;
-use self::queue::{Arrived, Route, WriteQueue, workers};
-use self::stand_ins::{chunks, hdf5};
+use self::queue::{Arrived, Delivery, WriteQueue};
+pub use self::stand_ins::chunks::codec;
+use self::stand_ins::lock_order::Rank;
+use self::stand_ins::{chunks, hdf5, selection, settings};
 
 /// The workers are the process's, so one test at a time may have them.
 fn check(scenario: fn()) {
@@ -43,7 +51,7 @@ fn check(scenario: fn()) {
 #[test]
 fn the_lock_has_one_holder_at_a_time() {
     check(|| {
-        let count = Arc::new(Lock::new(0));
+        let count = Arc::new(Lock::new(Rank::Tables, 0));
         let add = |count: &Lock<u32>| {
             let mut count = count.lock();
             let seen = *count;
@@ -87,16 +95,22 @@ fn store(queue: &WriteQueue, turn: &Turn, is_needed: impl Fn() -> bool) {
 #[test]
 fn each_chunk_is_encoded_once_and_stored_in_its_datasets_order() {
     check(|| {
-        let shared = Arc::new((WriteQueue::default(), Turn::default()));
+        let shared = Arc::new((WriteQueue::default(), Turn::new(Rank::Tables, Default::default())));
         let writers = [0, 10].map(|first: u8| {
             let shared = shared.clone();
             thread::spawn(move || {
                 let ((queue, turn), format) = (&*shared, Format { chunk_bytes: 1 << 20, filters: Some(()) });
                 let (deflate, queued) = Default::default();
-                let served = Arc::new(Served { format, deflate, queued });
+                let served = Arc::new(ServedDataset { format, deflate, queued });
                 for key in first..first + 3 {
                     queue.reserve().unwrap();
-                    queue.push(&served, &mut State::default(), key, Pending { data: vec![key] }, Route::Early);
+                    queue.push(
+                        &served,
+                        &mut DatasetState::default(),
+                        key,
+                        PendingChunk { data: vec![key] },
+                        Delivery::Early,
+                    );
                     store(queue, turn, || queue.is_full());
                 }
                 // As before a read: the other writer may be adding its own meanwhile.

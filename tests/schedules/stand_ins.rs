@@ -75,6 +75,28 @@ pub mod process {
     }
 }
 
+/// The checker runs all threads on one, so the real check would mix up their locks.
+pub mod lock_order {
+    #[derive(Clone, Copy)]
+    pub enum Rank {
+        Tables,
+        Worker,
+        QueuedChunk,
+    }
+
+    pub fn check(_: Rank) {}
+    pub fn note_taken(_: Rank) {}
+    pub fn note_released(_: Rank) {}
+}
+
+pub mod settings {
+    pub const MOST_THREADS: usize = 64;
+}
+
+pub mod selection {
+    pub type ChunkKey = u8;
+}
+
 pub mod injection {
     pub fn point() {}
 }
@@ -106,7 +128,7 @@ pub mod hdf5 {
 pub mod chunks {
     use super::sync::AtomicU32;
 
-    pub type ChunkKey = u8;
+    use super::selection::ChunkKey;
 
     pub mod codec {
         use std::sync::atomic::Ordering::SeqCst;
@@ -138,14 +160,14 @@ pub mod chunks {
         }
     }
 
-    pub struct Served {
+    pub struct ServedDataset {
         pub format: Format,
         pub deflate: AtomicU32,
         pub queued: AtomicU32,
     }
 
     #[derive(Default)]
-    pub struct State {
+    pub struct DatasetState {
         pub extent: super::hdf5::Dims,
         pub frontier: Option<ChunkKey>,
     }
@@ -154,15 +176,15 @@ pub mod chunks {
         pub peak_queue_depth: u64,
     }
 
-    impl State {
+    impl DatasetState {
         pub fn count(&self, _: impl Fn(&mut Counters)) {}
     }
 
-    pub struct Pending {
+    pub struct PendingChunk {
         pub data: Vec<u8>,
     }
 
-    impl Pending {
+    impl PendingChunk {
         pub fn is_ours_to_encode(&self, _: &Format) -> bool {
             true
         }

@@ -1,0 +1,238 @@
+//! Which datasets we serve. Finding that out is *examining* a dataset, which takes as long as some forty small reads.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use crate::api::Direction;
+use crate::chunks::{DatasetState, Format, ServedDataset};
+use crate::handlers::Context;
+use crate::handlers::diagnostics::accounts;
+use crate::handlers::file::eligibility as file_eligibility;
+use crate::hdf5::{Chunking, Content, Dims, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
+use crate::policy::backoff::{BriefDatasets, Likeness, Looks};
+use crate::policy::chunk_cache::is_crowd;
+use crate::selection::{ChunkKey, Grid};
+use crate::state::PassThrough::{self, UnreadableProperties};
+use crate::state::open_dataset::Layout;
+use crate::state::recent_chunks::{RecentChunks, first_that_may_move};
+use crate::stats;
+use crate::sys::signals;
+
+/// Whether any transfer in this direction may be served now.
+#[inline]
+pub fn may_serve(cx: &Context, direction: Direction) -> bool {
+    cx.may_use_whole_api()
+        && !cx.tables.serving.datasets.is_stopped()
+        && !cx.library.standing.is_exiting()
+        && cx.tables.passivity.is_active()
+        && settings_allow(cx, direction)
+}
+
+#[inline]
+pub fn settings_allow(cx: &Context, direction: Direction) -> bool {
+    cx.tables.settings.say(|policy| match direction {
+        Direction::Read => policy.caches_reads,
+        Direction::Write => policy.queues_writes,
+    })
+}
+
+/// A transfer, as far as it tells whether examining its dataset will pay.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub dataset: Id,
+    pub key: ObjectKey,
+    pub direction: Direction,
+    pub file_space: Id,
+}
+
+/// The dataset of a transfer, if we serve it. It is examined if that is due.
+pub fn served_for(cx: &mut Context, usage: Use) -> Option<Arc<ServedDataset>> {
+    if let Some(served) = cx.tables.serving.datasets.served(usage.key) {
+        cx.tables.serving.looks.repaid();
+        return Some(served);
+    }
+    let dataset = cx.dataset(usage.key).filter(|dataset| *dataset.storage.layout() == Layout::Unexamined)?;
+    let is_first = dataset.history.note_transfer();
+    if is_first && cx.tables.serving.looks.is_sparing() && may_well_be_last(cx, usage) {
+        return None;
+    }
+    match examine(cx, usage) {
+        Ok(served) => {
+            cx.tables.serving.looks.looked(is_first, served.format.chunk_bytes);
+            Some(served)
+        }
+        Err(reason) => {
+            accounts::note_passed(cx, usage.dataset, reason);
+            None
+        }
+    }
+}
+
+/// Counts a transfer, and says whether the dataset's file is likely to close too soon for an examination to pay.
+#[inline]
+pub fn is_spared_as_brief(cx: &mut Context, usage: Use) -> bool {
+    if cx.tables.serving.brief_datasets.is_empty() || cx.tables.serving.datasets.contains(usage.key) {
+        return false;
+    }
+    let Some(dataset) = cx.tables.objects.dataset(usage.key) else { return false };
+    // Among many open datasets, serving saves memory in any case.
+    let may_begin = !dataset.history.has_transferred() && !is_crowd(cx.tables.objects.dataset_count());
+    let begins = may_begin && {
+        let likeness = likeness(cx, usage);
+        cx.tables.serving.brief_datasets.spares(likeness)
+    };
+    let Some(dataset) = cx.dataset(usage.key) else { return false };
+    if begins {
+        dataset.history.spare(BriefDatasets::TRANSFERS);
+    }
+    dataset.history.take_spared_transfer()
+}
+
+fn likeness(cx: &Context, usage: Use) -> Likeness {
+    let mut elements = 0;
+    if usage.file_space.is(IdKind::Dataspace) {
+        elements = cx.library.dataspaces().selected(cx.hdf5, usage.file_space).unwrap_or(0);
+    }
+    Likeness { address: usage.key.address, elements }
+}
+
+/// For a dataset's first transfer: whether it is small, and needs no other after it.
+fn may_well_be_last(cx: &Context, usage: Use) -> bool {
+    let elements = |extent: &[u64]| extent.iter().fold(1u64, |all, &side| all.saturating_mul(side));
+    if !usage.file_space.is(IdKind::Dataspace) {
+        return cx.hdf5.extent(usage.dataset).is_none_or(|extent| Looks::is_small(elements(&extent)));
+    }
+    let dataspaces = cx.library.dataspaces();
+    let Some(selected) = dataspaces.selected(cx.hdf5, usage.file_space) else { return false };
+    // A write of a part is followed by writes of the rest.
+    let is_whole = || dataspaces.extent(cx.hdf5, usage.file_space).is_some_and(|extent| elements(&extent) == selected);
+    Looks::is_small(selected) && (usage.direction == Direction::Read || is_whole())
+}
+
+#[cold]
+fn examine(cx: &mut Context, usage: Use) -> Result<Arc<ServedDataset>, PassThrough> {
+    let hdf5 = cx.hdf5;
+    let Use { dataset: id, key, .. } = usage;
+    let is_chunked = hdf5.is_chunked(id);
+    let layout = if is_chunked { Layout::ChunkedSomehow } else { Layout::NotChunked };
+    cx.dataset(key).ok_or(UnreadableProperties)?.storage.set_layout(layout);
+    if !is_chunked {
+        return Err(PassThrough::NotChunked);
+    }
+    let likeness = likeness(cx, usage);
+    let descriptor = file_eligibility::tamed_descriptor(cx, key.file).ok_or(PassThrough::FileIsOnlyCounted)?;
+    file_eligibility::take_over_deferred_cache(cx, key.file);
+    let is_writable = cx.file(key.file).ok_or(UnreadableProperties)?.is_writable();
+
+    let datatype = hdf5.type_of(id).ok_or(UnreadableProperties)?;
+    let creation = hdf5.creation_of(id).ok_or(UnreadableProperties)?;
+    let chunking = hdf5.chunking_with(id, creation.id, datatype.id).ok_or(UnreadableProperties)?;
+    let storage = &mut cx.dataset(key).ok_or(UnreadableProperties)?.storage;
+    storage.set_layout(Layout::Chunked(chunking.shape[..].into()));
+    storage.learn_extent(chunking.extent.clone());
+
+    if !hdf5.has_direct_chunks() {
+        return Err(PassThrough::NoDirectChunkCalls);
+    }
+    if hdf5.is_plain(datatype.id, true) != Some(true) {
+        return Err(PassThrough::ElementsHoldPointers);
+    }
+    let element_bytes = hdf5.type_bytes(datatype.id).ok_or(UnreadableProperties)?;
+    let content = hdf5.content(creation.id, datatype.id, element_bytes).ok_or(UnreadableProperties)?;
+    if content.has_unfiltered_edges {
+        return Err(PassThrough::UnfilteredEdges);
+    }
+    if is_writable && content.filters.is_none() {
+        return Err(PassThrough::WritableWithForeignFilter);
+    }
+    if is_writable && hdf5.allocates_late(creation.id) != Some(false) {
+        return Err(PassThrough::LateAllocation);
+    }
+    begin_serving(cx, usage, likeness, Found { descriptor, is_writable, element_bytes, chunking, content })
+}
+
+/// What an examination has found of a dataset that we can serve.
+struct Found {
+    descriptor: RawFd,
+    is_writable: bool,
+    element_bytes: usize,
+    chunking: Chunking,
+    content: Content,
+}
+
+fn begin_serving(
+    cx: &mut Context,
+    usage: Use,
+    likeness: Likeness,
+    found: Found,
+) -> Result<Arc<ServedDataset>, PassThrough> {
+    let Found { descriptor, is_writable, element_bytes, chunking, content } = found;
+    let disk = &cx.library.disk;
+    let mut may_move_from = None;
+    if !is_writable {
+        may_move_from = first_that_may_move(&chunking, disk.is(descriptor, |descriptor| descriptor.is_locked()));
+    }
+    // Asking takes a fifth of the whole examination.
+    let needs_cache = is_writable || may_move_from.is_some();
+    let cache = if needs_cache { cx.hdf5.chunk_cache_of_dataset(usage.dataset) } else { None };
+    let stock_cache =
+        cache.map_or(0, |cache| (cache.bytes as u64).min(chunking.chunk_bytes.saturating_mul(cache.slots as u64)));
+
+    let stock_chunks = (stock_cache / chunking.chunk_bytes.max(1)) as usize;
+    let recent_chunks = may_move_from.map(|first| RecentChunks::new(stock_chunks, first));
+    let mut file = disk.bytes_of(descriptor).ok_or(UnreadableProperties)?;
+    if let Some(recent) = &recent_chunks {
+        file = recent.keeping_reads_of(file);
+    }
+    let format = Format {
+        grid: Grid::new(&chunking.shape, &chunking.max_dims),
+        element_bytes,
+        chunk_bytes: chunking.chunk_bytes as usize,
+        filters: content.filters,
+        fills_missing_chunks: content.fill.is_some(),
+        fill_value: content.fill.filter(|fill| fill.iter().any(|&byte| byte != 0)).unwrap_or_default(),
+        descriptor,
+        file,
+        stock_cache,
+        allocates_early: chunking.allocates_early,
+        has_single_chunk_index: chunking.max_dims == chunking.shape
+            && cx.hdf5.chunk_index(usage.dataset) == Some(H5D_CHUNK_IDX_SINGLE),
+        is_writable,
+    };
+
+    let served = Arc::new(ServedDataset::new(usage.key, format));
+    let extent = Dims::from_slice(&chunking.extent);
+    let mut state = served.state.lock();
+    state.extent = extent.clone();
+    state.frontier = Some(ChunkKey::LAST);
+    if let Some(cache) = cache {
+        state.balance.learn_stock_cache(&served.format, cache);
+    }
+    drop(state);
+    cx.tables.serving.datasets.add(served.clone(), extent, recent_chunks, likeness);
+    cx.library.involvement.begin_serving(cx.library.passes());
+    signals::begin_guarding();
+    Ok(served)
+}
+
+/// Brings what we know of a dataset up to date, before we serve a transfer of it.
+#[inline]
+pub fn activate(cx: &mut Context, id: Id, served: &ServedDataset, state: &mut DatasetState) -> Result<(), PassThrough> {
+    if stats::counts_calls() && state.meter.is_none() {
+        state.meter = accounts::meter_of(cx, id);
+    }
+    let serving = &mut cx.tables.serving;
+    if served.format.is_writable && !serving.active.contains(served.key) {
+        let generation = serving.datasets.generation();
+        let record = serving.datasets.get_mut(served.key).ok_or(UnreadableProperties)?;
+        if !record.is_known_in(generation) {
+            served.drop_clean_chunks(state);
+            state.extent = cx.hdf5.extent(id).ok_or(UnreadableProperties)?.into();
+            state.frontier = Some(ChunkKey::LAST);
+            state.pending.forget_departures();
+            record.relearn(&state.extent, generation);
+        }
+        serving.active.insert(served.key);
+    }
+    if served.format.grid.has_keys_for(&state.extent) { Ok(()) } else { Err(PassThrough::TooManyChunks) }
+}

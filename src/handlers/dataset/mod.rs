@@ -1,0 +1,21 @@
+//! Handlers for datasets. A read or write that we make ourselves is *served*; any other is *passed through* to HDF5.
+
+pub mod close;
+pub mod drain;
+pub mod eligibility;
+pub mod filter_mask;
+pub mod flush_in_place;
+pub mod memory_type;
+pub mod open;
+pub mod overwrites;
+pub mod passthrough;
+pub mod read;
+pub mod read_write;
+pub mod records;
+pub mod request;
+pub mod resize;
+pub mod split;
+pub mod virtual_sources;
+pub mod write_back;
+pub mod write_buffer;
+pub mod zero_fill;

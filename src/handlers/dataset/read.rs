@@ -1,0 +1,74 @@
+//! Serves a read. chunks/read.rs does the work, and this gives it what only HDF5 knows.
+
+use std::sync::Arc;
+
+use super::write_back;
+use crate::chunks::{self, Conversion, DatasetState, Plan, ServedDataset, Source};
+use crate::handlers::Context;
+use crate::hdf5::{Id, Location, Session};
+use crate::policy::budget;
+use crate::selection::ChunkKey;
+use crate::state::PassThrough;
+use crate::state::recent_chunks::RecentChunks;
+
+/// After an error, HDF5 has to make the whole read.
+pub fn read(
+    cx: &mut Context,
+    dataset: Id,
+    served: &Arc<ServedDataset>,
+    state: &mut DatasetState,
+    plan: &Plan,
+    conversion: Option<Conversion>,
+) -> Result<(), PassThrough> {
+    if served.format.is_writable {
+        write_back::store_all_of(cx, served);
+        if !write_back::tell_extent(cx, served, &state.extent) {
+            return Err(PassThrough::UnusualChunk);
+        }
+    }
+    let extent = state.extent.clone();
+    let recent = cx.tables.serving.datasets.get(served.key).and_then(|record| record.recent_chunks());
+    let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, recent };
+    chunks::read(served, state, plan, conversion, source).ok_or(PassThrough::UnusualChunk)
+}
+
+/// Whether a read takes a small part of more chunks than the budget holds.
+pub fn overflows_budget(served: &ServedDataset, plan: &Plan, chunks: u64) -> bool {
+    let format = &served.format;
+    let bytes = chunks.saturating_mul(format.chunk_bytes as u64);
+    !format.is_unfiltered()
+        && bytes > budget::within_reach()
+        && plan.selection.elements() < bytes / format.element_bytes as u64 / 2
+}
+
+/// A dataset's chunks, as HDF5 has them.
+struct InHdf5<'a> {
+    hdf5: &'a Session<'a>,
+    dataset: Id,
+    served: &'a ServedDataset,
+    extent: &'a [u64],
+    recent: Option<&'a RecentChunks>,
+}
+
+impl Source for InHdf5<'_> {
+    #[inline]
+    fn locate(&mut self, offset: &[u64]) -> Option<Location> {
+        let location = self.hdf5.locate(self.dataset, offset, self.served.format.descriptor)?;
+        if let (Some(recent), Location::Stored(stored)) = (self.recent, &location) {
+            recent.located(offset, stored.address);
+        }
+        Some(location)
+    }
+
+    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
+        let format = &self.served.format;
+        self.hdf5.transfer_chunk(self.dataset, format.chunk_box(key, self.extent), chunk, false).ok()?;
+        let offset = format.grid.offset(key);
+        if self.recent.is_some_and(|recent| recent.wants(&offset)) {
+            // We have not seen its stored bytes, so HDF5's cache keeps it.
+            return Some(());
+        }
+        // This takes it out of HDF5's cache, which would otherwise hold it too.
+        self.locate(&offset).map(drop)
+    }
+}

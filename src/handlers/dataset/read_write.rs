@@ -1,0 +1,239 @@
+//! The handler before `H5Dread` and `H5Dwrite`: it serves the call, or leaves it to HDF5 with nothing held back.
+
+use std::sync::Arc;
+
+use super::drain::{self, Occasion};
+use super::eligibility::{self, Use};
+use super::request::{self, Request};
+use super::{memory_type, read, split, write_buffer};
+use crate::api::{Direction, Transfer};
+use crate::chunks::{Conversion, DatasetState, Plan, ServedDataset};
+use crate::handlers::diagnostics::{access_patterns, accounts};
+use crate::handlers::file::freshness;
+use crate::handlers::{Context, failures};
+use crate::hdf5::{Errors, ObjectKey};
+use crate::policy::chunk_cache::is_crowd;
+use crate::state::PassThrough;
+use crate::state::open_dataset::Layout;
+use crate::state::per_thread::KnownDataset;
+use crate::stats::findings::MadeBy;
+use crate::{settings, stats};
+
+/// A passed write empties the dataset's share of the cache, which takes about this many transfers to repay, and one
+/// more for each so many bytes of a chunk.
+const TRANSFERS_REPAYING_PASSED_WRITE: u64 = 64;
+const CHUNK_BYTES_PER_TRANSFER: usize = 256;
+
+/// Asking for the size of HDF5's cache takes as long as a small transfer, so it waits until there have been this many,
+/// or one has touched so many bytes of chunks.
+const TRANSFERS_BEFORE_ASKING: u64 = 2;
+const BYTES_BEFORE_ASKING: u64 = 256 << 10;
+
+#[derive(PartialEq)]
+pub enum Outcome {
+    Done,
+    LeftToHdf5,
+}
+
+/// An error is what the call is to fail with. A read too fails after a lost write, rather than give what was there
+/// before.
+#[inline]
+pub fn before(cx: &mut Context, transfer: &Transfer) -> Result<Outcome, Errors> {
+    let occasion = if transfer.is_write() { Occasion::Write } else { Occasion::Look };
+    let Some(key) = cx.key_of(transfer.dataset) else {
+        drain::dataset(cx, transfer.dataset, occasion);
+        return Ok(Outcome::LeftToHdf5);
+    };
+    if !cx.library.involvement.has_served()
+        && cx.dataset(key).is_some_and(|dataset| *dataset.storage.layout() == Layout::NotChunked)
+    {
+        return Ok(Outcome::LeftToHdf5);
+    }
+    failures::tell_of_dataset(cx, key)?;
+    let may_serve = eligibility::may_serve(cx, transfer.direction);
+    if may_serve && try_to_serve(cx, key, transfer) == Outcome::Done {
+        failures::tell_of_dataset(cx, key)?;
+        return Ok(Outcome::Done);
+    }
+    drain::dataset(cx, transfer.dataset, occasion);
+    failures::tell_of_dataset(cx, key)?;
+    let is_done = may_serve && split::transfer_in_parts(cx, key, transfer)?;
+    Ok(if is_done { Outcome::Done } else { Outcome::LeftToHdf5 })
+}
+
+fn try_to_serve(cx: &mut Context, key: ObjectKey, transfer: &Transfer) -> Outcome {
+    let &Transfer { dataset, direction, file_space, .. } = transfer;
+    let usage = Use { dataset, key, direction, file_space };
+    if eligibility::is_spared_as_brief(cx, usage) {
+        return Outcome::LeftToHdf5;
+    }
+    let Some(served) = eligibility::served_for(cx, usage) else { return Outcome::LeftToHdf5 };
+    forget_last_read(cx, &served, transfer);
+    if cx.record(key).is_none_or(|record| record.backoff.skips()) {
+        return Outcome::LeftToHdf5;
+    }
+    let may_use_cache = direction == Direction::Read || served.state.lock().has_clean;
+    if may_use_cache && freshness::drop_stale_chunks(cx, key.file).is_err() {
+        return Outcome::LeftToHdf5;
+    }
+
+    let outcome = serve(cx, &served, transfer);
+    note_outcome(cx, &served, direction, outcome.is_ok());
+    match outcome {
+        Ok(()) => Outcome::Done,
+        Err(reason) => {
+            accounts::note_passed(cx, dataset, reason);
+            Outcome::LeftToHdf5
+        }
+    }
+}
+
+/// A dataset whose transfers keep being left to HDF5 is not tried for a while.
+fn note_outcome(cx: &mut Context, served: &ServedDataset, direction: Direction, was_served: bool) {
+    let Some(record) = cx.record(served.key) else { return };
+    let backoff = &mut record.backoff;
+    match direction {
+        Direction::Read if was_served => backoff.served(1),
+        Direction::Read => backoff.interrupted(1),
+        // Gathered writes are counted when they end.
+        Direction::Write if was_served => {}
+        Direction::Write => {
+            backoff.served(served.state.lock().pending.progress(true));
+            let for_size = (served.format.chunk_bytes / CHUNK_BYTES_PER_TRANSFER) as u64;
+            backoff.interrupted(TRANSFERS_REPAYING_PASSED_WRITE + for_size);
+        }
+    }
+}
+
+fn forget_last_read(cx: &Context, served: &ServedDataset, transfer: &Transfer) {
+    let last_read = &mut served.state.lock().last_read;
+    last_read.forget();
+    if last_read.is_worth_asking() {
+        let cache = cx.hdf5.chunk_cache_of_dataset(transfer.dataset);
+        last_read.set_fits(cache.is_some_and(|cache| cache.slots > 0 && cache.bytes >= served.format.chunk_bytes));
+    }
+}
+
+fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> Result<(), PassThrough> {
+    let hdf5 = cx.hdf5;
+    let format = &served.format;
+    if transfer.is_write() {
+        write_buffer::check_dataset(served)?;
+    }
+    let request = Request::of(cx, transfer).ok_or(PassThrough::UnusualSelection)?;
+    if !request::has_plain_list(cx, transfer) {
+        return Err(PassThrough::UnusualTransferList);
+    }
+    if format.filters.is_none() && cx.tables.callbacks.filter_may_jump() {
+        return Err(PassThrough::FilterMayJump);
+    }
+
+    let state = &mut *served.state.lock();
+    let _handling = (transfer.is_write() || !state.pending.is_empty()).then(|| served.handling());
+    eligibility::activate(cx, transfer.dataset, served, state)?;
+    if state.balance.is_a_loss(format, is_crowd(cx.tables.objects.dataset_count())) {
+        step_aside(cx, served, state);
+        return Err(PassThrough::SlowerThanHdf5);
+    }
+    state.balance.count_transfer();
+
+    // A program that makes a new type for each call, as h5py does to write, could never use the fast path.
+    let keeps_type = state.same_type.is_some_and(|(known, _)| known == transfer.memory_type);
+    let converter = memory_type::converter_for(cx, state, transfer)?;
+    let element_bytes = converter.as_ref().map_or(format.element_bytes, |converter| converter.element_bytes());
+    // SAFETY: both have just been found out for this transfer.
+    let plan = unsafe { request.plan(&state.extent, element_bytes) }.ok_or(PassThrough::UnusualSelection)?;
+    let convert = |count, data: &mut [u8], background: Option<&mut [u8]>| {
+        converter.as_ref()?.convert(hdf5, format, count, data, background)
+    };
+    let mut conversion = None;
+    if let Some(converter) = &converter {
+        converter.check(cx, format)?;
+        conversion = Some(Conversion { convert: &convert, needs_background: converter.needs_background() });
+    }
+    if only_hdf5_can_hold(cx, served, state, transfer, &plan) {
+        return Err(PassThrough::FitsOnlyHdf5sCache);
+    }
+
+    match transfer.direction {
+        Direction::Read => read::read(cx, transfer.dataset, served, state, &plan, conversion)?,
+        Direction::Write => write_buffer::write(cx, transfer.dataset, served, state, &plan, conversion)?,
+    }
+    access_patterns::count_planned(cx, transfer, MadeBy::Served, &plan);
+    cx.library.threads.clear_errors(hdf5);
+
+    // The fast path takes no irregular selection, and pooling would only slow the many calls that make one.
+    if keeps_type
+        && !request.has_irregular_selection()
+        && cx.is_outermost()
+        && cx.tables.settings.say(|policy| policy.pools_dataspaces)
+    {
+        state.allows_fast_reads = eligibility::settings_allow(cx, Direction::Read);
+        state.allows_fast_writes |= transfer.is_write();
+        cx.tables.serving.id_checks.note_plain_list(transfer.list, &cx.library.known_ids, cx.library.passes());
+        open_fast_path(cx, served, transfer, request);
+    }
+    Ok(())
+}
+
+/// Leaves a dataset to HDF5 for a while, since serving it has cost more.
+#[cold]
+fn step_aside(cx: &mut Context, served: &ServedDataset, state: &mut DatasetState) {
+    let transfers = std::mem::take(&mut state.balance).transfers();
+    if let Some(record) = cx.record(served.key) {
+        record.backoff.step_aside(transfers);
+    }
+    state.allows_fast_reads = false;
+    served.drop_clean_chunks(state);
+    freshness::hand_over_recent_chunks(cx, served.key.file);
+}
+
+/// Whether a read overflows the budget with chunks that HDF5's cache would all keep for the reads that follow. This is
+/// also where we learn the size of that cache.
+fn only_hdf5_can_hold(
+    cx: &Context,
+    served: &ServedDataset,
+    state: &mut DatasetState,
+    transfer: &Transfer,
+    plan: &Plan,
+) -> bool {
+    let format = &served.format;
+    let balance = &mut state.balance;
+    let chunks = format.grid.count(&plan.selection);
+    let overflows = !transfer.is_write() && read::overflows_budget(served, plan, chunks);
+    let is_worth_asking = overflows
+        || balance.transfers() > TRANSFERS_BEFORE_ASKING
+        || chunks.saturating_mul(format.chunk_bytes as u64) >= BYTES_BEFORE_ASKING;
+    if !balance.knows_stock_cache()
+        && is_worth_asking
+        && let Some(cache) = cx.hdf5.chunk_cache_of_dataset(transfer.dataset)
+    {
+        balance.learn_stock_cache(format, cache);
+    }
+    overflows && balance.stock_would_hold(format, chunks)
+}
+
+/// Lets this thread make the next transfer like this one without the API lock.
+fn open_fast_path(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer, request: Request) {
+    let Context { library, hdf5, .. } = *cx;
+    let id = transfer.dataset;
+    let Some(record) = cx.record(served.key) else { return };
+    if library.threads.is_fast_path_forbidden()
+        || !record.backoff.is_steady()
+        || !record.has_usual_space(|| hdf5.has_usual_space(id) == Some(true))
+    {
+        return;
+    }
+    library.dataspaces().add_this_thread();
+    library.threads.open_fast_path(library.passes());
+    let Some(mut own) = library.threads.own() else { return };
+    own.revision = cx.tables.settings.revision().unwrap_or(settings::revision());
+    if own.datasets.get(id).is_none() {
+        let meter = if stats::counts_calls() { accounts::meter_of(cx, id) } else { None };
+        own.datasets.add(id, KnownDataset { served: served.clone(), meter }, cx.tables.objects.dataset_count());
+    }
+    drop(own);
+    for (id, space) in request.into_spaces() {
+        library.dataspaces().adopt(hdf5, id, space);
+    }
+}

@@ -1,0 +1,53 @@
+//! When the record of a served dataset ends. It outlives the dataset's ids, so that its cached chunks do.
+
+use crate::handlers::Context;
+use crate::hdf5::{FileNumber, ObjectKey};
+use crate::state::open_dataset::{Layout, Writes};
+
+/// For a dataset with nothing pending. If it is open, it is examined anew.
+pub fn drop_record(cx: &mut Context, key: ObjectKey) {
+    if !cx.tables.serving.datasets.remove(key) {
+        return;
+    }
+    cx.tables.serving.active.remove(key);
+    let Some(dataset) = cx.tables.objects.dataset_mut(key) else { return };
+    dataset.storage.set_layout(Layout::Unexamined);
+    dataset.writes = Writes::Some;
+    for id in dataset.ids() {
+        cx.library.threads.forget_dataset(id);
+    }
+}
+
+/// Before a closed dataset gets an id again. A call that may have changed anything may have put another dataset at its
+/// address, as a copy does, or replaced its filter.
+pub fn drop_if_outdated(cx: &mut Context, key: ObjectKey) {
+    let datasets = &cx.tables.serving.datasets;
+    let Some(record) = datasets.get(key).filter(|record| !record.is_known_in(datasets.generation())) else { return };
+    let format = &record.served().format;
+    let may_differ = format.is_writable || format.filters.is_none();
+    if may_differ && cx.tables.objects.dataset(key).is_none() {
+        drop_record(cx, key);
+    }
+}
+
+/// A dataset's last id has closed.
+pub fn remember_closed(cx: &mut Context, key: ObjectKey) {
+    cx.tables.serving.datasets.note_closed(key);
+    // Looking at two for each one added makes the list shrink.
+    for _ in 0..2 {
+        let objects = &cx.tables.objects;
+        if let Some(surplus) = cx.tables.serving.datasets.surplus_closed(|key| objects.dataset(key).is_some()) {
+            drop_record(cx, surplus);
+        }
+    }
+}
+
+pub fn drop_closed_file(cx: &mut Context, number: FileNumber) {
+    let serving = &mut cx.tables.serving;
+    serving.active.take_file(number);
+    for record in serving.datasets.in_file(number) {
+        let has_repaid = record.served().state.lock().balance.has_repaid_examination();
+        serving.brief_datasets.file_closed(record.likeness(), has_repaid);
+    }
+    serving.datasets.remove_file(number);
+}

@@ -1,0 +1,165 @@
+//! Gives each id the account in which its calls, its memory and its disk traffic are counted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::{Direction, ReadChunk, WriteChunk};
+use crate::handlers::{Context, ids};
+use crate::hdf5::{FileNumber, Id, IdKind};
+use crate::policy::pace::Share;
+use crate::state::PassThrough;
+use crate::state::objects::Naming;
+use crate::stats::{self, AccountId, Counters, Meter};
+
+/// HDF5 finds the path of a dataset that was opened by address by searching the file. Beyond this share of the time,
+/// the log gives the address.
+const SEARCH_TIME: Share = Share { one_in: 20, at_first: Duration::from_millis(200) };
+
+/// The account for calls on an id. A dataset that was opened before we looked is registered now.
+#[inline]
+pub fn account_of(cx: &mut Context, id: Id) -> AccountId {
+    match cx.tables.objects.handle(id) {
+        Some(handle) if handle.account != AccountId::LIBRARY => handle.account,
+        // HDF5 may have opened it for a callback, and would then close it unseen.
+        None if !id.is(IdKind::Dataset) || !cx.is_outermost() => AccountId::LIBRARY,
+        _ => open_account(cx, id).unwrap_or(AccountId::LIBRARY),
+    }
+}
+
+#[cold]
+fn open_account(cx: &mut Context, id: Id) -> Option<AccountId> {
+    if cx.tables.objects.handle(id).is_none() {
+        cx.hdf5.identify(id)?;
+        ids::register(cx, id, Naming::Unknown)?;
+    }
+    let handle = *cx.tables.objects.handle(id)?;
+    let of_file = file_account(cx, handle.file(), id)?;
+    let account = match handle.dataset() {
+        None => cx.library.book.accounts().reopen(of_file),
+        Some(key) => {
+            let path = path_of(cx, id, key.file, handle.naming);
+            let path = path.unwrap_or_else(|| format!("(dataset at {})", key.address).into());
+            cx.library.book.accounts().open_dataset(of_file, &path)
+        }
+    };
+    cx.tables.objects.handle_mut(id)?.account = account;
+    Some(account)
+}
+
+/// `id` is of anything in the file.
+fn file_account(cx: &mut Context, number: FileNumber, id: Id) -> Option<AccountId> {
+    let objects = &mut cx.tables.objects;
+    let unused_files = objects.file_count().saturating_sub(objects.dataset_count());
+    let file = objects.file_mut(number)?;
+    if file.account.is_none() {
+        let name = cx.hdf5.file_name(id)?;
+        let mut accounts = cx.library.book.accounts();
+        let account = accounts.open_file(&name);
+        accounts.note(account, file.notes());
+        accounts.files_are_open(unused_files as u64, cx.tables.settings.thins_file_tables());
+        file.account = Some(account);
+    }
+    file.account
+}
+
+fn path_of(cx: &mut Context, id: Id, file: FileNumber, naming: Naming) -> Option<Vec<u8>> {
+    match naming {
+        Naming::Known => cx.hdf5.path(id),
+        Naming::Anonymous => None,
+        Naming::Unknown => {
+            // Under MPI, a search by some ranks alone could wait for the others for ever.
+            if cx.library.is_parallel() && cx.file(file)?.descriptor().is_none() {
+                return None;
+            }
+            let began = cx.tables.search_pace.begin(SEARCH_TIME)?;
+            let path = cx.hdf5.path(id);
+            cx.tables.search_pace.end(SEARCH_TIME, began);
+            path
+        }
+    }
+}
+
+/// After a call that has opened something: gives it what that call has cost.
+pub fn assign_cost_of_open(cx: &mut Context, unassigned: AccountId, opened: Id) {
+    if stats::counts_calls() {
+        let owner = account_of(cx, opened);
+        cx.library.book.accounts().assign(unassigned, owner);
+    }
+}
+
+/// If an anonymous dataset has been linked, what it has cost so far goes to its name.
+pub fn after_link_object(cx: &mut Context, id: Id) {
+    let Some(handle) = cx.tables.objects.handle_mut(id).filter(|handle| handle.naming == Naming::Anonymous) else {
+        return;
+    };
+    handle.naming = Naming::Unknown;
+    let unnamed = handle.account;
+    if unnamed != AccountId::LIBRARY
+        && let Some(named) = open_account(cx, id)
+    {
+        let mut accounts = cx.library.book.accounts();
+        accounts.assign(unnamed, named);
+        accounts.close(unnamed);
+    }
+}
+
+/// A way to count for an id from any thread.
+pub fn meter_of(cx: &mut Context, id: Id) -> Option<Arc<Meter>> {
+    let account = account_of(cx, id);
+    if account == AccountId::LIBRARY { None } else { Some(Arc::new(Meter::new(cx.library.book, account))) }
+}
+
+#[inline]
+pub fn add(cx: &mut Context, id: Id, change: impl Fn(&mut Counters)) {
+    if stats::counts_calls() {
+        let account = account_of(cx, id);
+        cx.library.book.accounts().add(account, change);
+    }
+}
+
+#[inline]
+pub fn count_transfer(total: &mut Counters, direction: Direction, bytes: u64) {
+    match direction {
+        Direction::Read => {
+            total.reads += 1;
+            total.bytes_read += bytes;
+        }
+        Direction::Write => {
+            total.writes += 1;
+            total.bytes_written += bytes;
+        }
+    }
+}
+
+pub fn after_write_chunk(cx: &mut Context, write: &WriteChunk) {
+    add(cx, write.dataset, |total| count_transfer(total, Direction::Write, write.size));
+}
+
+pub fn after_read_chunk(cx: &mut Context, read: &ReadChunk) {
+    if !stats::counts_calls() {
+        return;
+    }
+    let bytes = match &read.size {
+        Some(size) if read.has_buffer => size.get().first().copied(),
+        Some(_) => None,
+        None => read.offset.get_by_asking(cx.hdf5).and_then(|offset| cx.hdf5.stored_chunk_bytes(read.dataset, offset)),
+    };
+    add(cx, read.dataset, |total| count_transfer(total, Direction::Read, bytes.unwrap_or(0)));
+}
+
+/// Tells the log why a transfer of a dataset is left to HDF5.
+pub fn note_passed(cx: &mut Context, dataset: Id, reason: PassThrough) {
+    if stats::counts_calls() {
+        let account = account_of(cx, dataset);
+        cx.library.book.accounts().note_passed(account, reason.text());
+    }
+}
+
+/// Tells the log the size of a file's metadata cache, or why the file is only counted.
+pub fn publish_notes(cx: &Context, number: FileNumber) {
+    if let Some(file) = cx.tables.objects.file(number)
+        && let Some(account) = file.account
+    {
+        cx.library.book.accounts().note(account, file.notes());
+    }
+}

@@ -1,0 +1,5 @@
+//! Handlers that only count and watch, for the log and the C API.
+
+pub mod access_patterns;
+pub mod accounts;
+pub mod leaks;

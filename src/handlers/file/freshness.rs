@@ -1,0 +1,60 @@
+//! Makes sure that no cached chunk is served after something else has changed its file. storage/stamp.rs says how.
+
+use super::eligibility;
+use crate::chunks::Format;
+use crate::handlers::Context;
+use crate::hdf5::{ChunkBox, FileNumber, Id};
+use crate::state::PassThrough;
+use crate::state::disk::Descriptor;
+use crate::state::recent_chunks::RecentChunk;
+use crate::storage::{Change, Overlay};
+use crate::sys::bytes::Buffer;
+
+/// Before a transfer that may use cached chunks. A file that something else writes to is left to HDF5, whose cache then
+/// decides what the program sees, as in stock.
+pub fn drop_stale_chunks(cx: &mut Context, number: FileNumber) -> Result<(), PassThrough> {
+    let fd = cx.file(number).and_then(|file| file.descriptor());
+    match fd.and_then(|fd| cx.library.disk.with(fd, Descriptor::look_for_change)) {
+        Some(Change::None) => Ok(()),
+        Some(Change::Possible) => {
+            for record in cx.tables.serving.datasets.in_file(number) {
+                let mut state = record.served().state.lock();
+                record.served().drop_clean_chunks(&mut state);
+                state.balance.excuse_losses();
+            }
+            Ok(())
+        }
+        Some(Change::Certain) | None => {
+            hand_over_recent_chunks(cx, number);
+            eligibility::pass_through(cx, number, PassThrough::OtherWriter);
+            Err(PassThrough::OtherWriter)
+        }
+    }
+}
+
+/// For a file that something else has just written to, or in which HDF5 is to take over a dataset: fills HDF5's cache
+/// with the chunks that stock's would hold. state/recent_chunks.rs says why.
+pub fn hand_over_recent_chunks(cx: &Context, number: FileNumber) {
+    for record in cx.tables.serving.datasets.in_file(number) {
+        let served = record.served();
+        let (Some(recent), Some(id)) = (record.recent_chunks(), cx.tables.objects.id_of(served.key)) else { continue };
+        for chunk in recent.take_kept() {
+            load_into_hdf5(cx, id, &served.format, record.stored_extent(), &chunk);
+        }
+    }
+}
+
+/// If this fails, the program's own read finds out why.
+fn load_into_hdf5(cx: &Context, id: Id, format: &Format, extent: &[u64], chunk: &RecentChunk) {
+    let disk = &cx.library.disk;
+    let Some(mut decoded) = Buffer::of(format.chunk_bytes) else { return };
+    let mut view = Overlay::default();
+    if view.write(chunk.address, &chunk.stored).is_err() {
+        return;
+    }
+    let clipped = format.grid.clipped(&chunk.offset, extent);
+    let place = ChunkBox { extent, shape: &format.grid.shape, offset: chunk.offset.clone(), clipped };
+    disk.lock().push_view(format.descriptor, view);
+    cx.hdf5.transfer_chunk(id, place, &mut decoded, false).ok();
+    disk.with(format.descriptor, |descriptor| descriptor.views.pop());
+}

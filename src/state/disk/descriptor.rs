@@ -1,0 +1,260 @@
+//! One file that libhdf5 has open, as the system sees it.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::journal::Journal;
+use super::metadata::{Loads, StockMetadata};
+use super::views::Views;
+use crate::policy::metadata_cache::MetadataCache;
+use crate::stats::{AccountId, Book};
+use crate::storage::format::device::Device;
+use crate::storage::{Change, JournaledFile, Stamp, Watch};
+use crate::sys::descriptor::BorrowedFile;
+
+pub struct Descriptor {
+    file: BorrowedFile,
+    name: Vec<u8>,
+    /// Tells it from earlier files with the same number.
+    serial: u64,
+    account: Option<AccountId>,
+    is_writable: bool,
+    is_claimed: bool,
+    is_locked: bool,
+    is_inherited: bool,
+    has_flushed_data: bool,
+    has_been_written: bool,
+    has_refused: bool,
+    /// Whether the driver has been told to truncate it, which only a flush of the whole file does.
+    is_flushing: bool,
+    watch: Arc<Watch>,
+    /// Whether this process has changed the file since its watch was last given a stamp.
+    has_own_changes: bool,
+
+    pub journal: Journal,
+    pub views: Views,
+    pub loads: Loads,
+    pub stock_metadata: StockMetadata,
+}
+
+impl Descriptor {
+    pub(super) fn new(file: BorrowedFile, name: &[u8], flags: i32, serial: u64) -> Self {
+        Self {
+            file,
+            name: name.into(),
+            serial,
+            account: None,
+            is_writable: flags & libc::O_ACCMODE == libc::O_RDWR,
+            is_claimed: false,
+            is_locked: false,
+            is_inherited: false,
+            has_flushed_data: flags & (libc::O_TRUNC | libc::O_EXCL) == 0,
+            has_been_written: false,
+            has_refused: false,
+            is_flushing: false,
+            watch: Arc::default(),
+            has_own_changes: false,
+            journal: Journal::default(),
+            views: Views::default(),
+            loads: Loads::default(),
+            stock_metadata: StockMetadata::default(),
+        }
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
+    pub fn file(&self) -> &BorrowedFile {
+        &self.file
+    }
+
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// Opens one if need be.
+    pub fn account(&mut self, book: &Book) -> AccountId {
+        *self.account.get_or_insert_with(|| book.accounts().open_file(&self.name))
+    }
+
+    pub fn close_account(&mut self, book: &Book) {
+        if let Some(account) = self.account.take() {
+            book.accounts().close(account);
+        }
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
+    }
+
+    /// Whether a file in the tables uses it.
+    pub fn is_claimed(&self) -> bool {
+        self.is_claimed
+    }
+
+    pub fn claim(&mut self) {
+        self.is_claimed = true;
+    }
+
+    /// Whether HDF5 holds a lock on it, which it does not if locking is off.
+    pub fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
+    pub fn set_locked(&mut self, is_locked: bool) {
+        self.is_locked = is_locked;
+        if is_locked && let Some(journal) = self.journal.get_mut() {
+            journal.set_locked();
+        }
+    }
+
+    /// Whether it was open in the parent when this process was forked.
+    pub fn is_inherited(&self) -> bool {
+        self.is_inherited
+    }
+
+    /// Whether it existed before, or has been flushed: a kill could then cost something.
+    pub fn has_flushed_data(&self) -> bool {
+        self.has_flushed_data
+    }
+
+    pub fn note_flushed_data(&mut self) {
+        self.has_flushed_data = true;
+    }
+
+    /// Whether a kill could cost flushed data unless HDF5 is left to store things when it would without us.
+    pub fn is_unprotected(&self) -> bool {
+        self.is_writable && self.has_flushed_data && self.journal.get().is_none()
+    }
+
+    pub fn has_been_written(&self) -> bool {
+        self.has_been_written
+    }
+
+    pub fn note_write(&mut self) {
+        self.has_been_written = true;
+    }
+
+    /// Whether the disk has refused a write.
+    pub fn has_refused(&self) -> bool {
+        self.has_refused
+    }
+
+    pub(super) fn note_refusal(&mut self) {
+        self.has_refused = true;
+    }
+
+    pub fn is_flushing(&self) -> bool {
+        self.is_flushing
+    }
+
+    pub fn set_flushing(&mut self, is_flushing: bool) {
+        self.is_flushing = is_flushing;
+    }
+
+    /// Whether this process holds raw data that stock would have put on disk.
+    pub fn holds_raw_data(&self) -> bool {
+        self.journal.own().is_some_and(JournaledFile::holds_raw_data) && !self.has_refused
+    }
+
+    /// Gives the file's length, unless it can have no journal.
+    pub(super) fn start_journal(&mut self) -> Option<u64> {
+        self.journal.stop_awaiting();
+        let length = self.file.metadata().ok().filter(|file| file.is_file())?.len();
+        // The name may be relative to a folder that the program leaves later, which only sends the spill elsewhere.
+        let folder = Path::new(OsStr::from_bytes(&self.name)).with_file_name(".");
+        self.journal.start(JournaledFile::new(self.file.clone(), length, folder));
+        self.set_locked(self.is_locked);
+        Some(length)
+    }
+
+    /// Whether its reads and writes may not be plain ones.
+    #[inline]
+    pub fn is_patched(&self) -> bool {
+        self.journal.get().is_some() || !self.views.is_empty()
+    }
+
+    /// Makes bytes that have been read from the disk what HDF5 expects there.
+    pub fn patch(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        patch(&self.file, &mut self.views, &self.journal, offset, bytes)
+    }
+
+    /// Sizes what stands in for the part of stock's metadata cache that ours lacks.
+    pub fn follow_stocks_cache(&mut self, cache: &MetadataCache) {
+        self.stock_metadata.follow(cache, self.loads.reloads.loads, self.is_locked);
+    }
+
+    pub fn before_fork(&mut self) -> io::Result<()> {
+        if let Some(journal) = self.journal.get_mut() {
+            journal.before_fork()?;
+        }
+        self.stock_metadata.freeze(|offset, bytes| {
+            self.file.read(offset, bytes)?;
+            patch(&self.file, &mut self.views, &self.journal, offset, bytes)
+        })
+    }
+
+    pub fn after_fork(&mut self, is_child: bool) {
+        self.views.after_fork(is_child);
+        if is_child {
+            self.is_inherited = true;
+            if let Some(journal) = self.journal.get_mut() {
+                journal.inherit();
+            }
+        }
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        stamp_of(&self.file)
+    }
+
+    pub(super) fn watch(&self) -> &Arc<Watch> {
+        &self.watch
+    }
+
+    /// Says whether the changes that follow are the first since the last look, and can be excused.
+    #[inline]
+    pub(super) fn begin_own_changes(&mut self) -> bool {
+        let begins = self.watch.has_begun()
+            && !self.has_own_changes
+            && self.stamp().is_some_and(|stamp| self.watch.is_unchanged(stamp));
+        self.has_own_changes |= begins;
+        begins
+    }
+
+    /// Whether something else has changed the file since the last look. storage/stamp.rs says how that is known.
+    pub fn look_for_change(&mut self) -> Change {
+        let Some(stamp) = self.stamp() else { return Change::Possible };
+        if std::mem::take(&mut self.has_own_changes) {
+            self.watch.accept(stamp);
+            return Change::None;
+        }
+        let change = self.watch.update(stamp);
+        // A file that we write is always recent, so its stamp would never be proof.
+        if self.is_writable {
+            self.watch.accept(stamp);
+        }
+        change
+    }
+}
+
+fn stamp_of(file: &BorrowedFile) -> Option<Stamp> {
+    Some(Stamp::of(&file.metadata().ok()?))
+}
+
+fn patch(file: &BorrowedFile, views: &mut Views, journal: &Journal, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    if views.drop_if_mended(|| stamp_of(file)) {
+        file.read(offset, bytes)?;
+    }
+    views.patch(offset, bytes)?;
+    journal.get().map_or(Ok(()), |journal| journal.patch(offset, bytes))
+}

@@ -1,0 +1,254 @@
+//! What we know of one open dataset, whether or not we serve it. It is forgotten when the dataset's last id closes.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::hdf5::{ChunkCache, Dims, Id};
+use crate::policy::appends::Appends;
+
+/// A virtual dataset is bounded again only if it last stayed open this many times as long as bounding takes.
+const REPAYS_BOUNDING: u32 = 20;
+
+#[derive(Default)]
+pub struct OpenDataset {
+    ids: BTreeSet<Id>,
+    pub storage: Storage,
+    pub history: History,
+    pub writes: Writes,
+    pub cache: CacheChoice,
+}
+
+impl OpenDataset {
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        self.ids.iter().copied()
+    }
+
+    pub fn id_count(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub(super) fn add_id(&mut self, id: Id) {
+        self.ids.insert(id);
+    }
+
+    pub(super) fn remove_id(&mut self, id: Id) {
+        self.ids.remove(&id);
+    }
+}
+
+/// What examining a dataset for serving has found.
+#[derive(Default, PartialEq)]
+pub enum Layout {
+    #[default]
+    Unexamined,
+    NotChunked,
+    /// Its file is only counted, so we have not asked for more.
+    ChunkedSomehow,
+    /// With the shape of a chunk.
+    Chunked(Dims),
+}
+
+/// Where the data of a dataset lies that we do not serve.
+#[derive(Clone, Default, PartialEq)]
+pub enum DataLocation {
+    /// It has not mattered, or the dataset has no storage yet.
+    #[default]
+    Unknown,
+    /// In one range of the file, and with elements that point nowhere else.
+    Contiguous(Range<u64>),
+    Virtual,
+    Other,
+}
+
+/// How a dataset is stored. Each answer costs calls to HDF5, so it is found only once it matters.
+#[derive(Default)]
+pub struct Storage {
+    layout: Layout,
+    is_virtual: Option<bool>,
+    /// As HDF5 knows it. Set once the dataset has been examined, or appends to it are followed.
+    extent: Option<Vec<u64>>,
+    location: DataLocation,
+}
+
+impl Storage {
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.layout = layout;
+    }
+
+    /// `ask` is needed only for a dataset that is not known to be chunked.
+    pub fn may_be_virtual(&mut self, ask: impl FnOnce() -> bool) -> bool {
+        let is_chunked = matches!(self.layout, Layout::ChunkedSomehow | Layout::Chunked(_));
+        *self.is_virtual.get_or_insert_with(|| !is_chunked && ask())
+    }
+
+    pub fn is_known_not_to_be_virtual(&self) -> bool {
+        self.is_virtual == Some(false)
+    }
+
+    pub fn set_is_virtual(&mut self, is_virtual: bool) {
+        self.is_virtual = Some(is_virtual);
+    }
+
+    #[inline]
+    pub fn extent(&self) -> Option<&[u64]> {
+        self.extent.as_deref()
+    }
+
+    /// `extent` must come from HDF5, since its length is trusted to be the dataset's rank.
+    pub fn learn_extent(&mut self, extent: Vec<u64>) {
+        self.extent = Some(extent);
+    }
+
+    /// Follows a resize, if the extent is known.
+    pub fn resize(&mut self, new: &[u64], only_grows: bool) {
+        for (side, &new) in self.extent.iter_mut().flatten().zip(new) {
+            if !only_grows || new > *side {
+                *side = new;
+            }
+        }
+    }
+
+    pub fn forget_extent(&mut self) {
+        self.extent = None;
+    }
+
+    #[inline]
+    pub fn location(&self) -> &DataLocation {
+        &self.location
+    }
+
+    pub fn set_location(&mut self, location: DataLocation) {
+        self.location = location;
+    }
+}
+
+/// What the program has done with a dataset since it opened it, which tells whether examining it will pay.
+#[derive(Default)]
+pub struct History {
+    was_created: bool,
+    was_resized: bool,
+    has_transferred: bool,
+    /// So many more transfers are left to HDF5 before it is examined.
+    spared_transfers: u32,
+}
+
+impl History {
+    pub fn was_created(&self) -> bool {
+        self.was_created
+    }
+
+    pub fn note_creation(&mut self) {
+        self.was_created = true;
+    }
+
+    pub fn note_resize(&mut self) {
+        self.was_resized = true;
+    }
+
+    pub fn has_transferred(&self) -> bool {
+        self.has_transferred
+    }
+
+    /// Says whether the transfer is the first use of the dataset.
+    pub fn note_transfer(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_transferred, true) && !self.was_resized
+    }
+
+    /// From the present transfer on.
+    pub fn spare(&mut self, transfers: u32) {
+        self.has_transferred = true;
+        self.spared_transfers = transfers;
+    }
+
+    /// Counts a transfer, and says whether it is one of those.
+    pub fn take_spared_transfer(&mut self) -> bool {
+        let is_spared = self.spared_transfers > 0;
+        self.spared_transfers = self.spared_transfers.saturating_sub(1);
+        is_spared
+    }
+}
+
+/// The pattern of the writes that HDF5 has made to a dataset.
+#[derive(Default)]
+pub enum Writes {
+    #[default]
+    None,
+    /// It takes a further one to be worth a look.
+    Some,
+    Appends(Box<Appends>),
+    Other,
+}
+
+/// A chunk cache that we put in place of the program's.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ImposedCache {
+    pub ours: ChunkCache,
+    /// What the dataset's access list would have shown.
+    pub shown: ChunkCache,
+}
+
+/// What choosing a cache for a virtual dataset's sources takes.
+#[derive(Clone, Copy)]
+pub struct Bounding {
+    pub opened: Instant,
+    pub cost: Duration,
+}
+
+/// What we did about HDF5's chunk cache when the dataset was opened.
+#[derive(Default)]
+pub struct CacheChoice {
+    pub imposed: Option<ImposedCache>,
+    /// Only for a virtual dataset.
+    pub bounding: Option<Bounding>,
+}
+
+/// A file's virtual datasets that were last closed too soon for a bound to repay its cost.
+#[derive(Default)]
+pub struct BriefVirtuals {
+    /// By address.
+    costs: FxHashMap<u64, Duration>,
+}
+
+impl BriefVirtuals {
+    pub fn cost_of(&self, address: u64) -> Option<Duration> {
+        self.costs.get(&address).copied()
+    }
+
+    pub(super) fn note_close(&mut self, address: u64, choice: &CacheChoice) {
+        let Some(Bounding { opened, cost }) = choice.bounding else { return };
+        if opened.elapsed() < cost * REPAYS_BOUNDING {
+            self.costs.insert(address, cost);
+        } else {
+            self.costs.remove(&address);
+        }
+    }
+}
+
+/// The caches that we have given to virtual datasets, whose sources inherit them.
+#[derive(Default)]
+pub struct SourceCaches(Vec<ImposedCache>);
+
+impl SourceCaches {
+    pub fn add(&mut self, cache: ImposedCache) {
+        if !self.0.contains(&cache) {
+            self.0.push(cache);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// What stock would have given to sources that have got `ours`.
+    pub fn shown_for(&self, ours: ChunkCache) -> Option<ChunkCache> {
+        self.0.iter().find(|imposed| imposed.ours == ours).map(|imposed| imposed.shown)
+    }
+}

@@ -1,0 +1,149 @@
+//! Why something is left to HDF5. The log gives each reason in the words that it has here, which are released.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PassThrough {
+    // Every file.
+    UnknownProperty,
+    OwnLinkClass,
+    MountedFiles,
+    VolConnector,
+    OwnFault,
+
+    // One file.
+    Swmr,
+    HiddenReads,
+    Inherited,
+    SharedMessages,
+    EvictionsOff,
+    RefusedWrite,
+    FlushedWithoutJournal,
+    ForkedWithoutJournal,
+    OtherWriter,
+
+    // One dataset.
+    UnreadableProperties,
+    NotChunked,
+    FileIsOnlyCounted,
+    NoDirectChunkCalls,
+    ElementsHoldPointers,
+    UnfilteredEdges,
+    WritableWithForeignFilter,
+    LateAllocation,
+    TooManyChunks,
+    SlowerThanHdf5,
+
+    // One read or write.
+    UnusualSelection,
+    UnusualTransferList,
+    FilterMayJump,
+    ConversionMayJump,
+    UnusualConversion,
+    SlowConversion,
+    FitsOnlyHdf5sCache,
+    UnusualChunk,
+
+    // One write.
+    ReadOnlyFile,
+    EarlierStoreFailed,
+    ChunkOverHalfTheBudget,
+    LargeUnfilteredChunk,
+    LargeUnfilteredChunkExists,
+    SmallEarlyChunks,
+    DiskNearlyFull,
+    ConversionFailed,
+    UnreadableChunk,
+    BudgetFull,
+    ChunkNotFound,
+    FilterSkipped,
+}
+
+impl PassThrough {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::UnknownProperty => "the program sets a property that h5tame does not know",
+            Self::OwnLinkClass => "the program has a class of links of its own",
+            Self::MountedFiles => "files are mounted on one another",
+            Self::VolConnector => "a VOL connector is in use",
+            Self::OwnFault => "h5tame has had a fault, or run out of memory",
+
+            Self::Swmr => "SWMR",
+            Self::HiddenReads => "its driver or page buffer hides its reads",
+            Self::Inherited => "it was open for writing when this process was forked",
+            Self::SharedMessages => "it has shared messages",
+            Self::EvictionsOff => "the program turned evictions off",
+            Self::RefusedWrite => "the disk has refused a write",
+            Self::FlushedWithoutJournal => "it has flushed data and no journal",
+            Self::ForkedWithoutJournal => "it has no journal, and the process has forked",
+            Self::OtherWriter => "something else writes to it",
+
+            Self::UnreadableProperties => "its properties could not be read",
+            Self::NotChunked => "it is not chunked",
+            Self::FileIsOnlyCounted => "its file is only counted",
+            Self::NoDirectChunkCalls => "this HDF5 is older than 1.10.6, or failed a trial of its direct chunk calls",
+            Self::ElementsHoldPointers => "its elements hold pointers or references",
+            Self::UnfilteredEdges => "its edge chunks are not filtered",
+            Self::WritableWithForeignFilter => "it is writable, and has a filter that only HDF5 knows",
+            Self::LateAllocation => "it is writable, and allocates all its chunks at the first write",
+            Self::TooManyChunks => "it has too many chunks along too many axes",
+            Self::SlowerThanHdf5 => "HDF5 is faster at these transfers, with its own chunk cache",
+
+            Self::UnusualSelection => "a selection is empty, invalid, of points, or not a product of its axes",
+            Self::UnusualTransferList => "its transfer list has a transform, a callback or a buffer",
+            Self::FilterMayJump => "a filter of the program's may throw or jump",
+            Self::ConversionMayJump => "a conversion of the program's may throw or jump",
+            Self::UnusualConversion => "its elements need a conversion that only HDF5 can make",
+            Self::SlowConversion => {
+                "converting its elements takes longer than loading them, and HDF5 is faster at that"
+            }
+            Self::FitsOnlyHdf5sCache => "its chunks fit HDF5's own cache, but not the budget",
+            Self::UnusualChunk => "a chunk is missing, unusual or in HDF5's cache",
+
+            Self::ReadOnlyFile => "its file is read-only",
+            Self::EarlierStoreFailed => "one of its chunks could not be stored",
+            Self::ChunkOverHalfTheBudget => "a chunk would take over half the budget",
+            Self::LargeUnfilteredChunk => "HDF5 writes its large, unfiltered chunks without a copy",
+            Self::LargeUnfilteredChunkExists => "HDF5 changes its large, unfiltered chunks in place",
+            Self::SmallEarlyChunks => "its small chunks are allocated early, and a few writes fill each",
+            Self::DiskNearlyFull => "its disk is nearly full",
+            Self::ConversionFailed => "its elements could not be converted",
+            Self::UnreadableChunk => "a chunk that it changes cannot be read",
+            Self::BudgetFull => "the budget is full",
+            Self::ChunkNotFound => "a chunk could not be found",
+            Self::FilterSkipped => "a chunk was stored with a filter skipped",
+        }
+    }
+}
+
+/// Whether every file of a library is only counted.
+#[derive(Clone, Copy, Default)]
+pub enum Passivity {
+    #[default]
+    Active,
+    UntilAllFilesClose(PassThrough),
+    ForGood(PassThrough),
+}
+
+impl Passivity {
+    #[inline]
+    pub fn reason(self) -> Option<PassThrough> {
+        match self {
+            Self::Active => None,
+            Self::UntilAllFilesClose(reason) | Self::ForGood(reason) => Some(reason),
+        }
+    }
+
+    #[inline]
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Active)
+    }
+
+    pub fn is_for_good(self) -> bool {
+        matches!(self, Self::ForGood(_))
+    }
+
+    pub fn all_files_closed(&mut self) {
+        if !self.is_for_good() {
+            *self = Self::Active;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What only handlers know of a library. One thread at a time has all of it.
+
+use super::active::ActiveDatasets;
+use super::adopted_settings::AdoptedSettings;
+use super::failures::Failures;
+use super::known_ids::IdChecks;
+use super::leaks::Leaks;
+use super::objects::OpenObjects;
+use super::open_dataset::SourceCaches;
+use super::pass_through::Passivity;
+use super::program::{Callbacks, Drivers, Habits, Inheritance};
+use super::rounds::Rounds;
+use super::served::ServedDatasets;
+use crate::chunks::write_queue::Arrived;
+use crate::policy::backoff::{BriefDatasets, Looks};
+use crate::policy::chunk_cache::Crowd;
+use crate::policy::groups::Sampler;
+use crate::policy::heap::TrimPace;
+use crate::policy::pace::Pace;
+
+#[derive(Default)]
+pub struct Tables {
+    pub objects: OpenObjects,
+    pub serving: Serving,
+    pub settings: AdoptedSettings,
+    pub passivity: Passivity,
+    pub callbacks: Callbacks,
+    pub drivers: Drivers,
+    pub habits: Habits,
+    pub inheritance: Inheritance,
+    pub leaks: Leaks,
+    pub source_caches: SourceCaches,
+    pub rounds: Rounds,
+
+    /// Which new links are looked at, and whether the numbers of open files and datasets are growing.
+    pub link_sampler: Sampler,
+    pub file_crowd: Crowd,
+    pub dataset_crowd: Crowd,
+    /// The time that goes to trimming the heap, and to searching for the paths of datasets.
+    pub trim_pace: TrimPace,
+    pub search_pace: Pace,
+}
+
+/// The part that starts afresh after `H5close`.
+#[derive(Default)]
+pub struct Serving {
+    pub datasets: ServedDatasets,
+    pub active: ActiveDatasets,
+    /// The consumer's end of the write queue.
+    pub arrived: Arrived,
+    pub failures: Failures,
+    pub id_checks: IdChecks,
+    /// Whether examining datasets has paid lately.
+    pub looks: Looks,
+    pub brief_datasets: BriefDatasets,
+}

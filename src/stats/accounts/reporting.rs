@@ -1,0 +1,58 @@
+//! What the log is told of the accounts: the news in each, and the files that hold most.
+
+use super::{AccountId, Accounts, Kind};
+use crate::stats::records::{FileMemory, Record};
+use crate::stats::words::text;
+
+impl Accounts {
+    /// The files for which HDF5 holds most.
+    pub fn largest_files(&self, count: usize) -> Vec<FileMemory> {
+        let mut files = Vec::from_iter(self.files.iter().map(|&id| (std::cmp::Reverse(self.hdf5_bytes(id)), id.0)));
+        if files.len() > count {
+            files.select_nth_unstable(count);
+        }
+        let describe = |&(std::cmp::Reverse(hdf5_bytes), id): &(_, u32)| {
+            let file = text(self.accounts[id as usize].name.as_deref().unwrap_or_default());
+            FileMemory { library: self.library, file, hdf5_bytes }
+        };
+        files.iter().take(count).map(describe).filter(|file| file.hdf5_bytes > 0).collect()
+    }
+
+    /// A record of what is new in an account, if anything is.
+    pub(super) fn record(&mut self, id: AccountId, tick_ns: impl Fn() -> f64) -> Option<Record> {
+        let library = self.library;
+        let account = self.accounts.get_mut(id.0 as usize)?;
+        if account.kind == Kind::Silent || account.logged == Some(account.total) {
+            return None;
+        }
+        let counters = account.total.since(&account.logged.replace(account.total).unwrap_or_default()).in_ns(tick_ns());
+        let name = text(account.name.as_deref().unwrap_or_default());
+        let datasets = match &mut account.kind {
+            Kind::Library => return Some(Record::Totals { library, counters }),
+            &mut Kind::File(notes) => return Some(Record::File { library, file: name, notes, counters }),
+            Kind::RollUp { joined } => Some(std::mem::take(joined)),
+            _ => None,
+        };
+        let passed_through =
+            if let Kind::Dataset { passed_through, .. } = account.kind { passed_through } else { None };
+        let parent = account.parent;
+        let file = text(self.at(parent).name.as_deref().unwrap_or_default());
+        Some(Record::Dataset { library, file, path: name, datasets, passed_through, counters })
+    }
+
+    /// Gets ready for a round of [`records`](Self::records), and says how many accounts there may be.
+    pub fn begin_round(&mut self) -> u32 {
+        for id in self.recent.clone() {
+            if self.accounts.contains(id.0 as usize) {
+                self.roll_up(id);
+            }
+        }
+        self.accounts.capacity() as u32
+    }
+
+    pub fn records(&mut self, ids: std::ops::Range<u32>, tick_ns: f64) -> Vec<Record> {
+        let mut records = std::mem::take(&mut self.closed);
+        records.extend(ids.filter_map(|id| self.record(AccountId(id), || tick_ns)));
+        records
+    }
+}

@@ -1,0 +1,216 @@
+//! Gives the accounts of datasets and files their watches, and brings those before the docket.
+
+use super::{Account, AccountId, Accounts, Kind};
+use crate::KIB;
+use crate::hdf5::Space;
+use crate::selection::Selection;
+use crate::stats::findings::{
+    Circumstances, CountedTransfer, Docket, FileWatch, Finding, Hearing, Need, Piles, Threads, Waits, Watch,
+};
+use crate::sys::{clock, process, resources};
+
+/// The models of a library's caches know this many chunks, at about 100 bytes each, and then begin again.
+const KNOWN_CHUNKS: u64 = 1 << 16;
+/// A survey is due once the chunks visited, and the pieces of this size in them, outnumber the accounts by this much.
+/// That keeps it to a few percent of their time.
+const EFFORT_BYTES: u64 = 8 * KIB;
+const EFFORT_PER_ACCOUNT: u64 = 4;
+
+#[derive(Default)]
+pub enum Watched {
+    #[default]
+    Not,
+    Dataset(Box<Watch>),
+    File(Box<FileWatch>),
+}
+
+/// What is gathered across a library's datasets.
+#[derive(Default)]
+pub struct Watching {
+    /// As of the last round.
+    circumstances: Circumstances,
+    transfers: u64,
+    /// The bytes of reads that may have been the first of their data.
+    pub fresh_bytes: u64,
+    /// How many files in a row have been opened with a transfer between them, and the transfers by the last.
+    opened_in_turn: (u64, u64),
+    effort: u64,
+    known_chunks: u64,
+    threads: Threads,
+    pub waits: Waits,
+    piles: Piles,
+    docket: Docket,
+}
+
+impl Account {
+    #[inline]
+    fn watch(&mut self) -> Option<&mut Watch> {
+        if matches!((&self.watched, self.kind), (Watched::Not, Kind::Dataset { .. })) {
+            self.watched = Watched::Dataset(Box::default());
+        }
+        if let Watched::Dataset(watch) = &mut self.watched { Some(watch) } else { None }
+    }
+}
+
+impl Accounts {
+    /// `None` unless it is a dataset's.
+    #[inline]
+    pub fn watch(&mut self, dataset: AccountId) -> Option<&mut Watch> {
+        self.at(dataset).watch()
+    }
+
+    /// That of a file, or of the file that a dataset is in.
+    pub fn file_watch(&mut self, id: AccountId) -> Option<&mut FileWatch> {
+        let file = if let Account { kind: Kind::Dataset { .. }, parent, .. } = *self.at(id) { parent } else { id };
+        let account = self.at(file);
+        if matches!((&account.watched, account.kind), (Watched::Not, Kind::File(_))) {
+            account.watched = Watched::File(Box::default());
+        }
+        if let Watched::File(watch) = &mut account.watched { Some(watch) } else { None }
+    }
+
+    /// Takes note of a transfer that has been counted. `in_hdf5` gives the library's time so far.
+    #[inline]
+    pub fn transferred(&mut self, dataset: AccountId, transfer: CountedTransfer, in_hdf5: impl Fn() -> u64) -> Need {
+        let Watching { threads, transfers, .. } = &mut self.watching;
+        threads.transfer(process::thread_id(), transfer.made_by, || (clock::ticks(), in_hdf5()), clock::tick_ns);
+        *transfers += 1;
+        let now = *transfers;
+        let Some(watch) = self.watch(dataset) else { return Need::Nothing };
+        let need = watch.count(transfer.made_by, now);
+        if !transfer.writes && watch.may_be_fresh(transfer.bytes) {
+            self.watching.fresh_bytes += transfer.bytes;
+        }
+        need
+    }
+
+    /// The same as [`selected`](Self::selected), from a dataspace. `None` is `H5S_ALL`.
+    #[inline]
+    pub fn selected_in(&mut self, dataset: AccountId, transfer: CountedTransfer, space: Option<&Space>) {
+        if let Some(selection) = &self.watch(dataset).and_then(|watch| watch.selection(space)) {
+            self.selected(dataset, transfer, selection);
+        }
+    }
+
+    #[inline(never)]
+    pub fn selected(&mut self, dataset: AccountId, transfer: CountedTransfer, selection: &Selection) {
+        let Account { watched: Watched::Dataset(watch), total, .. } = self.at(dataset) else { return };
+        let before = watch.chunked().map_or(0, |chunked| chunked.early_loads());
+        let [visited, known] = watch.selected(transfer, selection, total);
+        let new = watch
+            .chunked()
+            .map_or(0, |now| now.early_loads().saturating_sub(before).saturating_mul(now.storage.chunk_bytes));
+        let watching = &mut self.watching;
+        watching.effort = watching.effort.saturating_add(visited).saturating_add(new / EFFORT_BYTES);
+        watching.known_chunks += known;
+        if watching.known_chunks > KNOWN_CHUNKS {
+            watching.known_chunks = 0;
+            for (_, account) in &mut self.accounts {
+                if let Watched::Dataset(watch) = &mut account.watched {
+                    watch.chunked_mut().into_iter().for_each(|chunked| chunked.forget());
+                }
+            }
+        }
+        self.survey_after(EFFORT_PER_ACCOUNT);
+    }
+
+    /// One more file is open, and at least `unused` have no open dataset. Those that are opened together, before any
+    /// transfer, are yet to be used.
+    pub fn files_are_open(&mut self, unused: u64, are_thinned: bool) {
+        let Watching { transfers, opened_in_turn: (files, transfers_then), piles, .. } = &mut self.watching;
+        *files = if *transfers > *transfers_then { *files + 1 } else { 1 };
+        *transfers_then = *transfers;
+        piles.most_files = (unused.min(*files), are_thinned).max(piles.most_files);
+    }
+
+    /// A handle of a dataset has closed. If it was the last, its cache goes, so the pile may be at its highest.
+    pub(super) fn handle_closed(&mut self, dataset: AccountId) {
+        let account = self.at(dataset);
+        account.handles = account.handles.saturating_sub(1);
+        if account.handles == 0 && matches!(account.watched, Watched::Dataset(_)) {
+            self.survey_after(1);
+            self.watch(dataset).map(Watch::closed);
+        }
+    }
+
+    #[inline]
+    fn survey_after(&mut self, effort_per_account: u64) {
+        if self.watching.effort >= effort_per_account * self.accounts.capacity().max(64) as u64 {
+            self.survey();
+        }
+    }
+
+    #[cold]
+    fn survey(&mut self) {
+        let Watching { piles, transfers, circumstances, effort, .. } = &mut self.watching;
+        let mut survey = piles.gone;
+        for (_, account) in &self.accounts {
+            if let Watched::Dataset(watch) = &account.watched {
+                survey.add(watch, &account.total, watch.is_idle(*transfers, self.accounts.len() as u64), circumstances);
+            }
+        }
+        piles.surveyed(survey);
+        *effort = 0;
+    }
+
+    fn hear(&mut self, id: usize, is_gone: bool) {
+        let (Some(account), Watching { docket, piles, circumstances, .. }) =
+            (self.accounts.get(id), &mut self.watching)
+        else {
+            return;
+        };
+        let name = account.name.as_deref().unwrap_or_default();
+        match &account.watched {
+            Watched::Not => {}
+            Watched::File(watch) => watch.judge(
+                account.total.reads,
+                &mut Hearing { docket, place: [name, b""], is_gone, circumstances: *circumstances },
+            ),
+            Watched::Dataset(watch) => {
+                let file = self.accounts[account.parent.0 as usize].name.as_deref().unwrap_or_default();
+                watch.judge(
+                    &account.total,
+                    &mut Hearing { docket, place: [file, name], is_gone, circumstances: *circumstances },
+                );
+                if let Some(chunked) = watch.chunked().filter(|_| is_gone) {
+                    piles.gone.add_losses(watch, chunked, &account.total, circumstances);
+                }
+            }
+        }
+    }
+
+    /// An anonymous dataset that gets a name is still the same.
+    pub(super) fn pass_watch(&mut self, from: AccountId, to: AccountId) {
+        if matches!(self.at(from).watched, Watched::Dataset(_)) && matches!(self.at(to).kind, Kind::Dataset { .. }) {
+            self.end_watch(to);
+            self.at(to).watched = std::mem::take(&mut self.at(from).watched);
+        }
+    }
+
+    /// Before an account loses its name.
+    pub(super) fn end_watch(&mut self, id: AccountId) {
+        self.hear(id.0 as usize, true);
+        self.at(id).watched = Watched::Not;
+    }
+
+    pub fn set_circumstances(&mut self, circumstances: Circumstances) {
+        self.watching.circumstances = circumstances;
+    }
+
+    /// Chunks in HDF5's caches that are not among its live bytes, as of the last survey.
+    pub fn unseen_bytes(&self) -> u64 {
+        self.watching.piles.latest.unseen_bytes
+    }
+
+    /// The findings that are new, or have changed enough.
+    pub fn findings(&mut self, circumstances: Circumstances) -> Vec<Finding> {
+        self.set_circumstances(circumstances);
+        self.survey();
+        (0..self.accounts.capacity()).for_each(|id| self.hear(id, false));
+        let Watching { docket, piles, threads, waits, .. } = &mut self.watching;
+        let news = docket.end_round(circumstances.is_last).into_iter().chain(piles.news(&circumstances));
+        news.chain(threads.news(*waits, &circumstances, resources::slowdown))
+            .map(|news| Finding { library: self.library, ..news })
+            .collect()
+    }
+}

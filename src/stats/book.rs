@@ -1,0 +1,117 @@
+//! One library's accounts behind their lock, its time in HDF5, and its share of the process's live bytes.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::records::Record;
+use super::{AccountId, Accounts, BATCH, Counters, measuring, timer, watches, with_ledger};
+use crate::KIB;
+use crate::sys::lock::{Guard, Lock, LockHandle};
+use crate::sys::lock_order::Rank;
+use crate::sys::{clock, process};
+
+/// A library adds to the process's live bytes in steps of this, so that libraries seldom share a cache line.
+pub const LIVE_STEP: u64 = 64 * KIB;
+
+pub static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
+pub static PROCESS_PEAK: AtomicU64 = AtomicU64::new(0);
+
+/// The accounts of one library.
+pub struct Book {
+    pub library: u32,
+    accounts: Lock<Accounts>,
+    /// All time in this library. Calls that have no owner add only here, without a lock.
+    pub ticks: AtomicU64,
+    /// Its share of `PROCESS_LIVE`.
+    published: AtomicU64,
+}
+
+impl Book {
+    pub(super) fn new(library: u32) -> Self {
+        Self {
+            library,
+            accounts: Lock::new(Rank::Accounts, Accounts::new(library)),
+            ticks: 0.into(),
+            published: 0.into(),
+        }
+    }
+
+    #[inline]
+    pub fn accounts(&self) -> Guard<'_, Accounts> {
+        self.accounts.lock()
+    }
+
+    fn take_closed(&self) -> Vec<Record> {
+        std::mem::take(&mut self.accounts().closed)
+    }
+
+    pub fn lock(&self) -> &LockHandle {
+        self.accounts.handle()
+    }
+
+    /// Runs a thread's wait for the library's turn.
+    pub fn time_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let began = watches().then(Instant::now);
+        let result = wait();
+        // A signal handler may have interrupted this thread in the accounts.
+        if let Some(began) = began.filter(|_| !self.lock().is_mine()) {
+            let waits = &mut self.accounts().watching.waits;
+            (waits.count, waits.ns) = (waits.count + 1, waits.ns + began.elapsed().as_nanos() as u64);
+        }
+        result
+    }
+
+    pub(super) fn settled(&self) -> Guard<'_, Accounts> {
+        let mut accounts = self.accounts();
+        accounts.total(AccountId::LIBRARY).hdf5_ns = self.ticks.load(Relaxed);
+        accounts
+    }
+
+    pub fn counters(&self, id: AccountId) -> Counters {
+        self.settled().total(id).in_ns(clock::tick_ns())
+    }
+
+    #[inline]
+    pub fn allocated(&self, owner: AccountId, address: usize, bytes: u64) {
+        let mut accounts = self.accounts();
+        accounts.allocated(owner, address, bytes);
+        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
+    }
+
+    #[inline]
+    pub fn freed(&self, address: usize) {
+        let mut accounts = self.accounts();
+        accounts.freed(address);
+        self.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
+    }
+
+    #[inline]
+    pub(super) fn publish(&self, live: u64, step: u64) {
+        if live.abs_diff(self.published.load(Relaxed)) >= step {
+            let change = live.wrapping_sub(self.published.swap(live, Relaxed));
+            PROCESS_PEAK.fetch_max(PROCESS_LIVE.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
+        }
+    }
+
+    /// Ends a counted call: charges its time to its owner, closes an account that was the call's alone, and keeps the
+    /// log going.
+    #[inline]
+    pub fn end_call(&self, owner: AccountId, ticks: u64, closes: bool) {
+        self.ticks.store(self.ticks.load(Relaxed) + ticks, Relaxed);
+        if owner != AccountId::LIBRARY {
+            let mut accounts = self.accounts();
+            accounts.add(owner, |total| total.hdf5_ns += ticks);
+            if closes {
+                accounts.close(owner);
+            }
+            let has_batch = accounts.closed.len() >= BATCH as usize;
+            drop(accounts);
+            if has_batch {
+                process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
+            }
+            measuring::after_call();
+        }
+        timer::keep_going();
+    }
+}

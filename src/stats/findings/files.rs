@@ -1,0 +1,207 @@
+//! The findings about what one file is made of: huge old-style groups, and very many tiny datasets.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::ranking::{Hearing, NOTABLE};
+use super::{Cured, Finding, evidence};
+use crate::policy::groups::NEAR_THE_CLIFF;
+use crate::stats::words::{counted, number, printable, size, text};
+use crate::{KIB, MIB};
+
+/// The header, name and index of a dataset take about as much of the file as this much data.
+pub const TINY: u64 = 4 * KIB;
+/// This many take about a second to create or open, and fill the metadata cache.
+const VERY_MANY: u64 = 10_000;
+/// Different datasets are counted from a sample of at most this many, which is right to within a twentieth.
+const SAMPLE: usize = 2048;
+/// The heaps and the groups of one file that are remembered.
+const GROUPS: usize = 256;
+/// Heaps that have been loaded this many times over, and to this extent, are past the cliff whatever their size.
+const RELOADED: (u64, u64) = (8, 256 * MIB);
+
+pub const NEW_STYLE_IN_C: &str = "H5Pset_libver_bounds(fapl, H5F_LIBVER_V18, H5F_LIBVER_LATEST); before H5Fcreate.";
+pub const NEW_STYLE_IN_H5PY: &str = "h5py.File(name, \"w\", libver=\"v108\")";
+
+/// Counts different addresses in bounded room, by keeping those whose hash begins with so many zeros.
+#[derive(Default)]
+struct Distinct {
+    hashes: FxHashSet<u64>,
+    zeros: u32,
+}
+
+impl Distinct {
+    fn add(&mut self, address: u64) {
+        let hash = FxBuildHasher.hash_one(FxBuildHasher.hash_one(address)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        if hash.leading_zeros() >= self.zeros && self.hashes.insert(hash) && self.hashes.len() > SAMPLE {
+            self.zeros += 1;
+            self.hashes.retain(|hash| hash.leading_zeros() >= self.zeros);
+        }
+    }
+
+    fn count(&self) -> u64 {
+        (self.hashes.len() as u64) << self.zeros
+    }
+}
+
+/// A dataset of a fixed size that has been read or written.
+pub struct Member {
+    pub address: u64,
+    pub bytes: u64,
+    pub was_created: bool,
+}
+
+/// An old-style group that has been found to be huge.
+pub struct Group {
+    pub path: Vec<u8>,
+    pub names_bytes: u64,
+    pub is_converted: bool,
+}
+
+#[derive(Default)]
+pub struct FileWatch {
+    /// Tiny datasets that were created, and those that were there already.
+    created: u64,
+    opened: Distinct,
+    /// How often any has been looked at, and the sum of their sizes.
+    looks: u64,
+    tiny_bytes: u64,
+    groups: Vec<Group>,
+    /// The address and size of each large heap of names that has passed to or from the disk.
+    heaps: Vec<(u64, u64)>,
+    loaded_bytes: u64,
+    /// The limit that the program gave its metadata cache, if h5tame sizes that instead.
+    pub metadata_limit: Option<u64>,
+    /// The group whose heap is the largest, as far as we know.
+    suspect: Option<(u64, Vec<u8>)>,
+}
+
+impl FileWatch {
+    pub fn add_tiny(&mut self, member: Member) {
+        (self.looks, self.tiny_bytes) = (self.looks + 1, self.tiny_bytes + member.bytes);
+        if member.was_created { self.created += 1 } else { self.opened.add(member.address) }
+    }
+
+    pub fn add_group(&mut self, group: Group) {
+        self.groups.retain(|known| known.path != group.path);
+        (self.groups.len() < GROUPS).then(|| self.groups.push(group));
+    }
+
+    pub fn add_heap(&mut self, address: u64, bytes: u64) {
+        self.heaps.retain(|heap| heap.0 != address);
+        (self.heaps.len() < GROUPS).then(|| self.heaps.push((address, bytes)));
+    }
+
+    /// HDF5 has read this much metadata at once, which only a heap of names takes.
+    pub fn loaded(&mut self, bytes: u64) {
+        self.loaded_bytes += if self.heaps.is_empty() { 0 } else { bytes };
+    }
+
+    pub fn suspect(&mut self, heap_bytes: u64, path: &[u8]) {
+        if self.suspect.as_ref().is_none_or(|known| heap_bytes > known.0) {
+            self.suspect = Some((heap_bytes, path.into()));
+        }
+    }
+
+    pub fn judge(&self, reads: u64, hearing: &mut Hearing) {
+        self.judge_groups(reads, hearing);
+        let datasets = self.created.max(self.opened.count());
+        if datasets < VERY_MANY {
+            return;
+        }
+        hearing.add("many_tiny_datasets", NOTABLE * datasets as f64 / VERY_MANY as f64, || Finding {
+            message: format!(
+                "The program used {}{} datasets of {} on average in this file. Each takes 0.3 to 3 kB of metadata, and \
+                 longer to create or open than its data takes to move.",
+                if datasets == self.created { "" } else { "about " },
+                number(datasets),
+                size(self.tiny_bytes / self.looks),
+            ),
+            advice: "Stack them in one chunked dataset. If their lengths differ, join them along the first axis and \
+                     keep the offsets in a second dataset."
+                .into(),
+            advice_c: "Create one dataset with an H5S_UNLIMITED first axis, and append each item with H5Dset_extent \
+                       and H5Dwrite."
+                .into(),
+            advice_h5py:
+                "d = f.create_dataset(name, (0, *shape), maxshape=(None, *shape), chunks=True); then for each \
+                          batch, d.resize(n + len(batch), 0); d[n:] = batch"
+                    .into(),
+            evidence: evidence!(datasets: datasets, mean_dataset_bytes: self.tiny_bytes / self.looks),
+            count: Some(datasets),
+            ..Finding::default()
+        });
+    }
+
+    fn judge_groups(&self, reads: u64, hearing: &mut Hearing) {
+        let (heaps, largest) = self.heaps.iter().fold((0, 0), |(all, most), heap| (all + heap.1, heap.1.max(most)));
+        let is_reloaded = self.loaded_bytes >= (RELOADED.0 * heaps).max(RELOADED.1);
+        if self.groups.is_empty() && largest < NEAR_THE_CLIFF && !is_reloaded {
+            return;
+        }
+        let path = self.groups.first().map(|group| &group.path).or(self.suspect.as_ref().map(|known| &known.1));
+        // A finding keeps its path for good, so it waits for a call that tells the group's, while no harm is done.
+        let can_wait = !is_reloaded && !hearing.is_gone && !hearing.circumstances.is_last;
+        if path.is_none() && can_wait {
+            return;
+        }
+        let names = heaps.max(self.groups.iter().map(|group| group.names_bytes).sum());
+        let cost = NOTABLE * (1.0 + names as f64 / NEAR_THE_CLIFF as f64) + self.loaded_bytes as f64;
+        hearing.add("huge_old_style_group", cost, || {
+            let groups = self.heaps.len().max(self.groups.len()) as u64;
+            let path = path.map(|path| text(path)).unwrap_or_default();
+            let converted = self.groups.iter().filter(|group| group.is_converted).count();
+            let cured = match self.metadata_limit {
+                _ if converted > 0 && converted == self.groups.len() => Cured::Yes,
+                _ if converted > 0 => Cured::Partly,
+                // We have made room for them, at a price in memory.
+                Some(limit) if heaps > limit && reads > RELOADED.0 && !is_reloaded => Cured::Partly,
+                _ => Cured::No,
+            };
+            let which = match (groups, printable(&path)) {
+                (1, path) if !path.is_empty() => format!("The old-style group {path} takes"),
+                (1, _) => "An old-style group takes".into(),
+                (_, path) if path.is_empty() => format!("{} take", counted(groups, "old-style group")),
+                (_, path) => format!("{}, among them {path}, take", counted(groups, "old-style group")),
+            };
+            let outlook = match is_reloaded {
+                true => {
+                    format!("They do not stay in the metadata cache: HDF5 has read {} of them", size(self.loaded_bytes))
+                }
+                false => {
+                    "Once such blocks outgrow the metadata cache, HDF5 reads one whole for each name that is added \
+                          or looked up"
+                        .into()
+                }
+            };
+            Finding {
+                message: format!("{which} {} for names, which a group keeps in one block. {outlook}.", size(names)),
+                advice: "Create the file with new-style groups, which HDF5 1.8 and later read, or copy it with \
+                         h5repack --low=1 --high=2. A reader can only raise the metadata cache, to 128 MiB at most."
+                    .into(),
+                advice_c: NEW_STYLE_IN_C.into(),
+                advice_h5py: NEW_STYLE_IN_H5PY.into(),
+                cured,
+                evidence: evidence!(groups: groups, names_bytes: names, loaded_bytes: self.loaded_bytes),
+                count: Some(groups),
+                path,
+                ..Finding::default()
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn different_datasets_are_counted_in_bounded_room_however_often_they_come() {
+        for (count, step) in [(1000, 272), (10_000, 4096), (1_000_000, 2488), (300_000, 360)] {
+            let mut distinct = Distinct::default();
+            (0..2 * count).for_each(|n| distinct.add(800 + n % count * step));
+            assert!(distinct.count().abs_diff(count) < count / 12 && distinct.hashes.len() <= SAMPLE, "{count}");
+        }
+    }
+}

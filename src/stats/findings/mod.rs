@@ -1,0 +1,80 @@
+//! What is wrong with a program's use of HDF5, and what to change. docs/findings.md describes each finding.
+//!
+//! The handlers say what they see; the judging is done here, without HDF5.
+
+mod advice;
+mod cache_buildup;
+mod chunked;
+mod datasets;
+mod files;
+mod growth;
+mod leaked;
+mod ranking;
+mod stock_cache;
+mod threads;
+mod watch;
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub(super) use cache_buildup::Piles;
+pub use files::{FileWatch, Group, Member, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY};
+pub(super) use growth::{Growth, Level};
+pub use leaked::client_at;
+pub(super) use ranking::{Docket, Hearing};
+pub(super) use threads::{Threads, Waits};
+pub(super) use watch::Watch;
+pub use watch::{CountedTransfer, Description, MadeBy, Need, Sources, Storage};
+
+/// What findings need to know of the run.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances {
+    pub age: Duration,
+    /// Whether no later finding can follow, so that any change is news.
+    pub is_last: bool,
+    pub observes: bool,
+    /// The budget that `tame` mode has or would have, and the memory that the process may use.
+    pub budget: u64,
+    pub memory: u64,
+    /// The most of the budget that has been taken.
+    pub most_held: u64,
+}
+
+/// What h5tame did about a finding in this run.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cured {
+    #[default]
+    No,
+    Partly,
+    Yes,
+}
+
+/// A later one with the same library, code, file and path replaces an earlier one.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Finding {
+    pub code: &'static str,
+    /// Names in it have been made printable.
+    pub message: String,
+    pub advice: String,
+    pub advice_c: String,
+    pub advice_h5py: String,
+    pub cured: Cured,
+    pub evidence: Map<String, Value>,
+    /// For how many datasets or groups it stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    pub library: u32,
+    pub file: String,
+    pub path: String,
+}
+
+/// A finding's evidence, from pairs of a name and a number, a string or a list of numbers.
+macro_rules! evidence {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        serde_json::Map::from_iter([$((stringify!($name).to_owned(), serde_json::Value::from($value))),*])
+    };
+}
+pub(crate) use evidence;

@@ -1,0 +1,216 @@
+//! What is known of how the program uses one dataset. It lasts from one open to the next.
+
+use super::Cured;
+use super::chunked::Chunked;
+use crate::hdf5::{Dims, SelectionKind, Space};
+use crate::selection::Selection;
+use crate::stats::Counters;
+
+/// Asking how a dataset is stored adds a third to an open. So after this many opens, only one in as many is asked.
+const DESCRIBED_OPENS: u64 = 16;
+
+/// Who made a transfer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MadeBy {
+    Hdf5,
+    Served,
+    /// Served without HDF5's lock.
+    Shortcut,
+}
+
+#[derive(Clone, Copy)]
+pub struct CountedTransfer {
+    pub writes: bool,
+    pub bytes: u64,
+    pub made_by: MadeBy,
+    /// How many elements it selects, if only the box around them is known.
+    pub scattered: Option<u64>,
+}
+
+/// What a watch has to be told of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Nothing,
+    Selection {
+        rank: usize,
+    },
+    /// And the selection. `is_brief` if this may well be the only transfer before the dataset is closed.
+    Description {
+        is_brief: bool,
+    },
+}
+
+pub enum Description {
+    /// Not yet looked at.
+    Small,
+    /// Neither chunked nor virtual.
+    Plain,
+    Chunked(Storage),
+    Virtual(Sources),
+}
+
+/// A chunked dataset, and the caches that stock would give it.
+#[derive(Clone, Debug, Default)]
+pub struct Storage {
+    pub shape: Dims,
+    pub extent: Dims,
+    pub can_grow: bool,
+    pub element_bytes: u64,
+    pub chunk_bytes: u64,
+    pub is_filtered: bool,
+    pub cache_bytes: u64,
+    pub cache_slots: u64,
+    /// Whether we see HDF5 read its chunks, and have left that cache as it was.
+    pub shows_loads: bool,
+    /// Whether h5tame has resized HDF5's cache, and whether it may evict from it.
+    pub is_resized: bool,
+    pub may_evict: bool,
+    /// The limit that the program gave the file's metadata cache, if h5tame sizes that instead.
+    pub metadata_limit: Option<u64>,
+}
+
+/// Those of a virtual dataset.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sources {
+    pub mappings: u64,
+    /// The chunk cache that each would have, if h5tame has given them another.
+    pub stock_cache_bytes: Option<u64>,
+}
+
+#[derive(Default)]
+pub enum Layout {
+    #[default]
+    Unknown,
+    Plain,
+    Chunked(Box<Chunked>),
+    Virtual(Sources),
+}
+
+#[derive(Default)]
+pub struct Watch {
+    pub layout: Layout,
+    pub transfers: u64,
+    pub served: u64,
+    /// Its size, and how much has been read of it.
+    pub bytes: u64,
+    read_bytes: u64,
+    /// The library's count of transfers at its last one, and the longest that it has waited for the next.
+    last_used: u64,
+    longest_gap: u64,
+    /// Those in which it was read or written.
+    pub opens: u64,
+    pub is_open: bool,
+    /// What HDF5 has read during its transfers: blocks of data, and nodes of the chunk index by their memory.
+    pub raw_reads: u64,
+    raw_reads_before: u64,
+    pub index_bytes: u64,
+    /// The files that HDF5 has opened for it since it was opened, and the most that has been.
+    files: u64,
+    pub most_files: u64,
+}
+
+impl Cured {
+    /// From what something cost in this run, and what it would have in stock.
+    pub fn of(actual: f64, stock: f64) -> Self {
+        match actual / stock {
+            ..=0.25 => Self::Yes,
+            ..=0.75 => Self::Partly,
+            _ => Self::No,
+        }
+    }
+}
+
+impl Watch {
+    /// `now` is the library's count of transfers.
+    #[inline]
+    pub fn count(&mut self, made_by: MadeBy, now: u64) -> Need {
+        if self.transfers > 0 {
+            self.longest_gap = self.longest_gap.max(now - self.last_used);
+        }
+        self.last_used = now;
+        self.transfers += 1;
+        self.served += u64::from(made_by != MadeBy::Hdf5);
+        let is_brief = !std::mem::replace(&mut self.is_open, true);
+        self.opens += u64::from(is_brief);
+        match &self.layout {
+            _ if is_brief && (self.opens <= DESCRIBED_OPENS || self.opens.is_multiple_of(DESCRIBED_OPENS)) => {
+                Need::Description { is_brief }
+            }
+            Layout::Unknown if !is_brief => Need::Description { is_brief },
+            Layout::Chunked(chunked) => Need::Selection { rank: chunked.storage.shape.len() },
+            _ => Need::Nothing,
+        }
+    }
+
+    /// Whether a read of this size may be of data that has not been read before.
+    #[inline]
+    pub fn may_be_fresh(&mut self, bytes: u64) -> bool {
+        let before = self.read_bytes;
+        self.read_bytes = before.saturating_add(bytes);
+        before < self.bytes.max(1)
+    }
+
+    pub fn describe(&mut self, description: Description) {
+        self.layout = match (description, std::mem::take(&mut self.layout)) {
+            (Description::Small, layout) => layout,
+            (Description::Plain, _) => Layout::Plain,
+            (Description::Virtual(sources), _) => Layout::Virtual(sources),
+            (Description::Chunked(storage), Layout::Chunked(mut chunked)) if chunked.storage.shape == storage.shape => {
+                chunked.describe(storage);
+                Layout::Chunked(chunked)
+            }
+            (Description::Chunked(storage), _) => Layout::Chunked(Box::new(Chunked::new(storage))),
+        }
+    }
+
+    #[inline]
+    pub fn chunked(&self) -> Option<&Chunked> {
+        if let Layout::Chunked(chunked) = &self.layout { Some(chunked) } else { None }
+    }
+
+    pub fn chunked_mut(&mut self) -> Option<&mut Chunked> {
+        if let Layout::Chunked(chunked) = &mut self.layout { Some(chunked) } else { None }
+    }
+
+    /// What a transfer selects, unless that is of no interest. `None` for a dataspace stands for the whole dataset.
+    #[inline]
+    pub fn selection(&self, space: Option<&Space>) -> Option<Selection> {
+        let chunked = self.chunked()?;
+        match space {
+            Some(Space { selection: SelectionKind::Slabs(slabs), .. }) if chunked.stays(slabs) => None,
+            Some(space) => Selection::of(space),
+            None => Selection::all(&chunked.storage.extent),
+        }
+    }
+
+    /// As [`Chunked::transfer`].
+    pub fn selected(&mut self, transfer: CountedTransfer, selection: &Selection, total: &Counters) -> [u64; 2] {
+        let raw_reads = self.raw_reads - std::mem::replace(&mut self.raw_reads_before, self.raw_reads);
+        self.chunked_mut().map_or([0, 0], |chunked| chunked.transfer(transfer, selection, raw_reads, total))
+    }
+
+    pub fn opened_file(&mut self) {
+        self.files += 1;
+        self.most_files = self.most_files.max(self.files);
+    }
+
+    /// Its last handle has closed, and with it HDF5's cache.
+    pub fn closed(&mut self) {
+        (self.is_open, self.files) = (false, 0);
+        self.chunked_mut().map(Chunked::closed);
+    }
+
+    /// Whether the program has moved on from it. After one transfer, it may be waiting for its turn among `others`.
+    pub fn is_idle(&self, now: u64, others: u64) -> bool {
+        now - self.last_used > if self.transfers > 1 { 4 * self.longest_gap } else { 2 * others }
+    }
+
+    /// The bytes of chunks that were really loaded, or stored in the same way, in this run.
+    pub fn loaded_bytes(&self, storage: &Storage, total: &Counters) -> f64 {
+        let (chunks, bytes) = match storage.is_filtered {
+            true => (total.queued_chunks.max(self.raw_reads), total.decoded_bytes),
+            false => (total.queued_chunks, total.disk_bytes_read),
+        };
+        bytes.max(chunks.saturating_mul(storage.chunk_bytes)) as f64
+    }
+}
