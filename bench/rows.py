@@ -49,6 +49,13 @@ class Row:
     # A long row runs only when asked for.
     is_long: bool = False
 
+    def its_builds(self) -> tuple[Build | None, ...]:
+        return (None,) if ".py" in self.workload else self.builds
+
+    def title(self, build: Build | None) -> str:
+        settings = "".join(f", with {name} {value}" for name, value in self.settings.items())
+        return f"{self.workload}{settings}{f', on {build.name}' if build else ''}"
+
 
 SLOW_STOCK = ("stock", "jemalloc", "tuned")
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import against
 import varied
 from builds import H5TAME, Build
 from measuring import VARIANTS, Failure, Results, measure_in, prepared
@@ -64,8 +65,7 @@ def reports(row: Row, results: Results) -> Iterator[tuple[bool, str]]:
 
 def run(row: Row, build: Build | None, options: argparse.Namespace) -> int:
     """Prints a row, and counts the goals that it misses."""
-    settings = "".join(f", with {name} {value}" for name, value in row.settings.items())
-    print(f"{row.workload}{settings}{f', on {build.name}' if build else ''}", flush=True)
+    print(row.title(build), flush=True)
     try:
         results = results_of(row, build, options)
     except Failure as failure:
@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument("--long", action="store_true", help="add the long rows: up to an hour, and 10 GB of disk")
     parser.add_argument("--cpu", action="store_true", help="take CPU time for wall time, as a busy machine needs")
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
+    parser.add_argument("--against", type=Path, help="compare the rows with this earlier libh5tame.so instead")
     parser.add_argument(
         "--variants", type=variant_names, default=list(VARIANTS), help=f"run only some of {','.join(VARIANTS)}"
     )
@@ -100,17 +101,22 @@ def main() -> None:
     )
     options = parser.parse_args()
     options.library = options.library.resolve()
-    if not options.library.is_file():
-        parser.error(f"{options.library} does not exist")
+    for library in filter(None, (options.library, options.against)):
+        if not library.is_file():
+            parser.error(f"{library} does not exist")
     rows = [row for row in selected(options.names, options.long) if set(row.variants) & set(options.variants)]
-    runs_varied = "varied" in (options.names or ["varied"])
+    runs_varied = not options.against and "varied" in (options.names or ["varied"])
     if not rows and not runs_varied:
         parser.error("no row matches" + ("" if options.long else "; the long ones need --long"))
     began, missed = time.monotonic(), 0
+    cases = [(row, build) for row in rows for build in row.its_builds()]
+    if options.against:
+        worse = against.run(cases, options.against.resolve(), options.library, "cpu_s" if options.cpu else "wall_s")
+        print(f"\nRows that are worse: {worse} of {len(cases)}, in {(time.monotonic() - began) / 60:.1f} minutes")
+        return
     if rows:
         print(f"{'':10}" + "".join(f"{title:>11}" for title in COLUMNS.values()))
-    for row in rows:
-        missed += sum(run(row, build, options) for build in ((None,) if ".py" in row.workload else row.builds))
+    missed += sum(run(row, build, options) for row, build in cases)
     if runs_varied:
         missed += varied.run(options)
     print(f"\nGoals missed: {missed}, in {(time.monotonic() - began) / 60:.1f} minutes")

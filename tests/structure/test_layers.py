@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from imports import Sources
 
 from builds import ROOT
 from structure.imports import Sources
