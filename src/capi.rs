@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use crate::attach::libraries;
 use crate::dispatch::{checkpoints, lifecycle};
 use crate::hdf5::Id;
-use crate::settings::{self, Refusal};
+use crate::settings::{self, SettingError};
 use crate::stats::{self, Counters};
 use crate::sys::process::contain;
 
@@ -74,8 +74,8 @@ pub unsafe extern "C" fn h5tame_set(name: *const c_char, value: *const c_char) -
         // SAFETY: the caller's promise.
         let (name, value) = unsafe { (CStr::from_ptr(name), CStr::from_ptr(value)) };
         settings::set(&name.to_string_lossy(), value.to_bytes()).map_err(|refusal| match refusal {
-            Refusal::UnknownName => H5TAME_ERROR_UNKNOWN_SETTING,
-            Refusal::BadValue { .. } => H5TAME_ERROR_BAD_VALUE,
+            SettingError::UnknownName => H5TAME_ERROR_UNKNOWN_SETTING,
+            SettingError::BadValue { .. } => H5TAME_ERROR_BAD_VALUE,
         })?;
         stats::configure();
         checkpoints::start_if_wanted(libraries);

@@ -11,7 +11,7 @@ use std::process::Command;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgMatches};
 
-use self::table::{Refusal, Setting, Settings, TABLE};
+use self::table::{Setting, SettingError, Settings, TABLE};
 
 /// The settings that were given as flags.
 #[derive(Clone)]
@@ -19,8 +19,8 @@ pub struct Flags(Vec<(&'static Setting, OsString)>);
 
 fn flag(setting: &'static Setting) -> Arg {
     let check = |value: OsString| match Settings::defaults().set(setting.name, value.as_bytes()) {
-        Err(Refusal::BadValue { cause, forms, .. }) => Err(format!("{cause}; give {forms}")),
-        Ok(()) | Err(Refusal::UnknownName) => Ok(value),
+        Err(SettingError::BadValue { cause, forms, .. }) => Err(format!("{cause}; give {forms}")),
+        Ok(()) | Err(SettingError::UnknownName) => Ok(value),
     };
     let meaning = setting.meaning.replace('`', "'");
     let flag = Arg::new(setting.name)

@@ -36,7 +36,7 @@ unsafe fn each_of_rank(rank: Rank, mut visit: impl FnMut(&LockHandle)) {
         Rank::Log => visit(stats::lock()),
         Rank::Settings => visit(settings::lock()),
         Rank::Disk => libraries().map(|library| library.disk.lock_handle()).for_each(visit),
-        Rank::Accounts => libraries().map(|library| library.book.lock()).for_each(visit),
+        Rank::Accounts => libraries().map(|library| library.stats.lock()).for_each(visit),
         Rank::OwnHeap => visit(own_heap::lock()),
         Rank::OwnHeapReserve => visit(own_heap::reserve_lock()),
     }

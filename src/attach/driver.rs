@@ -11,7 +11,7 @@ use crate::handlers::io::driver::{self as handlers, Read};
 use crate::hdf5::Id;
 use crate::hdf5::driver::{H5FD_MEM_DRAW, Hooks, Sec2File};
 use crate::state::api_lock::Turn;
-use crate::storage::Content;
+use crate::storage::ContentKind;
 use crate::sys::process::contain;
 
 pub fn hooks_for(slot: usize) -> Hooks {
@@ -41,8 +41,8 @@ fn hooks_of<const SLOT: usize>() -> Hooks {
     }
 }
 
-fn content(kind: c_int) -> Content {
-    if kind == H5FD_MEM_DRAW { Content::RawData } else { Content::Metadata }
+fn content(kind: c_int) -> ContentKind {
+    if kind == H5FD_MEM_DRAW { ContentKind::RawData } else { ContentKind::Metadata }
 }
 
 /// # Safety

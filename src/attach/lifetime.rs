@@ -12,7 +12,7 @@ use crate::chunks::cache;
 use crate::dispatch::{checkpoints, lifecycle};
 use crate::filters::workers;
 use crate::state::Library;
-use crate::stats::{self, Ending};
+use crate::stats::{self, ExitKind};
 use crate::sys::c_heap::cast;
 use crate::sys::exit_status;
 use crate::sys::process::{blocks_signals, contain, learn_of_threads_from};
@@ -52,7 +52,7 @@ extern "C" fn end() {
     if !interrupts_us() {
         contain(|| {
             super::report_unseen();
-            signals::before_dying(|| stats::finish(Ending::Orderly));
+            signals::before_dying(|| stats::finish(ExitKind::Orderly));
         });
     }
 }
@@ -70,7 +70,7 @@ pub extern "C" fn _exit(status: c_int) -> ! {
     if PROCESS.load(Relaxed) == std::process::id() && !interrupts_us() {
         save_overwrites();
         signals::before_dying(|| {
-            contain(|| stats::finish(Ending::Abrupt));
+            contain(|| stats::finish(ExitKind::Abrupt));
         });
     }
     // SAFETY: the address is that of the next `_exit`, or 0 before our start.
@@ -127,7 +127,7 @@ pub fn unload(attached: &Attached, finalize: impl FnOnce()) {
     if !interrupts_us() {
         contain(|| {
             lifecycle::before_unload(&attached.library);
-            stats::unloaded(attached.library.book);
+            stats::unloaded(attached.library.stats);
         });
     }
     attached.is_gone.store(true, Relaxed);

@@ -121,8 +121,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         // SAFETY: the library's functions are used only by its own stubs and hooks, which nothing can reach once it is
         // unloaded.
         let api = unsafe { Api::new(version, driver, |name| object.find(name), |name| variable(object, name)) };
-        let book = stats::attached(object.path, &version.to_string());
-        let library = Library::new(api, book, is_thread_safe, heap, Passes::new(gate::passes_of(slot)));
+        let stats = stats::attached(object.path, &version.to_string());
+        let library = Library::new(api, stats, is_thread_safe, heap, Passes::new(gate::passes_of(slot)));
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;
         if is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk) {

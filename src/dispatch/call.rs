@@ -3,8 +3,6 @@
 //! The gate calls [`enter`], then the real function unless that has answered, and then [`leave`]. No frame of ours is on
 //! the stack during the real call, so an exception or a `longjmp` may pass over it.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::recovery::run_and_recover;
 use super::routing::{self, Next};
 use super::run::Scene;
@@ -71,7 +69,7 @@ pub fn enter(library: &Library, arguments: &mut Arguments, frame: usize) -> InPr
     library.heap.stop_watching();
     let mut timing = None;
     if stats::counts_calls() {
-        timing = Some(Timing { began: clock::ticks(), total_before: library.book.ticks.load(Relaxed) });
+        timing = Some(Timing { began: clock::ticks(), total_before: library.stats.hdf5_ticks() });
     }
     match function.kind {
         Kind::OffsetSpace => library.threads.forbid_fast_path(),
@@ -168,7 +166,7 @@ fn run_handlers_before(library: &Library, turn: &Turn, arguments: &mut Arguments
         if stats::counts_calls() {
             // What an open costs is kept apart until we know what it has opened.
             own.owner = if function.opens() {
-                library.book.accounts().open_unassigned()
+                library.stats.accounts().open_unassigned()
             } else {
                 accounts::account_of(cx, subject)
             };
@@ -260,7 +258,7 @@ fn count_unhandled_call(library: &Library, number: usize, timing: Timing) -> boo
     let microsecond = clock::ticks_per_microsecond();
     // The calls before a slow one were most likely still quick.
     let on_passes = ticks.min(microsecond) * u64::from(library.passes().last_given(number));
-    library.book.end_call(AccountId::LIBRARY, ticks + on_passes, false);
+    library.stats.end_call(AccountId::LIBRARY, ticks + on_passes, false);
     ticks < microsecond
 }
 
@@ -269,7 +267,7 @@ fn count_unhandled_call(library: &Library, number: usize, timing: Timing) -> boo
 fn ticks_since(library: &Library, timing: Timing) -> u64 {
     let now = clock::ticks();
     library.current_call.note_end(now);
-    let in_callbacks = library.book.ticks.load(Relaxed).saturating_sub(timing.total_before);
+    let in_callbacks = library.stats.hdf5_ticks().saturating_sub(timing.total_before);
     now.saturating_sub(timing.began).saturating_sub(in_callbacks)
 }
 
@@ -307,7 +305,7 @@ fn run_handlers_after(
     let is_unassigned = function.opens() && own.owner != enclosing.owner;
     if timing.is_some() || is_unassigned {
         let ticks = timing.map_or(0, |timing| ticks_since(library, timing));
-        contain(|| library.book.end_call(own.owner, ticks, is_unassigned));
+        contain(|| library.stats.end_call(own.owner, ticks, is_unassigned));
     }
     match failure {
         Some(failure) if !has_hdf5_failed => fail(library, turn, failure),

@@ -99,14 +99,14 @@ pub fn trim(library: &Library) {
             library.session(turn).collect_garbage();
         }
     });
-    library.book.accounts().compact();
+    library.stats.accounts().compact();
     library.heap.trim();
 }
 
 /// The counters of an open dataset, and when this library was last used, if this thread did that.
 pub fn dataset_counters(library: &Library, dataset: Id) -> Option<(Counters, Option<u64>)> {
     let account = library.tables()?.objects.handle(dataset).filter(|handle| handle.dataset().is_some())?.account;
-    let counters = if account == AccountId::LIBRARY { Counters::default() } else { library.book.counters(account) };
+    let counters = if account == AccountId::LIBRARY { Counters::default() } else { library.stats.counters(account) };
     Some((counters, library.api_lock.was_last_mine().then(|| library.current_call.last_end())))
 }
 

@@ -84,7 +84,7 @@ fn report(library: &Library) {
         code,
         message,
         advice: advice.into(),
-        library: library.book.library,
+        library: library.stats.number(),
         ..Finding::default()
     });
 }

@@ -41,7 +41,7 @@ pub fn forget(cx: &mut Context, id: Id) {
 
 fn close_account(library: &Library, handle: Handle) {
     if handle.account != AccountId::LIBRARY {
-        library.book.accounts().close(handle.account);
+        library.stats.accounts().close(handle.account);
     }
 }
 
@@ -74,7 +74,7 @@ pub fn forget_file(cx: &mut Context, number: FileNumber) {
     };
     let Some(file) = cx.tables.objects.remove_file(number, forget_id) else { return };
     if let Some(account) = file.account {
-        library.book.accounts().close(account);
+        library.stats.accounts().close(account);
     }
     records::drop_closed_file(cx, number);
     if cx.tables.objects.file_count() == 0 {

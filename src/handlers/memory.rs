@@ -32,12 +32,12 @@ pub fn before_free(library: &Library, block: usize, footprint: u64) {
 
 #[inline(never)]
 fn track_allocation(library: &Library, block: usize, size: usize) {
-    contain_without_io(|| library.book.allocated(library.current_call.get().owner, block, footprint(size)));
+    contain_without_io(|| library.stats.allocated(library.current_call.get().owner, block, footprint(size)));
 }
 
 #[inline(never)]
 fn track_free(library: &Library, block: usize) {
-    contain_without_io(|| library.book.freed(block));
+    contain_without_io(|| library.stats.freed(block));
 }
 
 pub fn apply_settings(cx: &mut Context, policy: Policy) {
@@ -78,14 +78,14 @@ pub fn trim_if_due_without_hdf5(cx: &mut Context) {
 
 #[inline]
 fn trim_after(cx: &mut Context, free_hdf5s_memory: impl FnOnce(&mut Context)) {
-    let swing = cx.library.heap.swing();
+    let change = cx.library.heap.change();
     let all_closed = cx.tables.objects.file_count() == 0;
-    if !cx.tables.settings.say(|policy| policy.trim) || !cx.tables.trim_pace.is_due(swing, all_closed, Instant::now) {
+    if !cx.tables.settings.say(|policy| policy.trim) || !cx.tables.trim_pace.is_due(change, all_closed, Instant::now) {
         return;
     }
     let began = Instant::now();
     free_hdf5s_memory(cx);
-    cx.library.book.accounts().compact();
+    cx.library.stats.accounts().compact();
     cx.library.heap.trim();
-    cx.tables.trim_pace.trimmed(swing.fall, stats::libraries(), began, Instant::now());
+    cx.tables.trim_pace.trimmed(change.fall, stats::libraries(), began, Instant::now());
 }

@@ -37,7 +37,7 @@ impl Appends {
     /// Takes a write for an append without asking where it went, if the extent is too short for it to have finished
     /// a layer. The first write into a layer is always looked at, which shows a program that goes back.
     #[inline]
-    pub fn takes_on_trust(&mut self, extent: &[u64]) -> bool {
+    pub fn assumes_append(&mut self, extent: &[u64]) -> bool {
         let (end, depth) = (extent[self.axis], self.shape[self.axis]);
         let into_layer = self.next % depth;
         let trusts = into_layer > 0 && end < self.next - into_layer + depth;

@@ -19,22 +19,22 @@ const ASIDE: u64 = 256;
 
 /// Whether a library's datasets have repaid being examined.
 #[derive(Default)]
-pub struct Looks {
+pub struct Examinations {
     unrepaid: u32,
     spared: u32,
 }
 
-impl Looks {
+impl Examinations {
     pub fn is_small(elements: u64) -> bool {
         elements < SMALL
     }
 
-    pub fn is_sparing(&mut self) -> bool {
+    pub fn may_skip(&mut self) -> bool {
         self.spared = (self.spared + 1) % PROBE;
         self.unrepaid >= UNREPAID && self.spared != 0
     }
 
-    pub fn looked(&mut self, is_first_transfer: bool, chunk_bytes: usize) {
+    pub fn examined(&mut self, is_first_transfer: bool, chunk_bytes: usize) {
         self.unrepaid =
             if is_first_transfer && chunk_bytes < LARGE_CHUNK { self.unrepaid.saturating_add(1) } else { 0 };
     }
@@ -47,7 +47,7 @@ impl Looks {
 
 /// Tells a dataset again when its file is opened anew, or its like in the next file of a series.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
-pub struct Likeness {
+pub struct DatasetSignature {
     pub address: u64,
     /// How many elements its first transfer selects.
     pub elements: u64,
@@ -57,7 +57,7 @@ pub struct Likeness {
 #[derive(Default)]
 pub struct BriefDatasets {
     /// How many openings were last spared an examination, and how many of those are left.
-    spared: FxHashMap<Likeness, (u32, u32)>,
+    spared: FxHashMap<DatasetSignature, (u32, u32)>,
 }
 
 impl BriefDatasets {
@@ -71,14 +71,14 @@ impl BriefDatasets {
     }
 
     /// At a dataset's first transfer.
-    pub fn spares(&mut self, dataset: Likeness) -> bool {
+    pub fn spares(&mut self, dataset: DatasetSignature) -> bool {
         let Some((_, left @ 1..)) = self.spared.get_mut(&dataset) else { return false };
         *left -= 1;
         true
     }
 
     /// For a dataset that was examined.
-    pub fn file_closed(&mut self, dataset: Likeness, has_repaid: bool) {
+    pub fn file_closed(&mut self, dataset: DatasetSignature, has_repaid: bool) {
         if has_repaid {
             self.spared.remove(&dataset);
             return;
@@ -141,7 +141,7 @@ impl Backoff {
     }
 
     /// For an interruption that has cost nothing.
-    pub fn went_on(&mut self) {
+    pub fn interrupted_at_no_cost(&mut self) {
         self.length = 0;
     }
 
@@ -174,11 +174,11 @@ mod tests {
 
     #[test]
     fn a_dataset_that_never_repays_is_seldom_examined_until_it_does() {
-        let (mut brief, dataset) = (BriefDatasets::default(), Likeness { address: 800, elements: 1 });
+        let (mut brief, dataset) = (BriefDatasets::default(), DatasetSignature { address: 800, elements: 1 });
         let mut examined_in = |openings: u32, has_repaid: bool| {
             let mut examined = 0;
             for _ in 0..openings {
-                assert!(!brief.spares(Likeness { elements: 2, ..dataset }));
+                assert!(!brief.spares(DatasetSignature { elements: 2, ..dataset }));
                 if !brief.spares(dataset) {
                     brief.file_closed(dataset, has_repaid);
                     examined += 1;

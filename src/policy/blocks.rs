@@ -4,7 +4,7 @@ use crate::KIB;
 
 /// A block that is on its way into the metadata cache.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Metadata {
+pub struct MetadataBlock {
     /// What the cache charges for it.
     pub bytes: u64,
     /// About what it really takes.
@@ -41,7 +41,7 @@ pub fn name_heap(block: &[u8]) -> Option<NameHeap> {
 }
 
 #[inline]
-pub fn describe(block: &[u8]) -> Metadata {
+pub fn describe(block: &[u8]) -> MetadataBlock {
     let (signature, read) = (block.first_chunk::<4>().unwrap_or(&[0; 4]), block.len() as u64);
     // Only the start of a global heap is read at first; its header has the size.
     let bytes = if is_global_heap(block) { little_endian(block, 8).max(read) } else { read };
@@ -53,7 +53,7 @@ pub fn describe(block: &[u8]) -> Metadata {
         _ => 3,
     };
     let name_heap = if signature == b"HEAP" { little_endian(block, 8) } else { 0 };
-    Metadata { bytes, memory: bytes * factor, name_heap }
+    MetadataBlock { bytes, memory: bytes * factor, name_heap }
 }
 
 #[cfg(test)]

@@ -16,18 +16,18 @@ const MOST_SLOTS: u64 = 65521;
 
 /// Tells a growing number of open things from a steady one, in which each open soon meets a close.
 #[derive(Default)]
-pub struct Crowd {
+pub struct OpenCount {
     most: usize,
 }
 
-pub fn is_crowd(open: usize) -> bool {
+pub fn many_are_open(open: usize) -> bool {
     open >= CROWD
 }
 
-impl Crowd {
+impl OpenCount {
     /// Call when one more is about to join `open`.
     pub fn is_growing(&mut self, open: usize) -> bool {
-        let growing = is_crowd(open) && open > self.most;
+        let growing = many_are_open(open) && open > self.most;
         self.most = self.most.clamp(open, 2 * open);
         growing
     }
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_steady_crowd_is_not_growing() {
-        let mut crowd = Crowd::default();
+        let mut crowd = OpenCount::default();
         assert_eq!(
             [3, 4, 5, 5, 4, 5, 6, 1, 4].map(|open| u8::from(crowd.is_growing(open))),
             [0, 1, 1, 0, 0, 0, 1, 0, 1]

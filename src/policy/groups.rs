@@ -9,9 +9,9 @@ use crate::{KIB, MIB};
 const SAMPLE_BYTES: u64 = 8 * KIB;
 /// The names in a file's busy groups at which they are converted. The heaps that hold them are up to twice as large
 /// and in memory twice, and HDF5's cache holds at most three more doublings.
-pub const NEAR_THE_CLIFF: u64 = 4 * MIB;
+pub const HUGE_NAMES_BYTES: u64 = 4 * MIB;
 /// A smaller group is cheap to reload, and keeps its style and order.
-pub const SMALLEST: u64 = 128 * KIB;
+pub const LARGE_GROUP_BYTES: u64 = 128 * KIB;
 /// A group is busy if one of this many latest samples fell on it.
 const BUSY_SAMPLES: u64 = 128;
 /// Converting takes time in proportion to the group, which a few new links do not repay.
@@ -50,12 +50,12 @@ struct Group {
     /// The names that it had besides; unknown until it is measured.
     before: Option<u64>,
     last_sample: u64,
-    is_settled: bool,
+    is_done: bool,
     is_new_style: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Advice {
+pub enum GroupAction {
     Wait,
     Measure,
     Convert { names: u64 },
@@ -78,7 +78,7 @@ impl BusyGroups {
             added: 0,
             before: None,
             last_sample: 0,
-            is_settled: false,
+            is_done: false,
             is_new_style: false,
         });
         self.groups.retain(|group| group.last_sample + BUSY_SAMPLES > self.samples);
@@ -86,19 +86,21 @@ impl BusyGroups {
     }
 
     /// About the group sampled last. No group had more names before than the `largest_heap` read from the file.
-    pub fn advice(&self, largest_heap: u64) -> Advice {
+    pub fn next_action(&self, largest_heap: u64) -> GroupAction {
         let names = |group: &Group| group.added + group.before.unwrap_or(largest_heap);
         // A group that we converted still counts, or the others would each wait until they reach the limit alone.
         let busy: u64 = self.groups.iter().filter(|group| !group.is_new_style).map(names).sum();
         match self.groups.last() {
-            Some(group) if !group.is_settled && busy >= NEAR_THE_CLIFF && names(group) >= SMALLEST => {
+            Some(group) if !group.is_done && busy >= HUGE_NAMES_BYTES && names(group) >= LARGE_GROUP_BYTES => {
                 match group.before {
-                    None => Advice::Measure,
-                    Some(before) if group.added >= before / GROWTH_SHARE => Advice::Convert { names: names(group) },
-                    Some(_) => Advice::Wait,
+                    None => GroupAction::Measure,
+                    Some(before) if group.added >= before / GROWTH_SHARE => {
+                        GroupAction::Convert { names: names(group) }
+                    }
+                    Some(_) => GroupAction::Wait,
                 }
             }
-            _ => Advice::Wait,
+            _ => GroupAction::Wait,
         }
     }
 
@@ -106,14 +108,14 @@ impl BusyGroups {
     pub fn measured(&mut self, names: Option<u64>, largest_heap: u64) {
         if let Some(group) = self.groups.last_mut() {
             group.before = names.map(|names| names.saturating_sub(group.added).min(largest_heap));
-            (group.is_new_style, group.is_settled) = (names.is_none(), names.is_none());
+            (group.is_new_style, group.is_done) = (names.is_none(), names.is_none());
         }
     }
 
     /// The group sampled last has had its one try.
-    pub fn settle(&mut self) {
+    pub fn mark_tried(&mut self) {
         if let Some(group) = self.groups.last_mut() {
-            group.is_settled = true;
+            group.is_done = true;
         }
     }
 }
@@ -129,7 +131,7 @@ mod tests {
             sampler.sample(name_length).is_some_and(|bytes| {
                 groups.added(group(n), bytes);
                 groups.measured(Some(0), 0);
-                matches!(groups.advice(0), Advice::Convert { .. })
+                matches!(groups.next_action(0), GroupAction::Convert { .. })
             })
         })
     }
@@ -151,10 +153,10 @@ mod tests {
     fn a_huge_group_that_existed_is_converted_once_it_really_grows() {
         let mut groups = BusyGroups::default();
         groups.added(1, 8 * KIB);
-        assert_eq!((groups.advice(MIB), groups.advice(23 * MIB)), (Advice::Wait, Advice::Measure));
+        assert_eq!((groups.next_action(MIB), groups.next_action(23 * MIB)), (GroupAction::Wait, GroupAction::Measure));
         groups.measured(Some(20 * MIB), 23 * MIB);
-        assert_eq!(groups.advice(23 * MIB), Advice::Wait);
+        assert_eq!(groups.next_action(23 * MIB), GroupAction::Wait);
         groups.added(1, 80 * KIB);
-        assert_eq!(groups.advice(23 * MIB), Advice::Convert { names: 20 * MIB + 80 * KIB });
+        assert_eq!(groups.next_action(23 * MIB), GroupAction::Convert { names: 20 * MIB + 80 * KIB });
     }
 }

@@ -41,7 +41,7 @@ pub fn churn_block(request: usize) -> usize {
 
 /// What libhdf5 has done to the heap since the last trim.
 #[derive(Clone, Copy)]
-pub struct Swing {
+pub struct HeapChange {
     /// How far its memory rose above the level of that trim.
     pub rise: u64,
     /// How far it has fallen from there.
@@ -57,7 +57,12 @@ pub struct TrimPace {
 
 impl TrimPace {
     /// After the last file has closed, a release that has begun is completed, since no later call may come.
-    pub fn is_due(&self, Swing { rise, fall }: Swing, all_closed: bool, now: impl FnOnce() -> Instant) -> bool {
+    pub fn is_due(
+        &self,
+        HeapChange { rise, fall }: HeapChange,
+        all_closed: bool,
+        now: impl FnOnce() -> Instant,
+    ) -> bool {
         let Some((took, resting_until)) = self.last.filter(|_| fall >= WORTH_TRIMMING) else {
             return fall >= WORTH_TRIMMING;
         };
@@ -85,12 +90,12 @@ mod tests {
     fn quick_cycles_are_seldom_trimmed_and_a_large_release_always() {
         let (start, mut pace) = (Instant::now(), TrimPace::default());
         let at = |ms| start + Duration::from_millis(ms);
-        let cycle = |bytes| Swing { rise: bytes, fall: bytes };
+        let cycle = |bytes| HeapChange { rise: bytes, fall: bytes };
         assert!(!pace.is_due(cycle(MIB), true, || at(0)) && pace.is_due(cycle(8 * MIB), false, || at(0)));
         pace.trimmed(8 * MIB, 1, at(0), at(2));
         assert!(!pace.is_due(cycle(8 * MIB), true, || at(100)) && pace.is_due(cycle(8 * MIB), true, || at(500)));
         assert!(pace.is_due(cycle(PLENTY), false, || at(3)));
-        assert!(pace.is_due(Swing { rise: 0, fall: 8 * MIB }, true, || at(3)));
+        assert!(pace.is_due(HeapChange { rise: 0, fall: 8 * MIB }, true, || at(3)));
     }
 
     #[test]

@@ -17,10 +17,8 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const PATIENCE_NS_PER_BYTE: u64 = 15;
 
 pub struct MetadataCache {
-    /// What the program would read back.
-    pub asked: Box<CacheConfig>,
-    /// The size that we want.
-    pub size: u64,
+    asked: Box<CacheConfig>,
+    size: u64,
     is_fixed: bool,
     step: u64,
     changed: Instant,
@@ -32,6 +30,20 @@ impl MetadataCache {
     pub fn new(asked: Box<CacheConfig>, fixed: Option<u64>, now: Instant) -> Self {
         let (size, is_fixed) = (fixed.unwrap_or(START), fixed.is_some());
         Self { asked, size, is_fixed, step: START, changed: now, was_cut: false, wrong_cuts: 0 }
+    }
+
+    /// The configuration that the program would read back.
+    pub fn asked(&self) -> &CacheConfig {
+        &self.asked
+    }
+
+    pub fn set_asked(&mut self, asked: Box<CacheConfig>) {
+        self.asked = asked;
+    }
+
+    /// The size that we want.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     fn least(datasets: usize) -> u64 {
@@ -79,7 +91,7 @@ impl MetadataCache {
         }
     }
 
-    pub fn lean(&self) -> CacheConfig {
+    pub fn config(&self) -> CacheConfig {
         CacheConfig {
             set_initial_size: true,
             initial_size: self.size as usize,
@@ -115,9 +127,9 @@ impl MetadataCache {
     }
 
     /// For the time of a group's conversion, which inserts `names` at random places into a new index.
-    pub fn spacious(&self, names: u64) -> CacheConfig {
+    pub fn config_for_conversion(&self, names: u64) -> CacheConfig {
         let size = (START + 4 * names).min(LARGEST) as usize;
-        CacheConfig { initial_size: size, min_size: size, max_size: size, ..self.lean() }
+        CacheConfig { initial_size: size, min_size: size, max_size: size, ..self.config() }
     }
 }
 
@@ -163,6 +175,6 @@ mod tests {
     fn a_fixed_size_stays() {
         let mut cache = MetadataCache::new(default_config(), Some(64 * KIB), Instant::now());
         assert!(!cache.grow(0, MIB, 0, Instant::now()));
-        assert_eq!(cache.lean().max_size, 64 << 10);
+        assert_eq!(cache.config().max_size, 64 << 10);
     }
 }

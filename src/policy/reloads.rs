@@ -6,7 +6,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::time::Instant;
 
-use super::blocks::Metadata;
+use super::blocks::MetadataBlock;
 use crate::{KIB, MIB};
 
 /// One block is followed for each this many bytes, and every larger block.
@@ -30,7 +30,7 @@ const CHEAP_MIB: f64 = 4.0;
 
 /// When the sampled blocks of a library's files were last loaded.
 #[derive(Default)]
-pub struct History {
+pub struct LoadHistory {
     /// A block's hash, and its file's count of loaded bytes at the time. Empty until first used.
     slots: Vec<(u32, u32)>,
     /// In all files, which shares out the time among them.
@@ -47,8 +47,8 @@ struct Distances {
 #[derive(Default)]
 pub struct Reloads {
     /// Since the file was opened.
-    pub loads: u64,
-    pub loaded_bytes: u64,
+    loads: u64,
+    loaded_bytes: u64,
     /// What a small read takes on this file's storage.
     latency_ns: f64,
     /// By the power of two of the distance, up to 128 MiB. Older evidence fades.
@@ -63,7 +63,7 @@ pub struct Reloads {
     since: Option<(Instant, u64, u64)>,
 }
 
-impl History {
+impl LoadHistory {
     /// Notes a load, and gives the file's byte count at the block's previous one.
     fn swap(&mut self, hash: u64, now: u32) -> Option<u32> {
         if self.slots.is_empty() {
@@ -76,13 +76,22 @@ impl History {
 }
 
 impl Reloads {
+    pub fn loads(&self) -> u64 {
+        self.loads
+    }
+
+    #[inline]
+    pub fn loaded_bytes(&self) -> u64 {
+        self.loaded_bytes
+    }
+
     /// One slow read, such as when the process was descheduled, moves the estimate only a little.
     pub fn timed(&mut self, ns: f64) {
         self.latency_ns += (ns.min(4.0 * self.latency_ns.max(LOAD_NS)) - self.latency_ns) / 4.0;
     }
 
     /// `place` tells the block from all others in the library. Says whether a verdict is due.
-    pub fn loaded(&mut self, history: &mut History, place: impl Hash, block: Metadata) -> bool {
+    pub fn loaded(&mut self, history: &mut LoadHistory, place: impl Hash, block: MetadataBlock) -> bool {
         self.loads += 1;
         self.loaded_bytes += block.bytes;
         if self.loaded_bytes < FIRST_BYTES {
@@ -123,7 +132,7 @@ impl Reloads {
 
     /// The longest distance that a cache of `size` should grow to span, or 0. In a file that is being written, a
     /// reload also cost a write.
-    pub fn verdict(&mut self, history: &History, now: Instant, size: u64, is_written: bool) -> u64 {
+    pub fn decide_growth(&mut self, history: &LoadHistory, now: Instant, size: u64, is_written: bool) -> u64 {
         let Some((began, loads, all_loads)) = self.since.replace((now, self.loads, history.loads)) else { return 0 };
         let share = (self.loads - loads) as f64 / (history.loads - all_loads).max(1) as f64;
         self.elapsed_ns += share * now.saturating_duration_since(began).as_nanos() as f64;
@@ -150,7 +159,7 @@ impl Reloads {
     }
 
     /// What was seen at one size says nothing about another.
-    pub fn resized(&mut self, history: &History, now: Instant) {
+    pub fn resized(&mut self, history: &LoadHistory, now: Instant) {
         self.fade(0.0);
         (self.new_cost_ns, self.was_overdue, self.since) = (0.0, false, Some((now, self.loads, history.loads)));
     }
@@ -177,16 +186,16 @@ mod tests {
     use super::*;
 
     /// The first growth asked for, when each load of one of `blocks` comes with `ns_per_load` of time.
-    fn first_growth(blocks: impl Iterator<Item = u64>, block: Metadata, ns_per_load: u64) -> Option<u64> {
-        let (mut history, mut reloads, start) = (History::default(), Reloads::default(), Instant::now());
+    fn first_growth(blocks: impl Iterator<Item = u64>, block: MetadataBlock, ns_per_load: u64) -> Option<u64> {
+        let (mut history, mut reloads, start) = (LoadHistory::default(), Reloads::default(), Instant::now());
         blocks.zip(1..).find_map(|(number, loads)| {
             let now = start + Duration::from_nanos(loads * ns_per_load);
             let due = reloads.loaded(&mut history, number * block.bytes, block);
-            due.then(|| reloads.verdict(&history, now, 256 * KIB, false)).filter(|&growth| growth > 0)
+            due.then(|| reloads.decide_growth(&history, now, 256 * KIB, false)).filter(|&growth| growth > 0)
         })
     }
 
-    const NODE: Metadata = Metadata { bytes: 3000, memory: 24_000, name_heap: 0 };
+    const NODE: MetadataBlock = MetadataBlock { bytes: 3000, memory: 24_000, name_heap: 0 };
 
     #[test]
     fn a_loop_over_a_modest_working_set_gets_room_for_it() {
@@ -196,7 +205,7 @@ mod tests {
 
     #[test]
     fn two_huge_heaps_get_room_after_a_few_reloads() {
-        let heap = Metadata { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0 };
+        let heap = MetadataBlock { bytes: 23 * MIB, memory: 46 * MIB, name_heap: 0 };
         assert_eq!(first_growth([0, 1].into_iter().cycle().take(12), heap, 7_000_000), Some(46 * MIB));
     }
 

@@ -5,7 +5,7 @@ mod table;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use table::{Limit, LogTarget, MOST_THREADS, Mode, Policy, Refusal, Settings};
+pub use table::{Limit, LogTarget, MOST_THREADS, Mode, Policy, SettingError, Settings};
 
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -32,7 +32,7 @@ pub fn policy() -> Policy {
     with_current(|settings| settings.policy())
 }
 
-pub fn set(name: &str, value: &[u8]) -> Result<(), Refusal> {
+pub fn set(name: &str, value: &[u8]) -> Result<(), SettingError> {
     with_current(|settings| settings.set(name, value).inspect(|()| _ = REVISION.fetch_add(1, Relaxed)))
 }
 

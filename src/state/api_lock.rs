@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::passes::Passes;
 use crate::filters::workers;
 use crate::hdf5::MayCallHdf5;
-use crate::stats::Book;
+use crate::stats::LibraryStats;
 use crate::sys::lock::{LONG_SLEEP, NAP, RawLock};
 use crate::sys::process::{thread_id, undisturbed};
 use crate::sys::waiting::{ThreadClock, without_python_lock};
@@ -142,11 +142,11 @@ pub struct ApiLock {
     is_held_for_fork: AtomicBool,
     is_thread_safe: bool,
     /// Where waits are counted.
-    book: &'static Book,
+    stats: &'static LibraryStats,
 }
 
 impl ApiLock {
-    pub fn new(is_thread_safe: bool, book: &'static Book, passes: Passes) -> Self {
+    pub fn new(is_thread_safe: bool, stats: &'static LibraryStats, passes: Passes) -> Self {
         Self {
             lock: RawLock::new(),
             guests: RawLock::new(),
@@ -156,7 +156,7 @@ impl ApiLock {
             has_stopped_waiting: AtomicBool::new(false),
             is_held_for_fork: AtomicBool::new(false),
             is_thread_safe,
-            book,
+            stats,
         }
     }
 
@@ -298,7 +298,7 @@ impl ApiLock {
 
     #[cold]
     fn wait_timed(&self) -> bool {
-        undisturbed(|| self.book.time_wait(|| self.wait()))
+        undisturbed(|| self.stats.time_wait(|| self.wait()))
     }
 
     /// Says whether it has got the lock.

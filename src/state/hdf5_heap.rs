@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use crate::policy::budget;
-use crate::policy::heap::{Swing, churn_block};
+use crate::policy::heap::{HeapChange, churn_block};
 use crate::sys::c_heap::{self, CHeap, footprint};
 use crate::sys::own_heap;
 
@@ -120,9 +120,9 @@ impl Hdf5Heap {
 
     /// Since the last trim.
     #[inline]
-    pub fn swing(&self) -> Swing {
+    pub fn change(&self) -> HeapChange {
         let high = self.high.load(Relaxed);
-        Swing { rise: high as u64, fall: (high - self.level.load(Relaxed)).max(0) as u64 + budget::fall() }
+        HeapChange { rise: high as u64, fall: (high - self.level.load(Relaxed)).max(0) as u64 + budget::fall() }
     }
 
     /// Returns free memory to the system, our own too.

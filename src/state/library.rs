@@ -15,7 +15,7 @@ use super::tables::Tables;
 use crate::chunks::write_queue::WriteQueue;
 use crate::hdf5::driver::Driver;
 use crate::hdf5::{Api, Session};
-use crate::stats::Book;
+use crate::stats::LibraryStats;
 use crate::sys::c_heap::CHeap;
 use crate::sys::lock::{Guard, Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -34,15 +34,21 @@ pub struct Library {
     pub failed_write: FailedWrite,
     pub source_look: SourceLook,
     pub heap: Hdf5Heap,
-    pub book: &'static Book,
+    pub stats: &'static LibraryStats,
     api: Api,
     tables: Lock<Tables>,
 }
 
 impl Library {
-    pub fn new(api: Api, book: &'static Book, is_thread_safe: bool, heap: Option<CHeap>, passes: Passes) -> Self {
+    pub fn new(
+        api: Api,
+        stats: &'static LibraryStats,
+        is_thread_safe: bool,
+        heap: Option<CHeap>,
+        passes: Passes,
+    ) -> Self {
         Self {
-            api_lock: ApiLock::new(is_thread_safe, book, passes),
+            api_lock: ApiLock::new(is_thread_safe, stats, passes),
             current_call: CurrentCall::default(),
             involvement: Involvement::default(),
             standing: Standing::default(),
@@ -54,7 +60,7 @@ impl Library {
             failed_write: FailedWrite::default(),
             source_look: SourceLook::default(),
             heap: Hdf5Heap::new(heap),
-            book,
+            stats,
             api,
             tables: Lock::new(Rank::Tables, Tables::default()),
         }

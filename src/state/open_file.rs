@@ -96,7 +96,7 @@ impl OpenFile {
     /// For the log.
     pub fn notes(&self) -> FileNotes {
         FileNotes {
-            metadata_cache_bytes: self.cache.ours().map(|cache| cache.size),
+            metadata_cache_bytes: self.cache.ours().map(|cache| cache.size()),
             passed_through: self.passed_through.map(PassThrough::text),
         }
     }

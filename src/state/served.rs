@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::recent_chunks::RecentChunks;
 use crate::chunks::{DatasetState, ServedDataset};
 use crate::hdf5::{Dims, FileNumber, ObjectKey};
-use crate::policy::backoff::{Backoff, Likeness};
+use crate::policy::backoff::{Backoff, DatasetSignature};
 use crate::selection::ChunkKey;
 
 /// So many closed datasets are remembered, besides those that have chunks in the cache. Programs that look a dataset up
@@ -31,7 +31,7 @@ pub struct Record {
     has_usual_space: Option<bool>,
     /// Only if another process may move its chunks.
     recent_chunks: Option<RecentChunks>,
-    likeness: Likeness,
+    signature: DatasetSignature,
     is_listed_as_closed: bool,
     pub backoff: Backoff,
 }
@@ -79,8 +79,8 @@ impl Record {
         self.recent_chunks.as_ref()
     }
 
-    pub fn likeness(&self) -> Likeness {
-        self.likeness
+    pub fn signature(&self) -> DatasetSignature {
+        self.signature
     }
 }
 
@@ -141,7 +141,7 @@ impl ServedDatasets {
         served: Arc<ServedDataset>,
         extent: Dims,
         recent_chunks: Option<RecentChunks>,
-        likeness: Likeness,
+        signature: DatasetSignature,
     ) {
         let key = served.key;
         let record = Record {
@@ -150,7 +150,7 @@ impl ServedDatasets {
             known_in: Some(self.generation),
             has_usual_space: None,
             recent_chunks,
-            likeness,
+            signature,
             is_listed_as_closed: false,
             backoff: Backoff::default(),
         };

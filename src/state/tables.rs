@@ -12,8 +12,8 @@ use super::program::{Callbacks, Drivers, Habits, Inheritance};
 use super::rounds::Rounds;
 use super::served::ServedDatasets;
 use crate::chunks::write_queue::Arrived;
-use crate::policy::backoff::{BriefDatasets, Looks};
-use crate::policy::chunk_cache::Crowd;
+use crate::policy::backoff::{BriefDatasets, Examinations};
+use crate::policy::chunk_cache::OpenCount;
 use crate::policy::groups::Sampler;
 use crate::policy::heap::TrimPace;
 use crate::policy::pace::Pace;
@@ -34,8 +34,8 @@ pub struct Tables {
 
     /// Which new links are looked at, and whether the numbers of open files and datasets are growing.
     pub link_sampler: Sampler,
-    pub file_crowd: Crowd,
-    pub dataset_crowd: Crowd,
+    pub open_files: OpenCount,
+    pub open_datasets: OpenCount,
     /// The time that goes to trimming the heap, and to searching for the paths of datasets.
     pub trim_pace: TrimPace,
     pub search_pace: Pace,
@@ -51,6 +51,6 @@ pub struct Serving {
     pub failures: Failures,
     pub id_checks: IdChecks,
     /// Whether examining datasets has paid lately.
-    pub looks: Looks,
+    pub examinations: Examinations,
     pub brief_datasets: BriefDatasets,
 }

@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::records::{FORMAT, LibraryRecord, Record};
+use super::records::{FORMAT, LibraryRecord, LogRecord};
 use super::summary::Summary;
 use super::words::text;
 use crate::settings::{LogTarget, Settings};
@@ -35,7 +35,7 @@ pub struct Log {
 #[derive(Serialize)]
 struct Line<'a> {
     #[serde(flatten)]
-    record: &'a Record,
+    record: &'a LogRecord,
     pid: u32,
     time: f64,
 }
@@ -64,7 +64,7 @@ impl Log {
     }
 
     pub fn loaded(&mut self, library: LibraryRecord) {
-        self.write(vec![Record::Library(library.clone())]);
+        self.write(vec![LogRecord::Library(library.clone())]);
         self.libraries.push(library);
     }
 
@@ -72,13 +72,13 @@ impl Log {
         self.libraries.retain(|library| library.library != number);
     }
 
-    pub fn write(&mut self, mut records: Vec<Record>) {
+    pub fn write(&mut self, mut records: Vec<LogRecord>) {
         if records.is_empty() || !self.is_written() {
             return;
         }
         let is_first = !std::mem::replace(&mut self.begun, true);
         if is_first {
-            let libraries = self.libraries.iter().cloned().map(Record::Library);
+            let libraries = self.libraries.iter().cloned().map(LogRecord::Library);
             records.splice(0..0, std::iter::once(self.process_record()).chain(libraries));
         }
         let LogTarget::Path { directory, pattern } = &self.settings.log else {
@@ -95,8 +95,8 @@ impl Log {
         }
     }
 
-    fn process_record(&self) -> Record {
-        Record::Process {
+    fn process_record(&self) -> LogRecord {
+        LogRecord::Process {
             format: FORMAT,
             host: process::host_name(),
             ppid: std::os::unix::process::parent_id(),
@@ -145,10 +145,10 @@ fn expand(pattern: &[u8], rank: Option<u32>) -> Vec<u8> {
 
 /// Whole lines in one append, so that processes never split each other's. The file is open only meanwhile, since
 /// programs close descriptors that they do not know.
-fn append(path: &Path, records: &[Record]) -> std::io::Result<()> {
+fn append(path: &Path, records: &[LogRecord]) -> std::io::Result<()> {
     let (now, pid, mut lines) = (SystemTime::now(), std::process::id(), Vec::new());
     for record in records {
-        let time = if let Record::Memory(sample) = record { sample.time } else { now };
+        let time = if let LogRecord::Memory(sample) = record { sample.time } else { now };
         let time = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3;
         serde_json::to_writer(&mut lines, &Line { record, pid, time })?;
         lines.push(b'\n');

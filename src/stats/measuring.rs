@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use super::findings::Level;
-use super::records::{Record, Sample};
+use super::records::{LogRecord, Sample};
 use super::samples::Worth;
-use super::{AccountId, Ledger, tracks_allocations, watches, with_ledger};
+use super::{AccountId, Ledger, makes_findings, tracks_allocations, with_ledger};
 use crate::policy::budget;
 use crate::sys::process::contain;
 use crate::sys::resources;
@@ -16,7 +16,7 @@ use crate::sys::resources;
 const LARGEST_FILES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
+pub enum ExitKind {
     Orderly,
     /// By `_exit`, which leaves no moment to ask HDF5 what is open.
     Abrupt,
@@ -30,7 +30,7 @@ static CALLS_LEFT: AtomicU32 = AtomicU32::new(0);
 /// After a call of the program's on a file or an object, while no book is locked.
 #[inline]
 pub(super) fn after_call() {
-    if watches() && tracks_allocations() {
+    if makes_findings() && tracks_allocations() {
         match CALLS_LEFT.load(Relaxed).checked_sub(1) {
             Some(left) => CALLS_LEFT.store(left, Relaxed),
             None => CALLS_LEFT.store(contain(measure_growth).flatten().unwrap_or(RETRY), Relaxed),
@@ -53,9 +53,9 @@ fn measure_growth() -> Option<u32> {
 }
 
 impl Ledger {
-    pub(super) fn sample(&self, status: &resources::Status, ending: Option<Ending>) -> Sample {
+    pub(super) fn sample(&self, status: &resources::Status, ending: Option<ExitKind>) -> Sample {
         let (mut hdf5_bytes, mut files) = (0, Vec::new());
-        for accounts in self.books.iter().map(|book| book.accounts()) {
+        for accounts in self.libraries.iter().map(|library| library.accounts()) {
             hdf5_bytes += accounts.hdf5_bytes(AccountId::LIBRARY);
             files.extend(accounts.largest_files(LARGEST_FILES));
         }
@@ -63,14 +63,14 @@ impl Ledger {
         files.truncate(LARGEST_FILES);
         let (rss_bytes, peak_rss_bytes) = (status.resident, status.peak_resident);
         let (time, held_bytes, budget_bytes) = (SystemTime::now(), budget::used(), budget::limit());
-        let (last, leaks_uncounted) = (ending.is_some(), ending == Some(Ending::Abrupt));
+        let (last, leaks_uncounted) = (ending.is_some(), ending == Some(ExitKind::Abrupt));
         Sample { time, rss_bytes, peak_rss_bytes, hdf5_bytes, held_bytes, budget_bytes, files, last, leaks_uncounted }
     }
 
     fn level(&self, status: &resources::Status) -> Level {
         let &resources::Status { anonymous, data, code, .. } = status;
         let mut level = Level { age: self.age(), anonymous, data, code, ..Level::default() };
-        for mut accounts in self.books.iter().map(|book| book.accounts()) {
+        for mut accounts in self.libraries.iter().map(|library| library.accounts()) {
             let total = *accounts.total(AccountId::LIBRARY);
             level.live += total.live_bytes + accounts.unseen_bytes();
             level.known += total.peak_bytes + accounts.unseen_bytes();
@@ -83,7 +83,7 @@ impl Ledger {
     pub(super) fn measure(&mut self, status: &resources::Status) -> Worth {
         let worth = self.run.schedule.measured(self.age(), status.resident);
         if worth != Worth::Nothing {
-            self.run.samples.push(Record::Memory(self.sample(status, None)));
+            self.run.samples.push(LogRecord::Memory(self.sample(status, None)));
         }
         worth
     }

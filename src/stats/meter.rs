@@ -1,36 +1,39 @@
 //! A dataset's account, for what happens to its chunks outside the program's calls on it.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::book::LIVE_STEP;
 use super::findings::CountedTransfer;
-use super::{AccountId, Book, Counters};
+use super::library::LIVE_STEP;
+use super::{AccountId, Counters, LibraryStats};
 use crate::hdf5::Space;
 use crate::sys::c_heap::footprint;
 
 /// It keeps the account open.
 pub struct Meter {
-    book: &'static Book,
+    library: &'static LibraryStats,
     account: AccountId,
 }
 
 impl Meter {
-    pub fn new(book: &'static Book, account: AccountId) -> Self {
-        Self { book, account: book.accounts().reopen(account) }
+    pub fn new(library: &'static LibraryStats, account: AccountId) -> Self {
+        Self { library, account: library.accounts().reopen(account) }
     }
 
     #[inline]
     pub fn add(&self, change: impl Fn(&mut Counters)) {
-        self.book.accounts().add(self.account, change);
+        self.library.accounts().add(self.account, change);
     }
 
     /// For a transfer that never reached HDF5.
     #[inline]
-    pub fn add_shortcut(&self, change: impl Fn(&mut Counters), transfer: CountedTransfer, in_file: Option<&Space>) {
-        let mut accounts = self.book.accounts();
+    pub fn add_fast_transfer(
+        &self,
+        change: impl Fn(&mut Counters),
+        transfer: CountedTransfer,
+        in_file: Option<&Space>,
+    ) {
+        let mut accounts = self.library.accounts();
         accounts.add(self.account, change);
-        if super::watches() {
-            accounts.transferred(self.account, transfer, || self.book.ticks.load(Relaxed));
+        if super::makes_findings() {
+            accounts.transferred(self.account, transfer, || self.library.hdf5_ticks());
             accounts.selected_in(self.account, transfer, in_file);
         }
         drop(accounts);
@@ -42,7 +45,7 @@ impl Meter {
     pub fn held(&self, bytes: i64, old_block: usize, new_block: usize) {
         let is_tracked = old_block != new_block && super::tracks_allocations();
         let [old, new] = [old_block, new_block].map(|size| if is_tracked && size > 0 { footprint(size) } else { 0 });
-        let mut accounts = self.book.accounts();
+        let mut accounts = self.library.accounts();
         accounts.add(self.account, |total| {
             total.held_bytes = total.held_bytes.saturating_add_signed(bytes);
             total.peak_held_bytes = total.peak_held_bytes.max(total.held_bytes);
@@ -52,12 +55,12 @@ impl Meter {
             total.peak_bytes = total.peak_bytes.max(total.live_bytes);
         });
         accounts.add_chunk_blocks(self.account, new as i64 - old as i64);
-        self.book.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
+        self.library.publish(accounts.total(AccountId::LIBRARY).live_bytes, LIVE_STEP);
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.book.accounts().leave(self.account);
+        self.library.accounts().leave(self.account);
     }
 }

@@ -3,9 +3,9 @@
 //! Nothing here calls HDF5, so any thread may ask for a catch-up.
 
 mod accounts;
-mod book;
 mod counters;
 pub mod findings;
+mod library;
 mod log;
 mod measuring;
 mod meter;
@@ -20,18 +20,18 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 pub use accounts::{AccountId, Accounts};
-pub use book::Book;
 pub use counters::Counters;
 pub use findings::{Cured, Finding};
-pub use measuring::Ending;
+pub use library::LibraryStats;
+pub use measuring::ExitKind;
 pub use meter::Meter;
 pub use records::{FileNotes, Leak, LeakMoment};
 pub use words::text;
 
-use self::book::{PROCESS_LIVE, PROCESS_PEAK};
 use self::findings::{Circumstances, Growth};
+use self::library::{PROCESS_LIVE, PROCESS_PEAK};
 use self::log::Log;
-use self::records::{LibraryRecord, Record};
+use self::records::{LibraryRecord, LogRecord};
 use self::samples::Schedule;
 use crate::policy::budget;
 use crate::settings::{self, LogTarget, Mode};
@@ -51,7 +51,7 @@ static LEDGER: Lock<Option<Ledger>> = Lock::new(Rank::Log, None);
 #[derive(Default)]
 struct Ledger {
     log: Log,
-    books: Vec<&'static Book>,
+    libraries: Vec<&'static LibraryStats>,
     /// The totals of libraries that have been unloaded.
     unloaded: Counters,
     /// Changes with the settings, which retires a timer that sleeps on the old interval.
@@ -69,7 +69,7 @@ struct Run {
     schedule: Schedule,
     growth: Growth,
     /// Samples that wait for the log.
-    samples: Vec<Record>,
+    samples: Vec<LogRecord>,
     has_ended: bool,
 }
 
@@ -80,7 +80,7 @@ pub fn counts_calls() -> bool {
 
 /// Whether there is a log for findings.
 #[inline]
-pub fn watches() -> bool {
+pub fn makes_findings() -> bool {
     WATCHES.load(Relaxed)
 }
 
@@ -104,13 +104,13 @@ impl Ledger {
         COUNTS_CALLS.store(settings.counts_calls(), Relaxed);
         TRACKS_ALLOCATIONS.store(settings.tracks_allocations(), Relaxed);
         WATCHES.store(settings.counts_calls() && settings.log != LogTarget::None, Relaxed);
-        timer::IS_NEEDED.store(watches(), Relaxed);
-        if watches() {
+        timer::IS_NEEDED.store(makes_findings(), Relaxed);
+        if makes_findings() {
             let mut tamed = settings.clone();
             self.budget = tamed.set("mode", b"tame").ok().and_then(|()| tamed.policy().budget);
             self.circumstances.observes = settings.policy().mode == Mode::Observe;
             self.circumstances.memory = resources::memory_limit();
-            self.books.iter().for_each(|book| book.accounts().set_circumstances(self.circumstances(false)));
+            self.libraries.iter().for_each(|library| library.accounts().set_circumstances(self.circumstances(false)));
         }
         self.run.began.get_or_insert_with(Instant::now);
         self.timer += 1;
@@ -129,10 +129,10 @@ impl Ledger {
     /// Writes samples and findings.
     fn write_news(&mut self, is_last: bool) {
         let mut records = std::mem::take(&mut self.run.samples);
-        if watches() {
+        if makes_findings() {
             let circumstances = self.circumstances(is_last);
-            let findings = self.books.iter().flat_map(|book| book.accounts().findings(circumstances));
-            records.extend(findings.chain(self.run.growth.news(is_last)).map(Record::Finding));
+            let findings = self.libraries.iter().flat_map(|library| library.accounts().findings(circumstances));
+            records.extend(findings.chain(self.run.growth.news(is_last)).map(LogRecord::Finding));
         }
         self.log.write(records);
     }
@@ -140,10 +140,10 @@ impl Ledger {
     /// Says whether any account had changed. `is_last` if the findings should be exact, since no more may follow.
     fn catch_up(&mut self, is_last: bool) -> bool {
         let (mut any, tick_ns) = (false, clock::tick_ns());
-        for book in self.books.iter().filter(|_| counts_calls()) {
-            let count = book.settled().begin_round();
+        for library in self.libraries.iter().filter(|_| counts_calls()) {
+            let count = library.settled().begin_round();
             for first in (0..count).step_by(BATCH as usize) {
-                let records = book.accounts().records(first..first + BATCH, tick_ns);
+                let records = library.accounts().records(first..first + BATCH, tick_ns);
                 any |= !records.is_empty();
                 self.log.write(records);
             }
@@ -161,13 +161,13 @@ fn announce(ledger: &mut Ledger, path: &[u8], version: &str, reason: Option<&'st
 }
 
 /// Logs a library that we attach to, and opens its book.
-pub fn attached(path: &[u8], version: &str) -> &'static Book {
+pub fn attached(path: &[u8], version: &str) -> &'static LibraryStats {
     with_ledger(|ledger| {
-        let library = announce(ledger, path, version, None);
-        let book = &*Box::leak(Box::new(Book::new(library)));
-        book.accounts().set_circumstances(ledger.circumstances(false));
-        ledger.books.push(book);
-        book
+        let number = announce(ledger, path, version, None);
+        let library = &*Box::leak(Box::new(LibraryStats::new(number)));
+        library.accounts().set_circumstances(ledger.circumstances(false));
+        ledger.libraries.push(library);
+        library
     })
 }
 
@@ -176,28 +176,28 @@ pub fn not_attached(path: &[u8], version: &str, reason: &'static str) {
 }
 
 /// Writes a library's last records and empties its book.
-pub fn unloaded(book: &Book) {
+pub fn unloaded(library: &LibraryStats) {
     with_ledger(|ledger| {
         ledger.catch_up(true);
-        ledger.unloaded.absorb(&Counters { live_bytes: 0, held_bytes: 0, ..book.counters(AccountId::LIBRARY) });
-        ledger.books.retain(|other| other.library != book.library);
-        ledger.log.unloaded(book.library);
-        *book.accounts() = Accounts::new(book.library);
-        book.publish(0, 0);
+        ledger.unloaded.absorb(&Counters { live_bytes: 0, held_bytes: 0, ..library.counters(AccountId::LIBRARY) });
+        ledger.libraries.retain(|other| other.number() != library.number());
+        ledger.log.unloaded(library.number());
+        *library.accounts() = Accounts::new(library.number());
+        library.publish(0, 0);
     });
 }
 
 /// How many are attached.
 pub fn libraries() -> u32 {
-    with_ledger(|ledger| ledger.books.len() as u32)
+    with_ledger(|ledger| ledger.libraries.len() as u32)
 }
 
 pub fn report(finding: Finding) {
-    with_ledger(|ledger| ledger.log.write(vec![Record::Finding(finding)]));
+    with_ledger(|ledger| ledger.log.write(vec![LogRecord::Finding(finding)]));
 }
 
 pub fn report_leaks(leaks: Vec<Leak>) {
-    with_ledger(|ledger| ledger.log.write(leaks.into_iter().map(Record::Leak).collect()));
+    with_ledger(|ledger| ledger.log.write(leaks.into_iter().map(LogRecord::Leak).collect()));
 }
 
 /// Takes note of changed settings.
@@ -216,18 +216,18 @@ pub fn freeze_allocations() {
     TRACKS_ALLOCATIONS.store(false, Relaxed);
 }
 
-pub fn finish(ending: Ending) {
+pub fn finish(ending: ExitKind) {
     if let Some(ledger) = &mut *LEDGER.lock() {
         ledger.catch_up(true);
         ledger.timer += 1;
         // A forked child that has had nothing to say stays silent.
         if counts_calls()
             && ledger.log.has_begun()
-            && (!ledger.books.is_empty() || ledger.unloaded != Counters::default())
+            && (!ledger.libraries.is_empty() || ledger.unloaded != Counters::default())
             && !std::mem::replace(&mut ledger.run.has_ended, true)
             && let Some(status) = resources::status()
         {
-            ledger.log.write(vec![Record::Memory(ledger.sample(&status, Some(ending)))]);
+            ledger.log.write(vec![LogRecord::Memory(ledger.sample(&status, Some(ending)))]);
         }
         ledger.log.finish();
     }
@@ -237,8 +237,8 @@ pub fn process_counters() -> Counters {
     with_ledger(|ledger| {
         let mut sum = ledger.unloaded;
         let mut peak_bytes = PROCESS_PEAK.load(Relaxed).max(sum.peak_bytes);
-        for book in &ledger.books {
-            let counters = book.counters(AccountId::LIBRARY);
+        for library in &ledger.libraries {
+            let counters = library.counters(AccountId::LIBRARY);
             sum.absorb(&counters);
             peak_bytes = peak_bytes.max(counters.peak_bytes).max(sum.live_bytes);
         }
@@ -249,9 +249,8 @@ pub fn process_counters() -> Counters {
 /// In a forked child.
 pub fn restart() {
     if let Some(ledger) = &mut *LEDGER.lock() {
-        for book in &ledger.books {
-            book.ticks.store(0, Relaxed);
-            book.accounts().restart();
+        for library in &ledger.libraries {
+            library.restart();
         }
         PROCESS_PEAK.store(PROCESS_LIVE.load(Relaxed), Relaxed);
         (ledger.unloaded, ledger.run) = Default::default();

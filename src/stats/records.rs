@@ -10,7 +10,7 @@ pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Record {
+pub enum LogRecord {
     Process {
         format: u32,
         host: String,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::records::{Leak, LeakMoment, LibraryRecord, Record, Sample};
+use super::records::{Leak, LeakMoment, LibraryRecord, LogRecord, Sample};
 use super::words::{counted, printable, size};
 use super::{Counters, Cured, Finding};
 
@@ -80,23 +80,23 @@ impl Summary {
         self.findings.truncate(KEPT);
     }
 
-    pub fn add(&mut self, record: Record) {
+    pub fn add(&mut self, record: LogRecord) {
         match record {
-            Record::Library(library) => self.libraries.push(library),
-            Record::Totals { library, counters } => self.totals.entry(library).or_default().extend(&counters),
-            Record::Dataset { library, file, path, counters, .. } => {
+            LogRecord::Library(library) => self.libraries.push(library),
+            LogRecord::Totals { library, counters } => self.totals.entry(library).or_default().extend(&counters),
+            LogRecord::Dataset { library, file, path, counters, .. } => {
                 self.datasets.entry((library, file, path)).or_default().extend(&counters);
                 if self.datasets.len() > 2 * KEPT {
                     self.datasets = self.top(KEPT).into_iter().collect();
                 }
             }
-            Record::Memory(sample) => {
+            LogRecord::Memory(sample) => {
                 self.peak_rss_bytes = sample.peak_rss_bytes;
                 self.highest = self.highest.take().into_iter().chain([sample]).max_by_key(|sample| sample.rss_bytes);
             }
-            Record::Leak(leak) => self.add_leak(leak),
-            Record::Finding(finding) => self.add_finding(finding),
-            Record::Process { .. } | Record::File { .. } => {}
+            LogRecord::Leak(leak) => self.add_leak(leak),
+            LogRecord::Finding(finding) => self.add_finding(finding),
+            LogRecord::Process { .. } | LogRecord::File { .. } => {}
         }
     }
 

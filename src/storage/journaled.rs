@@ -29,7 +29,7 @@ const LONGEST_LEFT_JOURNAL: u64 = 16 << 10;
 
 /// What HDF5 says that a write is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Content {
+pub enum ContentKind {
     Metadata,
     RawData,
 }
@@ -239,7 +239,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.held.patch(offset, bytes)
     }
 
-    pub fn write(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
+    pub fn write(&mut self, offset: u64, bytes: &[u8], content: ContentKind) -> Result<()> {
         let outcome = self.try_write(offset, bytes, content);
         self.note_failure(outcome)
     }
@@ -256,9 +256,9 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         outcome
     }
 
-    fn try_write(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
+    fn try_write(&mut self, offset: u64, bytes: &[u8], content: ContentKind) -> Result<()> {
         let is_first = !std::mem::replace(&mut self.has_been_written, true);
-        if content == Content::Metadata
+        if content == ContentKind::Metadata
             && superblock::may_lie_at(offset)
             && let Some(superblock) = Superblock::parse(bytes).filter(|superblock| superblock.base == offset)
             && let Some(cleared) = superblock.without_writers_flag()
@@ -277,7 +277,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let range = offset..offset + bytes.len() as u64;
         self.catch_up_with_children()?;
         self.before_growth(range.end)?;
-        let is_harmless = content == Content::RawData
+        let is_harmless = content == ContentKind::RawData
             && (self.overwritable.has_whole(range.clone()) || self.free.has_whole(range.clone()));
         let held = match self.state {
             DatasetState::Torn | DatasetState::Inherited => bytes.len(),
@@ -287,7 +287,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             }
         };
         self.length = self.length.max(range.end);
-        self.holds_raw_data |= held > 0 && content == Content::RawData;
+        self.holds_raw_data |= held > 0 && content == ContentKind::RawData;
         match self.hold(offset, &bytes[..held]) {
             Ok(()) => self.write_straight(offset + held as u64, &bytes[held..], content),
             // Stock needs no room for this write. The file is unprotected until the flush that follows this call.
@@ -386,7 +386,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// HDF5 does not recover from a failed write: it may have freed the old place of a chunk, or be half way through
     /// a change. So what the disk refuses is held, and the next commit tries again.
-    fn write_straight(&mut self, offset: u64, bytes: &[u8], content: Content) -> Result<()> {
+    fn write_straight(&mut self, offset: u64, bytes: &[u8], content: ContentKind) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
@@ -399,7 +399,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
                     return Err(error);
                 }
                 (self.refusal, self.lacks_length) = (Some(error), true);
-                if content == Content::RawData {
+                if content == ContentKind::RawData {
                     self.refused.insert((offset..offset + bytes.len() as u64).into());
                 }
                 self.hold(offset, bytes)?;

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 /// The size that HDF5's cache starts with, unless the program chooses another.
-pub const USUAL_ROOM: u64 = 2 << 20;
+pub const STOCK_CACHE_BYTES: u64 = 2 << 20;
 /// HDF5 reads this much for the header of an object, which is mostly about half as large.
 const GUESSED_HEADER: usize = 512;
 
@@ -23,8 +23,7 @@ pub struct KeptBlocks {
     /// What stock's cache would charge for them, and its size.
     charged: u64,
     room: u64,
-    /// The reads that were not served from here, which stock would have had to make too.
-    pub misses: u64,
+    misses: u64,
 }
 
 fn charge(size: usize) -> u64 {
@@ -33,12 +32,17 @@ fn charge(size: usize) -> u64 {
 
 impl Default for KeptBlocks {
     fn default() -> Self {
-        Self { blocks: FxHashMap::default(), order: VecDeque::new(), charged: 0, room: USUAL_ROOM, misses: 0 }
+        Self { blocks: FxHashMap::default(), order: VecDeque::new(), charged: 0, room: STOCK_CACHE_BYTES, misses: 0 }
     }
 }
 
 impl KeptBlocks {
-    pub fn set_room(&mut self, bytes: u64) {
+    /// The reads that were not served from here, which stock would have had to make too.
+    pub fn misses(&self) -> u64 {
+        self.misses
+    }
+
+    pub fn set_stock_cache_bytes(&mut self, bytes: u64) {
         self.room = bytes;
         self.make_room();
     }
@@ -85,7 +89,7 @@ mod tests {
     #[test]
     fn the_oldest_blocks_go_once_stock_would_have_no_room() {
         let mut kept = KeptBlocks::default();
-        kept.set_room(3000);
+        kept.set_stock_cache_bytes(3000);
         (0..4).for_each(|number| kept.keep(1000 * number, &[number as u8; 1000]));
         let first_bytes = [0, 1000, 3000].map(|offset| kept.get(offset, 1000).map(|block| block[0]));
         assert_eq!((first_bytes, kept.get(1000, 999)), ([None, Some(1), Some(3)], None));

@@ -18,8 +18,8 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 
-pub use journaled::{Content, JournaledFile};
-pub use kept::{KeptBlocks, USUAL_ROOM};
+pub use journaled::{ContentKind, JournaledFile};
+pub use kept::{KeptBlocks, STOCK_CACHE_BYTES};
 pub use overlay::Overlay;
 pub use snapshot::Snapshot;
-pub use stamp::{Change, Stamp, Watch};
+pub use stamp::{Change, Stamp, StampWatch};

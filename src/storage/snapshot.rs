@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::kept::USUAL_ROOM;
+use super::kept::STOCK_CACHE_BYTES;
 use super::overlay::Overlay;
 
 /// Repeats are weeded out when the places noted have doubled, and are at least this many.
@@ -27,12 +27,12 @@ pub struct Snapshot {
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { recent: VecDeque::new(), weeded: 0, room: USUAL_ROOM, frozen: Overlay::default() }
+        Self { recent: VecDeque::new(), weeded: 0, room: STOCK_CACHE_BYTES, frozen: Overlay::default() }
     }
 }
 
 impl Snapshot {
-    pub fn set_room(&mut self, bytes: u64) {
+    pub fn set_stock_cache_bytes(&mut self, bytes: u64) {
         self.room = bytes;
     }
 

@@ -56,14 +56,14 @@ const UNPROVEN: u64 = 0;
 
 /// Follows the stamp of one open file. Any thread may ask whether it is unchanged; all else is for the turn's holder.
 #[derive(Default)]
-pub struct Watch {
+pub struct StampWatch {
     /// The digest of a stamp under which cached chunks are good, or `UNPROVEN`.
     proven: AtomicU64,
     /// The last stamp's `content`, or 0 before the first.
     content: AtomicU64,
 }
 
-impl Watch {
+impl StampWatch {
     #[inline]
     pub fn is_unchanged(&self, stamp: Stamp) -> bool {
         self.proven.load(Relaxed) == stamp.digest()
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_write_is_a_certain_change_and_a_new_name_a_possible_one() {
-        let (watch, hour) = (Watch::default(), Duration::from_secs(3600));
+        let (watch, hour) = (StampWatch::default(), Duration::from_secs(3600));
         let (first, renamed, written) = (changed_ago(1, 3 * hour), changed_ago(1, 2 * hour), changed_ago(2, hour));
         let changes = [first, first, renamed, renamed, written].map(|stamp| watch.update(stamp));
         assert_eq!(changes, [Change::Possible, Change::None, Change::Possible, Change::None, Change::Certain]);

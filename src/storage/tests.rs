@@ -10,7 +10,7 @@ use super::format::device::Device;
 use super::format::journal::PAGE;
 use super::format::recovery::Condition;
 use super::format::superblock::tests::with_flags;
-use super::{Content, JournaledFile, Snapshot};
+use super::{ContentKind, JournaledFile, Snapshot};
 
 #[derive(Default)]
 struct Disk {
@@ -131,7 +131,7 @@ proptest! {
             match step {
                 Step::Write(offset, length, period) => {
                     let bytes: Vec<u8> = (offset..).take(length).map(|at| (at % u64::from(period)) as u8).collect();
-                    file.write(offset, &bytes, Content::Metadata).unwrap();
+                    file.write(offset, &bytes, ContentKind::Metadata).unwrap();
                     put(&mut model, offset, &bytes);
                 }
                 Step::SetLength(length) => {
@@ -161,7 +161,7 @@ proptest! {
 fn change_both_ends(file: &mut JournaledFile<&Disk>) -> Vec<u8> {
     let mut model = vec![1; 5 * PAGE as usize];
     for offset in [10, 4 * PAGE + 10] {
-        file.write(offset, &[2; 20], Content::Metadata).unwrap();
+        file.write(offset, &[2; 20], ContentKind::Metadata).unwrap();
         put(&mut model, offset, &[2; 20]);
     }
     model
@@ -175,8 +175,8 @@ fn five_pages() -> Disk {
 fn only_what_differs_is_written_and_one_page_needs_no_journal() {
     let disk = five_pages();
     let mut file = disk.journaled();
-    file.write(0, &[1; 5 * PAGE as usize], Content::Metadata).unwrap();
-    file.write(PAGE + 7, &[2], Content::Metadata).unwrap();
+    file.write(0, &[1; 5 * PAGE as usize], ContentKind::Metadata).unwrap();
+    file.write(PAGE + 7, &[2], ContentKind::Metadata).unwrap();
     file.commit().unwrap();
     assert_eq!((disk.writes.get(), disk.states.borrow().len(), disk.content()[PAGE as usize + 7]), (1, 1, 2));
 }
@@ -187,7 +187,7 @@ fn without_a_lock_no_byte_between_two_changes_is_written() {
         let disk = five_pages();
         let mut file = JournaledFile::new(&disk, 5 * PAGE, std::env::temp_dir());
         is_locked.then(|| file.set_locked());
-        [10, 100].into_iter().for_each(|offset| file.write(offset, &[2], Content::Metadata).unwrap());
+        [10, 100].into_iter().for_each(|offset| file.write(offset, &[2], ContentKind::Metadata).unwrap());
         file.commit().unwrap();
         assert_eq!(disk.writes.get(), writes);
     }
@@ -223,7 +223,7 @@ fn a_refused_write_is_held_until_there_is_room_and_lost_whole_if_there_never_is(
         let (before, mut file) = (disk.content(), disk.journaled());
         let mut model = change_both_ends(&mut file);
         disk.room.set(Some(6 * PAGE));
-        file.write(5 * PAGE, &[3; 9000], Content::RawData).unwrap();
+        file.write(5 * PAGE, &[3; 9000], ContentKind::RawData).unwrap();
         model.extend([3; 9000]);
         assert_eq!(file.take_refusal().and_then(|error| error.raw_os_error()), Some(libc::ENOSPC));
         assert!(file.commit().is_err() && read_all(&disk, &file, model.len()) == model);
@@ -241,7 +241,7 @@ fn a_commit_that_fails_at_any_write_can_be_mended_or_made_again() {
         let mut model = change_both_ends(&mut file);
         disk.failing_write.set(Some(failing));
         assert!(file.commit().is_err());
-        file.write(5 * PAGE, &[3; 9], Content::RawData).unwrap();
+        file.write(5 * PAGE, &[3; 9], ContentKind::RawData).unwrap();
         let mended = recovered(&disk.content()).0;
         assert!(mended.starts_with(&before) || mended == model);
         model.extend([3; 9]);
@@ -254,14 +254,14 @@ fn a_commit_that_fails_at_any_write_can_be_mended_or_made_again() {
 fn raw_data_overwrites_only_an_allowed_range_in_which_nothing_is_held() {
     let disk = five_pages();
     let mut file = disk.journaled();
-    file.write(250, &[2], Content::RawData).unwrap();
+    file.write(250, &[2], ContentKind::RawData).unwrap();
     file.allow_overwriting(100..200);
     file.allow_overwriting(200..300);
-    for (offset, content) in [(110, Content::RawData), (120, Content::Metadata), (210, Content::RawData)] {
+    for (offset, content) in [(110, ContentKind::RawData), (120, ContentKind::Metadata), (210, ContentKind::RawData)] {
         file.write(offset, &[3], content).unwrap();
     }
     file.end_overwriting();
-    file.write(130, &[3], Content::RawData).unwrap();
+    file.write(130, &[3], ContentKind::RawData).unwrap();
     assert_eq!([110, 120, 130, 210].map(|offset| disk.content()[offset]), [3, 1, 1, 1]);
 }
 
@@ -271,7 +271,7 @@ fn the_writers_flag_reaches_the_disk_only_without_a_lock() {
         let disk = Disk::holding(&[vec![7; 512], with_flags(0)].concat());
         let mut file = JournaledFile::new(&disk, 560, std::env::temp_dir());
         is_locked.then(|| file.set_locked());
-        file.write(512, &with_flags(1), Content::Metadata).unwrap();
+        file.write(512, &with_flags(1), ContentKind::Metadata).unwrap();
         assert_eq!(disk.content()[512..], with_flags(flags));
         file.commit().unwrap();
         assert_eq!(disk.content()[512..], with_flags(flags));
@@ -284,7 +284,7 @@ fn what_a_killed_writer_left_past_the_end_reads_as_zeros_and_goes() {
     let mut file = disk.journaled();
     file.ends_at(100);
     assert_eq!(read_all(&disk, &file, 102)[99..], [1, 0, 0]);
-    file.write(103, &[2], Content::RawData).unwrap();
+    file.write(103, &[2], ContentKind::RawData).unwrap();
     assert_eq!(disk.content()[99..], [1, 0, 0, 0, 2]);
 }
 
@@ -295,7 +295,7 @@ fn a_child_writes_nothing_until_it_finishes_and_then_commits_what_it_inherited()
     let mut model = change_both_ends(&mut file);
     file.before_fork().unwrap();
     file.inherit();
-    file.write(5 * PAGE, &[3; 9], Content::RawData).unwrap();
+    file.write(5 * PAGE, &[3; 9], ContentKind::RawData).unwrap();
     file.commit().unwrap();
     assert!(disk.content() == before && file.finish().unwrap().is_none());
     model.extend([3; 9]);
@@ -305,7 +305,7 @@ fn a_child_writes_nothing_until_it_finishes_and_then_commits_what_it_inherited()
 #[test]
 fn a_snapshot_keeps_recent_metadata_until_this_process_overwrites_it() {
     let (disk, mut snapshot) = (five_pages(), Snapshot::default());
-    snapshot.set_room(20);
+    snapshot.set_stock_cache_bytes(20);
     [0..10, 10..20, 20..30].into_iter().for_each(|place| snapshot.note(place));
     snapshot.freeze(|offset, bytes| disk.read(offset, bytes)).unwrap();
     snapshot.thaw(25..30);

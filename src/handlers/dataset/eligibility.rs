@@ -9,8 +9,8 @@ use crate::handlers::Context;
 use crate::handlers::diagnostics::accounts;
 use crate::handlers::file::eligibility as file_eligibility;
 use crate::hdf5::{Chunking, Content, Dims, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
-use crate::policy::backoff::{BriefDatasets, Likeness, Looks};
-use crate::policy::chunk_cache::is_crowd;
+use crate::policy::backoff::{BriefDatasets, DatasetSignature, Examinations};
+use crate::policy::chunk_cache::many_are_open;
 use crate::selection::{ChunkKey, Grid};
 use crate::state::PassThrough::{self, UnreadableProperties};
 use crate::state::open_dataset::Layout;
@@ -48,17 +48,17 @@ pub struct Use {
 /// The dataset of a transfer, if we serve it. It is examined if that is due.
 pub fn served_for(cx: &mut Context, usage: Use) -> Option<Arc<ServedDataset>> {
     if let Some(served) = cx.tables.serving.datasets.served(usage.key) {
-        cx.tables.serving.looks.repaid();
+        cx.tables.serving.examinations.repaid();
         return Some(served);
     }
     let dataset = cx.dataset(usage.key).filter(|dataset| *dataset.storage.layout() == Layout::Unexamined)?;
     let is_first = dataset.history.note_transfer();
-    if is_first && cx.tables.serving.looks.is_sparing() && may_well_be_last(cx, usage) {
+    if is_first && cx.tables.serving.examinations.may_skip() && may_well_be_last(cx, usage) {
         return None;
     }
     match examine(cx, usage) {
         Ok(served) => {
-            cx.tables.serving.looks.looked(is_first, served.format.chunk_bytes);
+            cx.tables.serving.examinations.examined(is_first, served.format.chunk_bytes);
             Some(served)
         }
         Err(reason) => {
@@ -76,10 +76,10 @@ pub fn is_spared_as_brief(cx: &mut Context, usage: Use) -> bool {
     }
     let Some(dataset) = cx.tables.objects.dataset(usage.key) else { return false };
     // Among many open datasets, serving saves memory in any case.
-    let may_begin = !dataset.history.has_transferred() && !is_crowd(cx.tables.objects.dataset_count());
+    let may_begin = !dataset.history.has_transferred() && !many_are_open(cx.tables.objects.dataset_count());
     let begins = may_begin && {
-        let likeness = likeness(cx, usage);
-        cx.tables.serving.brief_datasets.spares(likeness)
+        let signature = signature(cx, usage);
+        cx.tables.serving.brief_datasets.spares(signature)
     };
     let Some(dataset) = cx.dataset(usage.key) else { return false };
     if begins {
@@ -88,25 +88,25 @@ pub fn is_spared_as_brief(cx: &mut Context, usage: Use) -> bool {
     dataset.history.take_spared_transfer()
 }
 
-fn likeness(cx: &Context, usage: Use) -> Likeness {
+fn signature(cx: &Context, usage: Use) -> DatasetSignature {
     let mut elements = 0;
     if usage.file_space.is(IdKind::Dataspace) {
         elements = cx.library.dataspaces().selected(cx.hdf5, usage.file_space).unwrap_or(0);
     }
-    Likeness { address: usage.key.address, elements }
+    DatasetSignature { address: usage.key.address, elements }
 }
 
 /// For a dataset's first transfer: whether it is small, and needs no other after it.
 fn may_well_be_last(cx: &Context, usage: Use) -> bool {
     let elements = |extent: &[u64]| extent.iter().fold(1u64, |all, &side| all.saturating_mul(side));
     if !usage.file_space.is(IdKind::Dataspace) {
-        return cx.hdf5.extent(usage.dataset).is_none_or(|extent| Looks::is_small(elements(&extent)));
+        return cx.hdf5.extent(usage.dataset).is_none_or(|extent| Examinations::is_small(elements(&extent)));
     }
     let dataspaces = cx.library.dataspaces();
     let Some(selected) = dataspaces.selected(cx.hdf5, usage.file_space) else { return false };
     // A write of a part is followed by writes of the rest.
     let is_whole = || dataspaces.extent(cx.hdf5, usage.file_space).is_some_and(|extent| elements(&extent) == selected);
-    Looks::is_small(selected) && (usage.direction == Direction::Read || is_whole())
+    Examinations::is_small(selected) && (usage.direction == Direction::Read || is_whole())
 }
 
 #[cold]
@@ -119,7 +119,7 @@ fn examine(cx: &mut Context, usage: Use) -> Result<Arc<ServedDataset>, PassThrou
     if !is_chunked {
         return Err(PassThrough::NotChunked);
     }
-    let likeness = likeness(cx, usage);
+    let signature = signature(cx, usage);
     let descriptor = file_eligibility::tamed_descriptor(cx, key.file).ok_or(PassThrough::FileIsOnlyCounted)?;
     file_eligibility::take_over_deferred_cache(cx, key.file);
     let is_writable = cx.file(key.file).ok_or(UnreadableProperties)?.is_writable();
@@ -148,7 +148,7 @@ fn examine(cx: &mut Context, usage: Use) -> Result<Arc<ServedDataset>, PassThrou
     if is_writable && hdf5.allocates_late(creation.id) != Some(false) {
         return Err(PassThrough::LateAllocation);
     }
-    begin_serving(cx, usage, likeness, Found { descriptor, is_writable, element_bytes, chunking, content })
+    begin_serving(cx, usage, signature, Found { descriptor, is_writable, element_bytes, chunking, content })
 }
 
 /// What an examination has found of a dataset that we can serve.
@@ -163,7 +163,7 @@ struct Found {
 fn begin_serving(
     cx: &mut Context,
     usage: Use,
-    likeness: Likeness,
+    signature: DatasetSignature,
     found: Found,
 ) -> Result<Arc<ServedDataset>, PassThrough> {
     let Found { descriptor, is_writable, element_bytes, chunking, content } = found;
@@ -209,7 +209,7 @@ fn begin_serving(
         state.balance.learn_stock_cache(&served.format, cache);
     }
     drop(state);
-    cx.tables.serving.datasets.add(served.clone(), extent, recent_chunks, likeness);
+    cx.tables.serving.datasets.add(served.clone(), extent, recent_chunks, signature);
     cx.library.involvement.begin_serving(cx.library.passes());
     signals::begin_guarding();
     Ok(served)

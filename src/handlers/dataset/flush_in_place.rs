@@ -15,7 +15,7 @@ use crate::handlers::{Context, failures};
 use crate::hdf5::{Errors, ObjectKey};
 use crate::state::Library;
 use crate::stats;
-use crate::storage::Content;
+use crate::storage::ContentKind;
 
 /// For a flush after which the program may go on writing. False if the dataset is yet to be drained.
 pub fn try_flush(cx: &mut Context, key: ObjectKey) -> bool {
@@ -63,13 +63,13 @@ pub fn try_flush(cx: &mut Context, key: ObjectKey) -> bool {
         return false;
     }
     if let Some(record) = cx.record(key) {
-        record.backoff.went_on();
+        record.backoff.interrupted_at_no_cost();
     }
     true
 }
 
 /// As if HDF5's driver had written it.
 fn write_raw_data(library: &Library, fd: RawFd, address: u64, bytes: &[u8]) -> io::Result<()> {
-    driver::before_write(library, fd, address, bytes, Content::RawData);
+    driver::before_write(library, fd, address, bytes, ContentKind::RawData);
     system_calls::write(library, fd, address, bytes).expect("the file has a journal")
 }

@@ -15,13 +15,13 @@ use crate::state::per_thread::KnownDataset;
 use crate::stats;
 
 /// Whether the slot table of a dataset that is about to be opened is worth thinning out.
-fn crowd_is_growing(cx: &mut Context) -> bool {
-    chunk_cache_limit(cx) == Limit::Auto && cx.tables.dataset_crowd.is_growing(cx.tables.objects.dataset_count())
+fn ever_more_are_open(cx: &mut Context) -> bool {
+    chunk_cache_limit(cx) == Limit::Auto && cx.tables.open_datasets.is_growing(cx.tables.objects.dataset_count())
 }
 
 /// For any call that may open a dataset.
 pub fn before_open(cx: &mut Context) {
-    if crowd_is_growing(cx) {
+    if ever_more_are_open(cx) {
         memory::watch_for_table(cx);
     }
 }
@@ -33,7 +33,9 @@ pub fn before_create(cx: &mut Context, create: &CreateDataset) -> Option<Id> {
         return Some(id);
     }
     // Early allocation would run the filters.
-    if crowd_is_growing(cx) && create.creation != Id::DEFAULT && cx.hdf5.allocates_early(create.creation) == Some(false)
+    if ever_more_are_open(cx)
+        && create.creation != Id::DEFAULT
+        && cx.hdf5.allocates_early(create.creation) == Some(false)
     {
         memory::watch_for_table(cx);
     }
@@ -43,7 +45,7 @@ pub fn before_create(cx: &mut Context, create: &CreateDataset) -> Option<Id> {
 fn create_with_our_cache(cx: &mut Context, create: &CreateDataset) -> Option<Id> {
     let hdf5 = cx.hdf5;
     let limit = chunk_cache_limit(cx);
-    let cannot_evict = chunk_cache::is_crowd(cx.tables.objects.dataset_count()) && !hdf5.has_direct_chunks();
+    let cannot_evict = chunk_cache::many_are_open(cx.tables.objects.dataset_count()) && !hdf5.has_direct_chunks();
     if limit == Limit::Keep || limit == Limit::Auto && !cannot_evict {
         return None;
     }
@@ -87,7 +89,7 @@ pub fn after_create(cx: &mut Context, create: &CreateDataset, id: Id) {
 pub fn after_open(cx: &mut Context, open: &OpenObject, id: Id) -> Result<Id, Errors> {
     let naming = if open.by_name { Naming::Known } else { Naming::Unknown };
     let Some(key) = ids::register(cx, id, naming) else { return Ok(id) };
-    if stats::watches() && open.by_name {
+    if stats::makes_findings() && open.by_name {
         access_patterns::name_large_group(cx, id, key);
     }
     extend_fast_path(cx, key, id);

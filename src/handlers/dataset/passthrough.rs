@@ -7,7 +7,7 @@ use crate::handlers::diagnostics::access_patterns;
 use crate::handlers::file::eligibility;
 use crate::hdf5::{Errors, Id, IdKind, ObjectKey, Region, SelectionKind, Session, Slab, Space};
 use crate::policy::appends::Appends;
-use crate::policy::chunk_cache::is_crowd;
+use crate::policy::chunk_cache::many_are_open;
 use crate::selection::Selection;
 use crate::settings::Limit;
 use crate::state::open_dataset::Writes;
@@ -45,12 +45,12 @@ pub fn stop_following(cx: &mut Context, dataset: Id) {
 #[inline]
 fn after_write(cx: &mut Context, write: Transferred) -> Result<(), Errors> {
     let Some(key) = cx.key_of(write.dataset) else { return Ok(()) };
-    let is_crowd = is_crowd(cx.tables.objects.dataset_count());
+    let many_are_open = many_are_open(cx.tables.objects.dataset_count());
     let can_follow = cx.may_use_whole_api() && write.file_space.is(IdKind::Dataspace);
     let Some(dataset) = cx.dataset(key) else { return Ok(()) };
     match dataset.writes {
         Writes::None => dataset.writes = Writes::Some,
-        Writes::Some if !is_crowd => {}
+        Writes::Some if !many_are_open => {}
         Writes::Other => {}
         Writes::Some | Writes::Appends(_) if !can_follow => dataset.writes = Writes::Other,
         Writes::Some => return begin_following(cx, key, write),
@@ -92,7 +92,7 @@ fn evict_finished(cx: &mut Context, key: ObjectKey, write: Transferred) -> Resul
     let (Writes::Appends(appends), Some(extent)) = (&mut dataset.writes, dataset.storage.extent()) else {
         return Ok(());
     };
-    if appends.takes_on_trust(extent) {
+    if appends.assumes_append(extent) {
         return Ok(());
     }
     let Some(region) = hdf5.region(write.file_space) else { return Ok(()) };

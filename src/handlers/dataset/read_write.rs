@@ -12,7 +12,7 @@ use crate::handlers::diagnostics::{access_patterns, accounts};
 use crate::handlers::file::freshness;
 use crate::handlers::{Context, failures};
 use crate::hdf5::{Errors, ObjectKey};
-use crate::policy::chunk_cache::is_crowd;
+use crate::policy::chunk_cache::many_are_open;
 use crate::state::PassThrough;
 use crate::state::open_dataset::Layout;
 use crate::state::per_thread::KnownDataset;
@@ -131,7 +131,7 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     let state = &mut *served.state.lock();
     let _handling = (transfer.is_write() || !state.pending.is_empty()).then(|| served.handling());
     eligibility::activate(cx, transfer.dataset, served, state)?;
-    if state.balance.is_a_loss(format, is_crowd(cx.tables.objects.dataset_count())) {
+    if state.balance.is_a_loss(format, many_are_open(cx.tables.objects.dataset_count())) {
         step_aside(cx, served, state);
         return Err(PassThrough::SlowerThanHdf5);
     }

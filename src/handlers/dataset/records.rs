@@ -47,7 +47,7 @@ pub fn drop_closed_file(cx: &mut Context, number: FileNumber) {
     serving.active.take_file(number);
     for record in serving.datasets.in_file(number) {
         let has_repaid = record.served().state.lock().balance.has_repaid_examination();
-        serving.brief_datasets.file_closed(record.likeness(), has_repaid);
+        serving.brief_datasets.file_closed(record.signature(), has_repaid);
     }
     serving.datasets.remove_file(number);
 }

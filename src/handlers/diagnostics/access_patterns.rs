@@ -2,8 +2,6 @@
 //!
 //! Without a log, transfers are at most counted. It only asks, and only about a dataset that the program has just used.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::accounts::{self, count_transfer};
 use crate::KIB;
 use crate::api::{Direction, Transfer, Transferred};
@@ -12,7 +10,9 @@ use crate::handlers::Context;
 use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Space};
 use crate::selection::Selection;
 use crate::settings::Limit;
-use crate::stats::findings::{CountedTransfer, Description, MadeBy, Member, Need, Sources, Storage, TINY};
+use crate::stats::findings::{
+    ChunkedLayout, CountedTransfer, Description, MadeBy, Need, TINY_DATASET, TinyDataset, VirtualSources,
+};
 use crate::stats::{self, AccountId, Meter};
 
 /// Below this size, a dataset has too few chunks to matter until it is used a second time.
@@ -26,8 +26,8 @@ fn counted(direction: Direction, bytes: u64, made_by: MadeBy) -> CountedTransfer
 /// Counts a transfer that the fast path has made. `file_space` is `None` for `H5S_ALL`.
 #[inline]
 pub fn count_fast(meter: &Meter, direction: Direction, bytes: u64, file_space: Option<&Space>) {
-    let transfer = counted(direction, bytes, MadeBy::Shortcut);
-    meter.add_shortcut(|total| count_transfer(total, direction, bytes), transfer, file_space);
+    let transfer = counted(direction, bytes, MadeBy::FastPath);
+    meter.add_fast_transfer(|total| count_transfer(total, direction, bytes), transfer, file_space);
 }
 
 /// Counts a transfer whose selection we have worked out.
@@ -41,7 +41,7 @@ pub fn count_planned(cx: &mut Context, transfer: &Transfer, made_by: MadeBy, pla
     // HDF5's idea of a pooled dataspace is out of date.
     let done = Transferred { file_space: Id::DEFAULT, ..transfer.done() };
     if let Some(Wanted { account, .. }) = count(cx, done, counted, element_bytes) {
-        cx.library.book.accounts().selected(account, counted, &plan.selection);
+        cx.library.stats.accounts().selected(account, counted, &plan.selection);
     }
 }
 
@@ -60,10 +60,10 @@ pub fn count_passed(cx: &mut Context, done: Transferred) {
     };
     let Some(selection) = selection else { return };
     let scattered = if elements == selection.elements() { None } else { Some(elements) };
-    cx.library.book.accounts().selected(account, CountedTransfer { scattered, ..counted }, &selection);
+    cx.library.stats.accounts().selected(account, CountedTransfer { scattered, ..counted }, &selection);
 }
 
-/// A dataset whose watch wants to know what a transfer has selected.
+/// A dataset whose profile wants to know what a transfer has selected.
 struct Wanted {
     account: AccountId,
     rank: usize,
@@ -71,13 +71,13 @@ struct Wanted {
 
 fn count(cx: &mut Context, done: Transferred, counted: CountedTransfer, element_bytes: u64) -> Option<Wanted> {
     let account = accounts::account_of(cx, done.dataset);
-    let book = cx.library.book;
-    let mut accounts = book.accounts();
+    let stats = cx.library.stats;
+    let mut accounts = stats.accounts();
     accounts.add(account, |total| count_transfer(total, done.direction, counted.bytes));
-    if !stats::watches() || counted.bytes == 0 {
+    if !stats::makes_findings() || counted.bytes == 0 {
         return None;
     }
-    let need = accounts.transferred(account, counted, || book.ticks.load(Relaxed));
+    let need = accounts.transferred(account, counted, || stats.hdf5_ticks());
     drop(accounts);
     let rank = match need {
         Need::Nothing => return None,
@@ -104,13 +104,12 @@ fn describe(cx: &Context, done: Transferred, account: AccountId, element_bytes: 
         if is_brief && bytes < SMALL { Description::Small } else { description_of(cx, done.dataset, key)? };
     let was_created = cx.tables.objects.dataset(key)?.history.was_created();
 
-    let mut accounts = cx.library.book.accounts();
-    let watch = accounts.watch(account)?;
-    watch.describe(description);
-    watch.bytes = bytes;
-    let rank = watch.chunked().map(|chunked| chunked.storage.shape.len());
-    if watch.transfers == 1 && bytes <= TINY && max_dims == extent {
-        accounts.file_watch(account)?.add_tiny(Member { address: key.address, bytes, was_created });
+    let mut accounts = cx.library.stats.accounts();
+    let profile = accounts.profile(account)?;
+    profile.describe(description, bytes);
+    let rank = profile.chunked_rank();
+    if profile.transfers() == 1 && bytes <= TINY_DATASET && max_dims == extent {
+        accounts.file_profile(account)?.add_tiny(TinyDataset { address: key.address, bytes, was_created });
     }
     rank
 }
@@ -125,19 +124,19 @@ fn description_of(cx: &Context, id: Id, key: ObjectKey) -> Option<Description> {
         let imposed = cx.tables.objects.dataset(key).and_then(|dataset| dataset.cache.imposed);
         let stock_cache = imposed.and_then(|imposed| cx.tables.source_caches.shown_for(imposed.ours));
         let stock_cache_bytes = stock_cache.map(|cache| cache.bytes as u64);
-        return Some(Description::Virtual(Sources { mappings: mappings as u64, stock_cache_bytes }));
+        return Some(Description::Virtual(VirtualSources { mappings: mappings as u64, stock_cache_bytes }));
     }
     match hdf5.chunking_with(id, creation.id, hdf5.type_of(id)?.id) {
-        Some(chunking) => storage_of(cx, id, key, chunking).map(Description::Chunked),
+        Some(chunking) => chunked_layout_of(cx, id, key, chunking).map(Description::Chunked),
         None => Some(Description::Plain),
     }
 }
 
-fn storage_of(cx: &Context, id: Id, key: ObjectKey, chunking: Chunking) -> Option<Storage> {
+fn chunked_layout_of(cx: &Context, id: Id, key: ObjectKey, chunking: Chunking) -> Option<ChunkedLayout> {
     let file = cx.tables.objects.file(key.file)?;
     let imposed = cx.tables.objects.dataset(key)?.cache.imposed;
     let cache = imposed.map(|imposed| imposed.shown).or_else(|| cx.hdf5.chunk_cache_of_dataset(id))?;
-    Some(Storage {
+    Some(ChunkedLayout {
         element_bytes: chunking.chunk_bytes / chunking.shape.iter().product::<u64>(),
         shape: chunking.shape[..].into(),
         can_grow: chunking.max_dims.first() > chunking.extent.first(),
@@ -150,7 +149,7 @@ fn storage_of(cx: &Context, id: Id, key: ObjectKey, chunking: Chunking) -> Optio
         is_resized: imposed.is_some(),
         may_evict: file.tamed_descriptor().is_some()
             && cx.tables.settings.say(|policy| policy.chunk_cache != Limit::Keep),
-        metadata_limit: file.cache.ours().map(|cache| cache.asked.max_size as u64),
+        metadata_limit: file.cache.ours().map(|cache| cache.asked().max_size as u64),
     })
 }
 
@@ -164,8 +163,8 @@ pub fn name_large_group(cx: &Context, dataset: Id, key: ObjectKey) {
     let Some(path) = cx.hdf5.path(dataset) else { return };
     let group = path.rsplitn(heap.later_heaps + 2, |&byte| byte == b'/').last().filter(|group| !group.is_empty());
     let cache = cx.tables.objects.file(key.file).and_then(|file| file.cache.ours());
-    if let Some(watch) = cx.library.book.accounts().file_watch(heap.file) {
-        watch.suspect(heap.bytes, group.unwrap_or(b"/"));
-        watch.metadata_limit = cache.map(|cache| cache.asked.max_size as u64);
+    if let Some(profile) = cx.library.stats.accounts().file_profile(heap.file) {
+        profile.suspect(heap.bytes, group.unwrap_or(b"/"));
+        profile.set_metadata_limit(cache.map(|cache| cache.asked().max_size as u64));
     }
 }

@@ -35,11 +35,11 @@ fn open_account(cx: &mut Context, id: Id) -> Option<AccountId> {
     let handle = *cx.tables.objects.handle(id)?;
     let of_file = file_account(cx, handle.file(), id)?;
     let account = match handle.dataset() {
-        None => cx.library.book.accounts().reopen(of_file),
+        None => cx.library.stats.accounts().reopen(of_file),
         Some(key) => {
             let path = path_of(cx, id, key.file, handle.naming);
             let path = path.unwrap_or_else(|| format!("(dataset at {})", key.address).into());
-            cx.library.book.accounts().open_dataset(of_file, &path)
+            cx.library.stats.accounts().open_dataset(of_file, &path)
         }
     };
     cx.tables.objects.handle_mut(id)?.account = account;
@@ -53,7 +53,7 @@ fn file_account(cx: &mut Context, number: FileNumber, id: Id) -> Option<AccountI
     let file = objects.file_mut(number)?;
     if file.account.is_none() {
         let name = cx.hdf5.file_name(id)?;
-        let mut accounts = cx.library.book.accounts();
+        let mut accounts = cx.library.stats.accounts();
         let account = accounts.open_file(&name);
         accounts.note(account, file.notes());
         accounts.files_are_open(unused_files as u64, cx.tables.settings.thins_file_tables());
@@ -83,7 +83,7 @@ fn path_of(cx: &mut Context, id: Id, file: FileNumber, naming: Naming) -> Option
 pub fn assign_cost_of_open(cx: &mut Context, unassigned: AccountId, opened: Id) {
     if stats::counts_calls() {
         let owner = account_of(cx, opened);
-        cx.library.book.accounts().assign(unassigned, owner);
+        cx.library.stats.accounts().assign(unassigned, owner);
     }
 }
 
@@ -97,7 +97,7 @@ pub fn after_link_object(cx: &mut Context, id: Id) {
     if unnamed != AccountId::LIBRARY
         && let Some(named) = open_account(cx, id)
     {
-        let mut accounts = cx.library.book.accounts();
+        let mut accounts = cx.library.stats.accounts();
         accounts.assign(unnamed, named);
         accounts.close(unnamed);
     }
@@ -106,14 +106,14 @@ pub fn after_link_object(cx: &mut Context, id: Id) {
 /// A way to count for an id from any thread.
 pub fn meter_of(cx: &mut Context, id: Id) -> Option<Arc<Meter>> {
     let account = account_of(cx, id);
-    if account == AccountId::LIBRARY { None } else { Some(Arc::new(Meter::new(cx.library.book, account))) }
+    if account == AccountId::LIBRARY { None } else { Some(Arc::new(Meter::new(cx.library.stats, account))) }
 }
 
 #[inline]
 pub fn add(cx: &mut Context, id: Id, change: impl Fn(&mut Counters)) {
     if stats::counts_calls() {
         let account = account_of(cx, id);
-        cx.library.book.accounts().add(account, change);
+        cx.library.stats.accounts().add(account, change);
     }
 }
 
@@ -151,7 +151,7 @@ pub fn after_read_chunk(cx: &mut Context, read: &ReadChunk) {
 pub fn note_passed(cx: &mut Context, dataset: Id, reason: PassThrough) {
     if stats::counts_calls() {
         let account = account_of(cx, dataset);
-        cx.library.book.accounts().note_passed(account, reason.text());
+        cx.library.stats.accounts().note_passed(account, reason.text());
     }
 }
 
@@ -160,6 +160,6 @@ pub fn publish_notes(cx: &Context, number: FileNumber) {
     if let Some(file) = cx.tables.objects.file(number)
         && let Some(account) = file.account
     {
-        cx.library.book.accounts().note(account, file.notes());
+        cx.library.stats.accounts().note(account, file.notes());
     }
 }

@@ -49,7 +49,7 @@ pub fn count(cx: &mut Context, when: LeakMoment) {
         return;
     }
     sweep(cx);
-    let library = cx.library.book.library;
+    let library = cx.library.stats.number();
     let news = cx.tables.leaks.count(library, when, |kind, ids| files_of(cx.hdf5, kind, ids));
     if when != LeakMoment::Running {
         cx.library.involvement.set_has_noted_ids(false);

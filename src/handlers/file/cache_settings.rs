@@ -9,7 +9,7 @@ use crate::state::open_file::CacheControl;
 
 /// What HDF5 would have, without us.
 fn programs_config(cx: &Context, file: Id) -> Option<CacheConfig> {
-    Some(*cx.tables.objects.file(cx.file_of(file)?)?.cache.ours()?.asked)
+    Some(*cx.tables.objects.file(cx.file_of(file)?)?.cache.ours()?.asked())
 }
 
 pub fn after_get_config(cx: &Context, file: Id, config: &Out<CacheConfig>) {
@@ -37,9 +37,9 @@ pub fn after_set_config(cx: &mut Context, id: Id, given: &CacheConfig) {
     }
     // Unless it named a size, HDF5 has kept ours where the program expects its own.
     if !given.set_initial_size {
-        asked.initial_size = cache.asked.initial_size.clamp(asked.min_size, asked.max_size);
+        asked.initial_size = cache.asked().initial_size.clamp(asked.min_size, asked.max_size);
     }
-    cache.asked = asked;
+    cache.set_asked(asked);
     metadata_cache::apply(cx, number, id);
 }
 

@@ -7,8 +7,8 @@ use crate::MIB;
 use crate::api::NewLink;
 use crate::handlers::{Context, ids};
 use crate::hdf5::{FileNumber, Id, ObjectKey};
-use crate::policy::groups::{Advice, heap_bytes};
-use crate::stats::findings::{FileWatch, Group, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, evidence};
+use crate::policy::groups::{GroupAction, heap_bytes};
+use crate::stats::findings::{FileProfile, HugeGroup, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, evidence};
 use crate::stats::{self, Cured, Finding, text};
 use crate::sys::{process, resources};
 
@@ -34,7 +34,7 @@ struct Sample {
 /// `first_argument` is the call's, since of two locations either may be given as "the same".
 #[inline]
 pub fn after_link(cx: &mut Context, link: &NewLink, first_argument: Id) {
-    if !cx.tables.settings.say(|policy| policy.convert_groups || stats::watches()) {
+    if !cx.tables.settings.say(|policy| policy.convert_groups || stats::makes_findings()) {
         return;
     }
     let Some((parent, name)) = link.path.get().and_then(|path| parent_and_name(path.to_bytes())) else { return };
@@ -80,17 +80,17 @@ fn look_at_group(cx: &mut Context, group: Id, key: ObjectKey, sample: Sample) {
     if !is_outermost {
         return;
     }
-    if file.groups.advice(largest_heap) == Advice::Measure {
+    if file.groups.next_action(largest_heap) == GroupAction::Measure {
         // A walk would evict what stock keeps until the next flush. That flush shows us the heap's size anyway.
         if !converts && file.is_writable() && file.has_flushed_data() {
-            file.groups.settle();
-            return watch_group(cx, key.file, group, |watch, path| watch.suspect(0, &path));
+            file.groups.mark_tried();
+            return watch_group(cx, key.file, group, |profile, path| profile.suspect(0, &path));
         }
         let names = cx.hdf5.old_style_links(group).map(|links| links * heap_bytes(sample.name_length));
         file.groups.measured(names, largest_heap);
     }
-    let Advice::Convert { names } = file.groups.advice(largest_heap) else { return };
-    file.groups.settle();
+    let GroupAction::Convert { names } = file.groups.next_action(largest_heap) else { return };
+    file.groups.mark_tried();
 
     let mut outcome = Outcome::NotTried;
     if converts {
@@ -100,17 +100,19 @@ fn look_at_group(cx: &mut Context, group: Id, key: ObjectKey, sample: Sample) {
         report(cx, group, names, outcome);
     }
     let is_converted = outcome == Outcome::Converted;
-    watch_group(cx, key.file, group, |watch, path| watch.add_group(Group { path, names_bytes: names, is_converted }));
+    watch_group(cx, key.file, group, |profile, path| {
+        profile.add_group(HugeGroup { path, names_bytes: names, is_converted })
+    });
 }
 
-fn watch_group(cx: &Context, number: FileNumber, group: Id, tell: impl FnOnce(&mut FileWatch, Vec<u8>)) {
+fn watch_group(cx: &Context, number: FileNumber, group: Id, tell: impl FnOnce(&mut FileProfile, Vec<u8>)) {
     let Some(account) = cx.tables.objects.file(number).and_then(|file| file.account) else { return };
-    if !stats::watches() {
+    if !stats::makes_findings() {
         return;
     }
     let path = cx.hdf5.path(group).unwrap_or_default();
-    if let Some(watch) = cx.library.book.accounts().file_watch(account) {
-        tell(watch, path);
+    if let Some(profile) = cx.library.stats.accounts().file_profile(account) {
+        tell(profile, path);
     }
 }
 
@@ -119,7 +121,7 @@ fn convert(cx: &mut Context, number: FileNumber, group: Id, names: u64) -> Outco
     if let Some(file) = cx.file_id(number)
         && let Some(cache) = cx.tables.objects.file(number).and_then(|file| file.cache.ours())
     {
-        cx.hdf5.set_cache_config(file.id(), &cache.spacious(names));
+        cx.hdf5.set_cache_config(file.id(), &cache.config_for_conversion(names));
     }
     let outcome = match cx.hdf5.convert_group(group) {
         Some(true) => Outcome::Converted,
@@ -159,7 +161,7 @@ fn report(cx: &Context, group: Id, names: u64, outcome: Outcome) {
         cured: if outcome == Outcome::Converted { Cured::Yes } else { Cured::No },
         evidence: evidence!(names_bytes: names),
         count: None,
-        library: cx.library.book.library,
+        library: cx.library.stats.number(),
         file,
         path,
     });

@@ -48,12 +48,12 @@ fn choose_size(cx: &mut Context, number: FileNumber, id: Id, round: Option<Insta
     let mut seen = fd.and_then(|fd| disk.get_with_loads(fd));
 
     // Within a call, HDF5 may have made room for a large entry, but for nothing beside it.
-    let mut distance = if limit > cache.size { Some(limit) } else { None };
+    let mut distance = if limit > cache.size() { Some(limit) } else { None };
     if let Some((descriptor, all)) = &mut seen {
         descriptor.follow_stocks_cache(cache);
         if distance.is_none() && descriptor.loads.reloads.is_due() {
             let is_written = descriptor.has_been_written();
-            distance = Some(descriptor.loads.reloads.verdict(&all.history, now, limit, is_written));
+            distance = Some(descriptor.loads.reloads.decide_growth(&all.history, now, limit, is_written));
         }
     }
     let has_grown = distance.is_some_and(|distance| cache.grow(limit, distance, datasets, now));
@@ -68,14 +68,14 @@ fn choose_size(cx: &mut Context, number: FileNumber, id: Id, round: Option<Insta
 pub fn apply(cx: &mut Context, number: FileNumber, id: Id) -> bool {
     let Some(file) = cx.tables.objects.file(number) else { return false };
     let Some(cache) = file.cache.ours() else { return false };
-    debug_assert!(cache.asked.evictions_enabled);
+    debug_assert!(cache.asked().evictions_enabled);
     if let Some(fd) = file.descriptor() {
         cx.library.disk.with(fd, |descriptor| {
             descriptor.stock_metadata.note_ours_is_smaller();
             descriptor.follow_stocks_cache(cache);
         });
     }
-    let is_taken = cx.hdf5.set_cache_config(id, &cache.lean()).is_some();
+    let is_taken = cx.hdf5.set_cache_config(id, &cache.config()).is_some();
     if is_taken {
         accounts::publish_notes(cx, number);
     }
@@ -89,6 +89,6 @@ pub fn release(cx: &mut Context, number: FileNumber) {
         && let Some(file) = cx.file_id(number)
     {
         // Otherwise it would start from our size.
-        cx.hdf5.set_cache_config(file.id(), &CacheConfig { set_initial_size: true, ..*cache.asked });
+        cx.hdf5.set_cache_config(file.id(), &CacheConfig { set_initial_size: true, ..*cache.asked() });
     }
 }

@@ -24,7 +24,7 @@ pub fn before(cx: &mut Context, open: &OpenFile) {
             disk.note_other_driver();
         }
     }
-    if cx.tables.settings.thins_file_tables() && cx.tables.file_crowd.is_growing(cx.tables.objects.file_count()) {
+    if cx.tables.settings.thins_file_tables() && cx.tables.open_files.is_growing(cx.tables.objects.file_count()) {
         memory::watch_for_table(cx);
     }
 }

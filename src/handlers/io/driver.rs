@@ -9,7 +9,7 @@ use crate::policy::blocks;
 use crate::state::Library;
 use crate::state::disk::Expected;
 use crate::stats;
-use crate::storage::Content;
+use crate::storage::ContentKind;
 
 /// Before a read. Hands `copy` the block if stock's cache would still have had it, and says whether it has.
 #[inline]
@@ -30,7 +30,7 @@ pub struct Read<'a> {
     pub fd: RawFd,
     pub offset: u64,
     pub block: &'a mut [u8],
-    pub content: Content,
+    pub content: ContentKind,
     pub was_kept: bool,
     /// Set if it is timed.
     pub began: Option<Instant>,
@@ -43,7 +43,7 @@ pub fn after_read(library: &Library, read: Read) -> bool {
     let mut disk = library.disk.lock();
     let Some((descriptor, all_loads)) = disk.get_with_loads(fd) else { return false };
     let is_rest_of_heap = descriptor.loads.is_rest_of_heap(offset);
-    if content == Content::RawData && !is_rest_of_heap && !blocks::is_global_heap(block) {
+    if content == ContentKind::RawData && !is_rest_of_heap && !blocks::is_global_heap(block) {
         if disk.expected() == Expected::LoadsOwnChunks(fd) {
             disk.allow_overwriting(fd, offset..offset + block.len() as u64);
         }
@@ -60,11 +60,11 @@ pub fn after_read(library: &Library, read: Read) -> bool {
     let serial = descriptor.serial();
     let loaded = descriptor.loads.note(all_loads, serial, offset, block, began);
     // HDF5's own threads read only raw data, which may look like a global heap, and must never call HDF5.
-    let is_overdue = content == Content::Metadata && descriptor.loads.reloads.is_overdue();
+    let is_overdue = content == ContentKind::Metadata && descriptor.loads.reloads.is_overdue();
     if loaded.calls_for_look {
         disk.events.ask_for_look(fd);
     }
-    if stats::watches() {
+    if stats::makes_findings() {
         traffic::watch_metadata(library, &mut disk, fd, block, Some(loaded.metadata));
     }
     is_overdue
@@ -72,19 +72,19 @@ pub fn after_read(library: &Library, read: Read) -> bool {
 
 /// `content` is what HDF5 says, which for a global heap is raw data.
 #[inline]
-pub fn before_write(library: &Library, fd: RawFd, offset: u64, block: &[u8], content: Content) {
+pub fn before_write(library: &Library, fd: RawFd, offset: u64, block: &[u8], content: ContentKind) {
     let mut disk = library.disk.lock();
     disk.before_own_change(fd);
     let Some(descriptor) = disk.get_mut(fd) else { return };
     let mut true_content = content;
     if blocks::is_global_heap(block) {
-        true_content = Content::Metadata;
+        true_content = ContentKind::Metadata;
         descriptor.loads.note_written_global_heap();
     }
     descriptor.note_write();
     descriptor.journal.begin_write(true_content);
     descriptor.stock_metadata.note_write(offset..offset + block.len() as u64, true_content);
-    if stats::watches() && content == Content::Metadata {
+    if stats::makes_findings() && content == ContentKind::Metadata {
         traffic::watch_metadata(library, &mut disk, fd, block, None);
     }
 }

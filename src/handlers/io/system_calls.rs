@@ -93,7 +93,7 @@ pub fn before_close(library: &Library, fd: RawFd) {
     if descriptor.is_claimed() {
         disk.events.note_closed(fd);
     }
-    descriptor.close_account(library.book);
+    descriptor.close_account(library.stats);
 }
 
 /// Whether reads and writes of a descriptor may not be plain ones.

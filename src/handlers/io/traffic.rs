@@ -2,8 +2,8 @@
 
 use std::os::fd::RawFd;
 
-use crate::policy::blocks::{self, Metadata};
-use crate::policy::groups::SMALLEST;
+use crate::policy::blocks::{self, MetadataBlock};
+use crate::policy::groups::LARGE_GROUP_BYTES;
 use crate::state::Library;
 use crate::state::disk::{Descriptor, DiskState, LargeHeap};
 use crate::stats::{self, AccountId, Counters};
@@ -15,59 +15,59 @@ pub fn count(library: &Library, fd: RawFd, change: impl Fn(&mut Counters)) {
 }
 
 pub fn count_for(library: &Library, owner: AccountId, fd: RawFd, change: impl Fn(&mut Counters)) {
-    let file = library.disk.with(fd, |descriptor| descriptor.account(library.book)).unwrap_or(AccountId::LIBRARY);
-    library.book.accounts().add_disk_traffic(owner, file, change);
+    let file = library.disk.with(fd, |descriptor| descriptor.account(library.stats)).unwrap_or(AccountId::LIBRARY);
+    library.stats.accounts().add_disk_traffic(owner, file, change);
 }
 
 /// For what belongs to no dataset.
 pub fn count_for_file(library: &Library, descriptor: &mut Descriptor, change: impl Fn(&mut Counters)) {
     if stats::counts_calls() {
-        let account = descriptor.account(library.book);
-        library.book.accounts().add(account, change);
+        let account = descriptor.account(library.stats);
+        library.stats.accounts().add(account, change);
     }
 }
 
 /// HDF5 has opened a file. Within a transfer, that is a source of a virtual dataset.
 pub fn watch_open(library: &Library) {
     let activity = library.current_call.get();
-    if stats::watches()
+    if stats::makes_findings()
         && activity.moves_data
-        && let Some(watch) = library.book.accounts().watch(activity.owner)
+        && let Some(profile) = library.stats.accounts().profile(activity.owner)
     {
-        watch.opened_file();
+        profile.opened_file();
     }
 }
 
 #[inline]
 pub fn watch_raw_read(library: &Library) {
     let activity = library.current_call.get();
-    if stats::watches()
+    if stats::makes_findings()
         && activity.moves_data
-        && let Some(watch) = library.book.accounts().watch(activity.owner)
+        && let Some(profile) = library.stats.accounts().profile(activity.owner)
     {
-        watch.raw_reads += 1;
+        profile.count_raw_read();
     }
 }
 
 /// For a block of metadata that has been `loaded`, or is being written. Only while there is a log.
 #[inline(never)]
-pub fn watch_metadata(library: &Library, disk: &mut DiskState, fd: RawFd, block: &[u8], loaded: Option<Metadata>) {
-    let Some(file) = disk.get_mut(fd).map(|descriptor| descriptor.account(library.book)) else { return };
+pub fn watch_metadata(library: &Library, disk: &mut DiskState, fd: RawFd, block: &[u8], loaded: Option<MetadataBlock>) {
+    let Some(file) = disk.get_mut(fd).map(|descriptor| descriptor.account(library.stats)) else { return };
     let activity = library.current_call.get();
-    let mut accounts = library.book.accounts();
+    let mut accounts = library.stats.accounts();
     if activity.moves_data {
         if let Some(node) = loaded
             && blocks::is_chunk_node(block)
-            && let Some(watch) = accounts.watch(activity.owner)
+            && let Some(profile) = accounts.profile(activity.owner)
         {
-            watch.index_bytes += node.memory;
+            profile.count_index_node(node.memory);
         }
         return;
     }
     match blocks::name_heap(block) {
-        Some(heap) if heap.bytes >= SMALLEST => {
-            let Some(watch) = accounts.file_watch(file) else { return };
-            watch.add_heap(heap.address, heap.bytes);
+        Some(heap) if heap.bytes >= LARGE_GROUP_BYTES => {
+            let Some(profile) = accounts.file_profile(file) else { return };
+            profile.add_heap(heap.address, heap.bytes);
             let large = LargeHeap { bytes: heap.bytes, file, call: activity.owner, later_heaps: 0 };
             disk.loads.set_large_heap(loaded.map(|_| large));
         }
@@ -75,9 +75,9 @@ pub fn watch_metadata(library: &Library, disk: &mut DiskState, fd: RawFd, block:
         _ => {}
     }
     if loaded.is_some()
-        && block.len() as u64 >= SMALLEST
-        && let Some(watch) = accounts.file_watch(file)
+        && block.len() as u64 >= LARGE_GROUP_BYTES
+        && let Some(profile) = accounts.file_profile(file)
     {
-        watch.loaded(block.len() as u64);
+        profile.loaded(block.len() as u64);
     }
 }

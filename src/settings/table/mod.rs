@@ -197,7 +197,7 @@ pub const TABLE: [Setting; 16] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub enum Refusal {
+pub enum SettingError {
     UnknownName,
     BadValue { cause: String, forms: &'static str, default: &'static str },
 }
@@ -228,11 +228,11 @@ impl Settings {
             let refusal = settings.set(name, value.as_ref().as_bytes()).err()?;
             let variable = variable.escape_debug();
             Some(match refusal {
-                Refusal::UnknownName => {
+                SettingError::UnknownName => {
                     let names = TABLE.map(|setting| setting.name.to_uppercase()).join(", ");
                     format!("{variable} is not a setting, and is ignored; after {PREFIX} comes one of {names}")
                 }
-                Refusal::BadValue { cause, forms, default } => {
+                SettingError::BadValue { cause, forms, default } => {
                     let default = if default.is_empty() { "none" } else { default };
                     format!("{variable}={:?}: {cause}; give {forms}; using the default, {default}", value.as_ref())
                 }
@@ -243,11 +243,12 @@ impl Settings {
     }
 
     /// An empty value means the default. A refused one changes nothing.
-    pub fn set(&mut self, name: &str, value: &[u8]) -> Result<(), Refusal> {
-        let setting = TABLE.iter().find(|s| s.name.eq_ignore_ascii_case(name.trim())).ok_or(Refusal::UnknownName)?;
+    pub fn set(&mut self, name: &str, value: &[u8]) -> Result<(), SettingError> {
+        let setting =
+            TABLE.iter().find(|s| s.name.eq_ignore_ascii_case(name.trim())).ok_or(SettingError::UnknownName)?;
         let Setting { name, default, forms, apply, .. } = *setting;
         let value = Some(values::unwrapped(value)).filter(|v| !v.is_empty()).unwrap_or(default.as_bytes());
-        apply(self, value).map_err(|cause| Refusal::BadValue { cause, forms, default })?;
+        apply(self, value).map_err(|cause| SettingError::BadValue { cause, forms, default })?;
         self.given.insert(name, String::from_utf8_lossy(value).into_owned());
         Ok(())
     }

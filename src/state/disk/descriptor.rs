@@ -11,9 +11,9 @@ use super::journal::Journal;
 use super::metadata::{Loads, StockMetadata};
 use super::views::Views;
 use crate::policy::metadata_cache::MetadataCache;
-use crate::stats::{AccountId, Book};
+use crate::stats::{AccountId, LibraryStats};
 use crate::storage::format::device::Device;
-use crate::storage::{Change, JournaledFile, Stamp, Watch};
+use crate::storage::{Change, JournaledFile, Stamp, StampWatch};
 use crate::sys::descriptor::BorrowedFile;
 
 pub struct Descriptor {
@@ -31,7 +31,7 @@ pub struct Descriptor {
     has_refused: bool,
     /// Whether the driver has been told to truncate it, which only a flush of the whole file does.
     is_flushing: bool,
-    watch: Arc<Watch>,
+    watch: Arc<StampWatch>,
     /// Whether this process has changed the file since its watch was last given a stamp.
     has_own_changes: bool,
 
@@ -82,13 +82,13 @@ impl Descriptor {
     }
 
     /// Opens one if need be.
-    pub fn account(&mut self, book: &Book) -> AccountId {
-        *self.account.get_or_insert_with(|| book.accounts().open_file(&self.name))
+    pub fn account(&mut self, stats: &LibraryStats) -> AccountId {
+        *self.account.get_or_insert_with(|| stats.accounts().open_file(&self.name))
     }
 
-    pub fn close_account(&mut self, book: &Book) {
+    pub fn close_account(&mut self, stats: &LibraryStats) {
         if let Some(account) = self.account.take() {
-            book.accounts().close(account);
+            stats.accounts().close(account);
         }
     }
 
@@ -190,7 +190,7 @@ impl Descriptor {
 
     /// Sizes what stands in for the part of stock's metadata cache that ours lacks.
     pub fn follow_stocks_cache(&mut self, cache: &MetadataCache) {
-        self.stock_metadata.follow(cache, self.loads.reloads.loads, self.is_locked);
+        self.stock_metadata.follow(cache, self.loads.reloads.loads(), self.is_locked);
     }
 
     pub fn before_fork(&mut self) -> io::Result<()> {
@@ -217,7 +217,7 @@ impl Descriptor {
         stamp_of(&self.file)
     }
 
-    pub(super) fn watch(&self) -> &Arc<Watch> {
+    pub(super) fn watch(&self) -> &Arc<StampWatch> {
         &self.watch
     }
 

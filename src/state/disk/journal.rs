@@ -9,7 +9,7 @@ use std::os::fd::RawFd;
 use rustc_hash::FxHashSet;
 
 use crate::policy::budget::Charge;
-use crate::storage::{Content, JournaledFile, Overlay};
+use crate::storage::{ContentKind, JournaledFile, Overlay};
 use crate::sys::descriptor::BorrowedFile;
 use crate::sys::resources;
 
@@ -57,7 +57,7 @@ pub struct Journal {
     /// For what it holds in memory.
     charge: Charge,
     /// What the driver is writing. The system call by which it does so cannot tell.
-    content: Content,
+    content: ContentKind,
 }
 
 impl Default for Journal {
@@ -67,7 +67,7 @@ impl Default for Journal {
             since_commit: SinceCommit::default(),
             has_held_much: false,
             charge: Charge::default(),
-            content: Content::Metadata,
+            content: ContentKind::Metadata,
         }
     }
 }
@@ -110,7 +110,7 @@ impl Journal {
 
     /// As the driver begins a write.
     #[inline]
-    pub fn begin_write(&mut self, content: Content) {
+    pub fn begin_write(&mut self, content: ContentKind) {
         self.content = content;
     }
 
@@ -121,7 +121,7 @@ impl Journal {
         let outcome = journal.write(offset, bytes, self.content);
         let range = offset..offset + bytes.len() as u64;
         // It may lie in a hole. If the disk has no room for it, stock's write fails now.
-        if self.content == Content::RawData
+        if self.content == ContentKind::RawData
             && bytes.len() >= WORTH_RESERVING
             && journal.held().overlaps(range.clone())
             && let Err(error) = resources::reserve(fd, range.clone())
@@ -134,7 +134,7 @@ impl Journal {
 
     /// If the disk has refused that write, and it was of raw data: forgets it, and says why.
     pub fn take_back_refused_data(&mut self, range: Range<u64>) -> Option<io::Error> {
-        if self.content != Content::RawData {
+        if self.content != ContentKind::RawData {
             return None;
         }
         let error = self.get_mut()?.take_back_if_refused(range);

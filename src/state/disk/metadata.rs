@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::time::Instant;
 
 use crate::KIB;
-use crate::policy::blocks::{self, Metadata};
+use crate::policy::blocks::{self, MetadataBlock};
 use crate::policy::metadata_cache::MetadataCache;
-use crate::policy::reloads::{History, Reloads};
+use crate::policy::reloads::{LoadHistory, Reloads};
 use crate::stats::AccountId;
-use crate::storage::{Content, KeptBlocks, Snapshot, USUAL_ROOM};
+use crate::storage::{ContentKind, KeptBlocks, STOCK_CACHE_BYTES, Snapshot};
 
 /// A file's cache is looked at whenever this much more has been loaded into it, which is its smallest size.
 const LOOK_BYTES: u64 = 256 * KIB;
@@ -28,7 +28,7 @@ pub struct LargeHeap {
 /// What is known of the loads from all of a library's files.
 #[derive(Default)]
 pub struct AllLoads {
-    pub history: History,
+    pub history: LoadHistory,
     any_global_heap: bool,
     large_heap: Option<LargeHeap>,
 }
@@ -55,7 +55,7 @@ impl AllLoads {
 
 /// A block of metadata that has been loaded.
 pub struct Loaded {
-    pub metadata: Metadata,
+    pub metadata: MetadataBlock,
     /// Whether a handler should look at the size of the file's cache.
     pub calls_for_look: bool,
 }
@@ -101,9 +101,9 @@ impl Loads {
         if let Some(began) = began.filter(|_| metadata.bytes <= SMALL_READ) {
             self.reloads.timed(began.elapsed().as_nanos() as f64);
         }
-        let looks = self.reloads.loaded_bytes / LOOK_BYTES;
+        let looks = self.reloads.loaded_bytes() / LOOK_BYTES;
         let is_due = self.reloads.loaded(&mut all.history, (serial, offset), metadata);
-        Loaded { metadata, calls_for_look: is_due || self.reloads.loaded_bytes / LOOK_BYTES > looks }
+        Loaded { metadata, calls_for_look: is_due || self.reloads.loaded_bytes() / LOOK_BYTES > looks }
     }
 
     /// The largest heap of a group's names so far.
@@ -121,7 +121,7 @@ impl Loads {
 
     /// Whether stock's cache has begun to take much memory for this file.
     pub fn are_costly(&self) -> bool {
-        self.has_chunk_nodes || self.reloads.loaded_bytes > USUAL_ROOM
+        self.has_chunk_nodes || self.reloads.loaded_bytes() > STOCK_CACHE_BYTES
     }
 }
 
@@ -161,11 +161,11 @@ impl StockMetadata {
 
     pub(super) fn follow(&mut self, cache: &MetadataCache, loads: u64, is_locked: bool) {
         if let Some(snapshot) = &mut self.snapshot {
-            snapshot.set_room(cache.stock_size(loads));
+            snapshot.set_stock_cache_bytes(cache.stock_size(loads));
         }
         // HDF5's lock keeps other writers out, so then the blocks only spare reads, and are not worth more memory.
         if let Some(kept) = &mut self.kept {
-            kept.set_room(cache.stock_size(if is_locked { 0 } else { kept.misses }));
+            kept.set_stock_cache_bytes(cache.stock_size(if is_locked { 0 } else { kept.misses() }));
         }
     }
 
@@ -194,11 +194,11 @@ impl StockMetadata {
     }
 
     #[inline]
-    pub fn note_write(&mut self, range: Range<u64>, content: Content) {
+    pub fn note_write(&mut self, range: Range<u64>, content: ContentKind) {
         self.forget_kept_blocks();
         if let Some(snapshot) = &mut self.snapshot {
             snapshot.thaw(range.clone());
-            if content == Content::Metadata {
+            if content == ContentKind::Metadata {
                 snapshot.note(range);
             }
         }

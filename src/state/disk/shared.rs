@@ -11,7 +11,7 @@ use super::descriptor::Descriptor;
 use super::table::{DiskState, Summary};
 use crate::chunks::FileBytes;
 use crate::storage::format::device::Device;
-use crate::storage::{JournaledFile, Stamp, Watch};
+use crate::storage::{JournaledFile, Stamp, StampWatch};
 use crate::sys::descriptor::BorrowedFile;
 use crate::sys::lock::{Guard, Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -126,7 +126,7 @@ impl Drop for DiskGuard<'_> {
 struct SharedFile {
     fd: RawFd,
     file: BorrowedFile,
-    watch: Arc<Watch>,
+    watch: Arc<StampWatch>,
     /// Set if its reads may need patching.
     state: Option<Arc<Lock<DiskState>>>,
 }

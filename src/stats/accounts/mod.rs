@@ -18,7 +18,7 @@ use slab::Slab;
 
 use self::watching::{Watched, Watching};
 use super::Counters;
-use super::records::{FileNotes, Record};
+use super::records::{FileNotes, LogRecord};
 use crate::MIB;
 
 /// Closed accounts are kept for this many more closes, so that a dataset that is reopened for each read has one.
@@ -80,7 +80,7 @@ pub struct Accounts {
     datasets_seen: u64,
     pub watching: Watching,
     /// The last records of accounts that are gone, until the log takes them.
-    pub closed: Vec<Record>,
+    pub closed: Vec<LogRecord>,
 }
 
 impl Accounts {

@@ -1,7 +1,7 @@
 //! What the log is told of the accounts: the news in each, and the files that hold most.
 
 use super::{AccountId, Accounts, Kind};
-use crate::stats::records::{FileMemory, Record};
+use crate::stats::records::{FileMemory, LogRecord};
 use crate::stats::words::text;
 
 impl Accounts {
@@ -19,7 +19,7 @@ impl Accounts {
     }
 
     /// A record of what is new in an account, if anything is.
-    pub(super) fn record(&mut self, id: AccountId, tick_ns: impl Fn() -> f64) -> Option<Record> {
+    pub(super) fn record(&mut self, id: AccountId, tick_ns: impl Fn() -> f64) -> Option<LogRecord> {
         let library = self.library;
         let account = self.accounts.get_mut(id.0 as usize)?;
         if account.kind == Kind::Silent || account.logged == Some(account.total) {
@@ -28,8 +28,8 @@ impl Accounts {
         let counters = account.total.since(&account.logged.replace(account.total).unwrap_or_default()).in_ns(tick_ns());
         let name = text(account.name.as_deref().unwrap_or_default());
         let datasets = match &mut account.kind {
-            Kind::Library => return Some(Record::Totals { library, counters }),
-            &mut Kind::File(notes) => return Some(Record::File { library, file: name, notes, counters }),
+            Kind::Library => return Some(LogRecord::Totals { library, counters }),
+            &mut Kind::File(notes) => return Some(LogRecord::File { library, file: name, notes, counters }),
             Kind::RollUp { joined } => Some(std::mem::take(joined)),
             _ => None,
         };
@@ -37,7 +37,7 @@ impl Accounts {
             if let Kind::Dataset { passed_through, .. } = account.kind { passed_through } else { None };
         let parent = account.parent;
         let file = text(self.at(parent).name.as_deref().unwrap_or_default());
-        Some(Record::Dataset { library, file, path: name, datasets, passed_through, counters })
+        Some(LogRecord::Dataset { library, file, path: name, datasets, passed_through, counters })
     }
 
     /// Gets ready for a round of [`records`](Self::records), and says how many accounts there may be.
@@ -50,7 +50,7 @@ impl Accounts {
         self.accounts.capacity() as u32
     }
 
-    pub fn records(&mut self, ids: std::ops::Range<u32>, tick_ns: f64) -> Vec<Record> {
+    pub fn records(&mut self, ids: std::ops::Range<u32>, tick_ns: f64) -> Vec<LogRecord> {
         let mut records = std::mem::take(&mut self.closed);
         records.extend(ids.filter_map(|id| self.record(AccountId(id), || tick_ns)));
         records

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn all_records(accounts: &mut Accounts) -> Vec<Record> {
+fn all_records(accounts: &mut Accounts) -> Vec<LogRecord> {
     let count = accounts.begin_round();
     accounts.records(0..count, 1.0)
 }
@@ -53,7 +53,7 @@ fn closed_datasets_take_bounded_room_and_their_records_add_up() {
     records.extend(all_records(&mut accounts));
     let (mut writes, mut rolled_up, mut named) = (0, 0, std::collections::BTreeSet::new());
     for record in records {
-        if let Record::Dataset { path, datasets, counters, .. } = record {
+        if let LogRecord::Dataset { path, datasets, counters, .. } = record {
             writes += counters.writes;
             rolled_up += datasets.unwrap_or(0);
             named.insert(path);

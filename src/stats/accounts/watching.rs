@@ -5,7 +5,7 @@ use crate::KIB;
 use crate::hdf5::Space;
 use crate::selection::Selection;
 use crate::stats::findings::{
-    Circumstances, CountedTransfer, Docket, FileWatch, Finding, Hearing, Need, Piles, Threads, Waits, Watch,
+    Circumstances, CountedTransfer, DatasetProfile, Docket, FileProfile, Finding, Hearing, Need, Piles, Threads, Waits,
 };
 use crate::sys::{clock, process, resources};
 
@@ -20,8 +20,8 @@ const EFFORT_PER_ACCOUNT: u64 = 4;
 pub enum Watched {
     #[default]
     Not,
-    Dataset(Box<Watch>),
-    File(Box<FileWatch>),
+    Dataset(Box<DatasetProfile>),
+    File(Box<FileProfile>),
 }
 
 /// What is gathered across a library's datasets.
@@ -44,29 +44,29 @@ pub struct Watching {
 
 impl Account {
     #[inline]
-    fn watch(&mut self) -> Option<&mut Watch> {
+    fn profile(&mut self) -> Option<&mut DatasetProfile> {
         if matches!((&self.watched, self.kind), (Watched::Not, Kind::Dataset { .. })) {
             self.watched = Watched::Dataset(Box::default());
         }
-        if let Watched::Dataset(watch) = &mut self.watched { Some(watch) } else { None }
+        if let Watched::Dataset(profile) = &mut self.watched { Some(profile) } else { None }
     }
 }
 
 impl Accounts {
     /// `None` unless it is a dataset's.
     #[inline]
-    pub fn watch(&mut self, dataset: AccountId) -> Option<&mut Watch> {
-        self.at(dataset).watch()
+    pub fn profile(&mut self, dataset: AccountId) -> Option<&mut DatasetProfile> {
+        self.at(dataset).profile()
     }
 
     /// That of a file, or of the file that a dataset is in.
-    pub fn file_watch(&mut self, id: AccountId) -> Option<&mut FileWatch> {
+    pub fn file_profile(&mut self, id: AccountId) -> Option<&mut FileProfile> {
         let file = if let Account { kind: Kind::Dataset { .. }, parent, .. } = *self.at(id) { parent } else { id };
         let account = self.at(file);
         if matches!((&account.watched, account.kind), (Watched::Not, Kind::File(_))) {
             account.watched = Watched::File(Box::default());
         }
-        if let Watched::File(watch) = &mut account.watched { Some(watch) } else { None }
+        if let Watched::File(profile) = &mut account.watched { Some(profile) } else { None }
     }
 
     /// Takes note of a transfer that has been counted. `in_hdf5` gives the library's time so far.
@@ -76,9 +76,9 @@ impl Accounts {
         threads.transfer(process::thread_id(), transfer.made_by, || (clock::ticks(), in_hdf5()), clock::tick_ns);
         *transfers += 1;
         let now = *transfers;
-        let Some(watch) = self.watch(dataset) else { return Need::Nothing };
-        let need = watch.count(transfer.made_by, now);
-        if !transfer.writes && watch.may_be_fresh(transfer.bytes) {
+        let Some(profile) = self.profile(dataset) else { return Need::Nothing };
+        let need = profile.count(transfer.made_by, now);
+        if !transfer.writes && profile.may_be_fresh(transfer.bytes) {
             self.watching.fresh_bytes += transfer.bytes;
         }
         need
@@ -87,27 +87,27 @@ impl Accounts {
     /// The same as [`selected`](Self::selected), from a dataspace. `None` is `H5S_ALL`.
     #[inline]
     pub fn selected_in(&mut self, dataset: AccountId, transfer: CountedTransfer, space: Option<&Space>) {
-        if let Some(selection) = &self.watch(dataset).and_then(|watch| watch.selection(space)) {
+        if let Some(selection) = &self.profile(dataset).and_then(|profile| profile.selection(space)) {
             self.selected(dataset, transfer, selection);
         }
     }
 
     #[inline(never)]
     pub fn selected(&mut self, dataset: AccountId, transfer: CountedTransfer, selection: &Selection) {
-        let Account { watched: Watched::Dataset(watch), total, .. } = self.at(dataset) else { return };
-        let before = watch.chunked().map_or(0, |chunked| chunked.early_loads());
-        let [visited, known] = watch.selected(transfer, selection, total);
-        let new = watch
+        let Account { watched: Watched::Dataset(profile), total, .. } = self.at(dataset) else { return };
+        let before = profile.chunked().map_or(0, |chunked| chunked.early_loads());
+        let [visited, known] = profile.selected(transfer, selection, total);
+        let new = profile
             .chunked()
-            .map_or(0, |now| now.early_loads().saturating_sub(before).saturating_mul(now.storage.chunk_bytes));
+            .map_or(0, |now| now.early_loads().saturating_sub(before).saturating_mul(now.layout.chunk_bytes));
         let watching = &mut self.watching;
         watching.effort = watching.effort.saturating_add(visited).saturating_add(new / EFFORT_BYTES);
         watching.known_chunks += known;
         if watching.known_chunks > KNOWN_CHUNKS {
             watching.known_chunks = 0;
             for (_, account) in &mut self.accounts {
-                if let Watched::Dataset(watch) = &mut account.watched {
-                    watch.chunked_mut().into_iter().for_each(|chunked| chunked.forget());
+                if let Watched::Dataset(profile) = &mut account.watched {
+                    profile.chunked_mut().into_iter().for_each(|chunked| chunked.forget());
                 }
             }
         }
@@ -129,7 +129,7 @@ impl Accounts {
         account.handles = account.handles.saturating_sub(1);
         if account.handles == 0 && matches!(account.watched, Watched::Dataset(_)) {
             self.survey_after(1);
-            self.watch(dataset).map(Watch::closed);
+            self.profile(dataset).map(DatasetProfile::closed);
         }
     }
 
@@ -145,8 +145,13 @@ impl Accounts {
         let Watching { piles, transfers, circumstances, effort, .. } = &mut self.watching;
         let mut survey = piles.gone;
         for (_, account) in &self.accounts {
-            if let Watched::Dataset(watch) = &account.watched {
-                survey.add(watch, &account.total, watch.is_idle(*transfers, self.accounts.len() as u64), circumstances);
+            if let Watched::Dataset(profile) = &account.watched {
+                survey.add(
+                    profile,
+                    &account.total,
+                    profile.is_idle(*transfers, self.accounts.len() as u64),
+                    circumstances,
+                );
             }
         }
         piles.surveyed(survey);
@@ -162,18 +167,18 @@ impl Accounts {
         let name = account.name.as_deref().unwrap_or_default();
         match &account.watched {
             Watched::Not => {}
-            Watched::File(watch) => watch.judge(
+            Watched::File(profile) => profile.judge(
                 account.total.reads,
                 &mut Hearing { docket, place: [name, b""], is_gone, circumstances: *circumstances },
             ),
-            Watched::Dataset(watch) => {
+            Watched::Dataset(profile) => {
                 let file = self.accounts[account.parent.0 as usize].name.as_deref().unwrap_or_default();
-                watch.judge(
+                profile.judge(
                     &account.total,
                     &mut Hearing { docket, place: [file, name], is_gone, circumstances: *circumstances },
                 );
-                if let Some(chunked) = watch.chunked().filter(|_| is_gone) {
-                    piles.gone.add_losses(watch, chunked, &account.total, circumstances);
+                if let Some(chunked) = profile.chunked().filter(|_| is_gone) {
+                    piles.gone.add_losses(profile, chunked, &account.total, circumstances);
                 }
             }
         }

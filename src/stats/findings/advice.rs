@@ -1,6 +1,6 @@
 //! The numbers and the code that advice gives: cache sizes and chunk shapes.
 
-use super::watch::Storage;
+use super::profile::ChunkedLayout;
 use crate::hdf5::Dims;
 use crate::policy::chunk_cache::next_prime;
 use crate::{KIB, MIB};
@@ -58,16 +58,16 @@ impl Cache {
 
 /// A shape like this one, whose chunk has between `least` and `most` bytes as far as the extent allows. It grows
 /// along the last axes first, since they are contiguous.
-pub fn shape_near(shape: &[u64], storage: &Storage, least: u64, most: u64) -> Dims {
+pub fn shape_near(shape: &[u64], layout: &ChunkedLayout, least: u64, most: u64) -> Dims {
     let mut shape = Dims::from_slice(shape);
-    let bytes = |shape: &[u64]| shape.iter().fold(storage.element_bytes, |bytes, &side| bytes.saturating_mul(side));
+    let bytes = |shape: &[u64]| shape.iter().fold(layout.element_bytes, |bytes, &side| bytes.saturating_mul(side));
     while bytes(&shape) > most
         && let Some(longest) = shape.iter_mut().rev().max().filter(|side| **side > 1)
     {
         *longest = longest.div_ceil(2);
     }
     for axis in (0..shape.len()).rev() {
-        let room = if axis == 0 && storage.can_grow { u64::MAX } else { storage.extent[axis].max(shape[axis]) };
+        let room = if axis == 0 && layout.can_grow { u64::MAX } else { layout.extent[axis].max(shape[axis]) };
         shape[axis] = shape[axis].saturating_mul(least.div_ceil(bytes(&shape)).next_power_of_two()).min(room);
     }
     shape
@@ -99,8 +99,9 @@ mod tests {
 
     #[test]
     fn a_shape_keeps_to_its_bounds_and_to_the_extent() {
-        let storage = Storage { extent: [192, 1280, 1280][..].into(), element_bytes: 4, ..Storage::default() };
-        let near = |shape: [u64; 3]| shape_near(&shape, &storage, SMALL_CHUNK, LARGE_CHUNK).to_vec();
+        let layout =
+            ChunkedLayout { extent: [192, 1280, 1280][..].into(), element_bytes: 4, ..ChunkedLayout::default() };
+        let near = |shape: [u64; 3]| shape_near(&shape, &layout, SMALL_CHUNK, LARGE_CHUNK).to_vec();
         assert_eq!(near([192, 1, 1]), [192, 1, 32]);
         assert_eq!(near([1, 1280, 1280]), [1, 320, 640]);
         assert_eq!(near([1, 1, 1]), [1, 4, 1280]);

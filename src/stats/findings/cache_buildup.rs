@@ -3,9 +3,9 @@
 use super::advice::{self, Cache};
 use super::chunked::{Chunked, NODE_CHUNKS};
 use super::datasets::DECODING;
+use super::profile::{DatasetProfile, Layout, VirtualSources};
 use super::ranking::{Hearing, NOTABLE, Written};
 use super::threads::SMALL_TRANSFER;
-use super::watch::{Layout, Sources, Watch};
 use super::{Circumstances, Cured, Finding, evidence};
 use crate::policy::budget::OVERHEAD;
 use crate::stats::Counters;
@@ -59,19 +59,18 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn add(&mut self, watch: &Watch, total: &Counters, is_idle: bool, circumstances: &Circumstances) {
-        let Some(chunked) = watch.chunked() else { return };
-        let (storage, working_set, chunk_bytes) =
-            (&chunked.storage, chunked.working_set(), chunked.storage.chunk_bytes);
-        self.add_losses(watch, chunked, total, circumstances);
-        if !is_idle && (watch.is_open || watch.opens > 1) {
+    pub fn add(&mut self, profile: &DatasetProfile, total: &Counters, is_idle: bool, circumstances: &Circumstances) {
+        let Some(chunked) = profile.chunked() else { return };
+        let (layout, working_set, chunk_bytes) = (&chunked.layout, chunked.working_set(), chunked.layout.chunk_bytes);
+        self.add_losses(profile, chunked, total, circumstances);
+        if !is_idle && (profile.is_open || profile.opens > 1) {
             // A chunk that is written may take only half the budget.
             let chunks = if total.writes > 0 && self.needed_bytes == 0 { working_set.max(2) } else { working_set };
             self.needed_bytes = self.needed_bytes.saturating_add(chunks.saturating_mul(chunk_bytes + OVERHEAD as u64));
         }
-        let is_served = watch.served > watch.transfers / 2;
+        let is_served = profile.served > profile.transfers / 2;
         // A chunk that was never written is not cached.
-        let most = if !is_served && storage.shows_loads && total.writes == 0 { watch.raw_reads } else { u64::MAX };
+        let most = if !is_served && layout.shows_loads && total.writes == 0 { profile.raw_reads } else { u64::MAX };
         let (held, needed) = (chunked.held().min(most), if is_idle { 1 } else { working_set });
         if !is_served && total.writes == 0 {
             self.unseen_bytes += (held * chunk_bytes).saturating_sub(total.live_bytes);
@@ -79,7 +78,7 @@ impl Survey {
         let Some(spare) = held.checked_sub(needed).filter(|&spare| spare > 0).map(|spare| spare * chunk_bytes) else {
             return;
         };
-        let is_helped = is_served || storage.is_resized || storage.may_evict && total.writes > 0;
+        let is_helped = is_served || layout.is_resized || layout.may_evict && total.writes > 0;
         let actual = match () {
             // The slot table and the records of an open dataset are no larger than a few small chunks.
             () if is_helped && total.live_bytes > 0 && !is_served => total.live_bytes.saturating_sub(OPEN_DATASET / 3),
@@ -92,20 +91,26 @@ impl Survey {
         self.needed_cache_bytes = self.needed_cache_bytes.max(working_set.saturating_mul(chunk_bytes));
     }
 
-    pub fn add_losses(&mut self, watch: &Watch, chunked: &Chunked, total: &Counters, circumstances: &Circumstances) {
-        let storage = &chunked.storage;
-        let is_ours = watch.served > 0 || total.writes > 0 && storage.chunk_bytes > circumstances.budget / 2;
-        let (loaded, used) = (watch.loaded_bytes(storage, total), chunked.used() as f64 * storage.chunk_bytes as f64);
+    pub fn add_losses(
+        &mut self,
+        profile: &DatasetProfile,
+        chunked: &Chunked,
+        total: &Counters,
+        circumstances: &Circumstances,
+    ) {
+        let layout = &chunked.layout;
+        let is_ours = profile.served > 0 || total.writes > 0 && layout.chunk_bytes > circumstances.budget / 2;
+        let (loaded, used) = (profile.loaded_bytes(layout, total), chunked.used() as f64 * layout.chunk_bytes as f64);
         // Within the budget, we decode a chunk twice and encode it once.
         let expected = used * if total.reads > 0 { 2.0 } else { 1.0 };
         let is_lost = match circumstances.observes {
             true => chunked.is_decoded_again(total),
-            false => is_ours && storage.is_filtered && loaded > 1.5 * expected,
+            false => is_ours && layout.is_filtered && loaded > 1.5 * expected,
         };
         let lacks_room = circumstances.observes || circumstances.most_held >= circumstances.budget / 8 * 7;
-        let gathers = lacks_room && total.reads == 0 && watch.transfers > 2 * chunked.used();
+        let gathers = lacks_room && total.reads == 0 && profile.transfers > 2 * chunked.used();
         let lost_writes = if gathers {
-            watch.transfers - watch.served + total.queued_chunks.saturating_sub(chunked.used())
+            profile.transfers - profile.served + total.queued_chunks.saturating_sub(chunked.used())
         } else {
             0
         };
@@ -252,7 +257,7 @@ impl Piles {
     }
 }
 
-impl Watch {
+impl DatasetProfile {
     /// Piles that belong to one dataset.
     pub fn judge_memory(&self, total: &Counters, hearing: &mut Hearing) {
         match &self.layout {
@@ -264,16 +269,16 @@ impl Watch {
 
     /// Stock's metadata cache grows only while lookups miss, which takes jumping about.
     fn judge_index(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
-        let (storage, jumps) = (&chunked.storage, chunked.loads.jumps);
-        let limit = FIRST_LIMIT.max(jumps * GROWTH_PER_JUMP).min(storage.metadata_limit.unwrap_or(u64::MAX));
-        let most = self.index_bytes.min(limit * UNDERCHARGE).min((storage.chunks() / NODE_CHUNKS).saturating_mul(NODE));
+        let (layout, jumps) = (&chunked.layout, chunked.loads.jumps);
+        let limit = FIRST_LIMIT.max(jumps * GROWTH_PER_JUMP).min(layout.metadata_limit.unwrap_or(u64::MAX));
+        let most = self.index_bytes.min(limit * UNDERCHARGE).min((layout.chunks() / NODE_CHUNKS).saturating_mul(NODE));
         let chunks = if self.served > 0 {
             total.peak_held_bytes
         } else {
-            chunked.used().min(storage.capacity()) * storage.chunk_bytes
+            chunked.used().min(layout.capacity()) * layout.chunk_bytes
         };
         let actual = total.peak_bytes.saturating_sub(chunks);
-        let stock = if storage.metadata_limit.is_some() { most } else { most.min(actual) };
+        let stock = if layout.metadata_limit.is_some() { most } else { most.min(actual) };
         if stock <= STATED_LIMIT {
             return;
         }
@@ -282,7 +287,7 @@ impl Watch {
                 "HDF5's metadata cache fills with about {} of this dataset's chunk index, as the program jumps among \
                  its {}. The cache counts a node at an eighth of its real size.",
                 size(stock),
-                counted(storage.chunks(), "chunk"),
+                counted(layout.chunks(), "chunk"),
             ),
             advice: "Fix the file's metadata cache at 256 KiB, or use fewer and larger chunks.".into(),
             advice_c: "H5AC_cache_config_t c = {.version = 1}; H5Fget_mdc_config(file, &c); c.set_initial_size = 1; \
@@ -291,10 +296,10 @@ impl Watch {
             advice_h5py: "c = f.id.get_mdc_config(); c.set_initial_size = True; \
                           c.initial_size = c.min_size = c.max_size = 256 << 10; f.id.set_mdc_config(c)"
                 .into(),
-            cured: if storage.metadata_limit.is_some() { Cured::of(actual as f64, stock as f64) } else { Cured::No },
+            cured: if layout.metadata_limit.is_some() { Cured::of(actual as f64, stock as f64) } else { Cured::No },
             evidence: evidence!(
                 cache: "metadata",
-                chunks: storage.chunks(),
+                chunks: layout.chunks(),
                 jumps: jumps,
                 stock_index_bytes: stock,
                 index_bytes: actual,
@@ -304,7 +309,7 @@ impl Watch {
     }
 
     /// The sources of a virtual dataset have no ids, so only HDF5's memory and its reads tell of them.
-    fn judge_sources(&self, sources: &Sources, total: &Counters, hearing: &mut Hearing) {
+    fn judge_sources(&self, sources: &VirtualSources, total: &Counters, hearing: &mut Hearing) {
         let (caches, each) = if self.most_files > 0 { (self.most_files, OPEN_FILE) } else { (sources.mappings, 0) };
         let chunk_bytes = total.bytes_read / self.raw_reads.max(1);
         let actual = total.peak_bytes.saturating_sub(caches.saturating_mul(each + OPEN_DATASET + chunk_bytes));

@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
+use super::profile::{ChunkedLayout, CountedTransfer, MadeBy};
 use super::stock_cache::{StockCache, Visit};
-use super::watch::{CountedTransfer, MadeBy, Storage};
 use crate::KIB;
 use crate::hdf5::{Dims, Slab};
 use crate::selection::Selection;
@@ -45,7 +45,7 @@ pub struct Loads {
 pub struct Chunked {
     /// The corner of the chunk that the last transfer lay in, if that is cached.
     offset: Dims,
-    pub storage: Storage,
+    pub layout: ChunkedLayout,
     pub loads: Loads,
     /// The sides of the last transfer that loaded a chunk, or of one block of it.
     pub access: Dims,
@@ -91,7 +91,7 @@ fn product(sides: impl Iterator<Item = u64>) -> u64 {
     sides.fold(1, u64::saturating_mul)
 }
 
-impl Storage {
+impl ChunkedLayout {
     pub fn chunks(&self) -> u64 {
         product(self.extent.iter().zip(&self.shape).map(|(end, &side)| end.div_ceil(side)))
     }
@@ -108,12 +108,12 @@ impl Storage {
 }
 
 impl Chunked {
-    pub fn new(storage: Storage) -> Self {
+    pub fn new(layout: ChunkedLayout) -> Self {
         let (offset, loads, access, too_small, entered, longest_hit, unfinished) = Default::default();
         let (bits, previous, frontier, bounds, model, distances, longest_reopened) = Default::default();
         Self {
             offset,
-            storage,
+            layout,
             loads,
             access,
             too_small,
@@ -131,11 +131,11 @@ impl Chunked {
     }
 
     /// It has been opened again, perhaps with another cache.
-    pub fn describe(&mut self, storage: Storage) {
-        if (storage.cache_bytes, storage.cache_slots) != (self.storage.cache_bytes, self.storage.cache_slots) {
+    pub fn describe(&mut self, layout: ChunkedLayout) {
+        if (layout.cache_bytes, layout.cache_slots) != (self.layout.cache_bytes, self.layout.cache_slots) {
             self.forget();
         }
-        self.storage = storage;
+        self.layout = layout;
     }
 
     pub fn closed(&mut self) {
@@ -156,7 +156,7 @@ impl Chunked {
         let is_within = |((slab, &offset), &side): ((&Slab, &u64), &u64)| {
             slab.start >= offset && slab.start - offset + slab.stride * (slab.count - 1) + slab.block <= side
         };
-        slabs.len() == self.offset.len() && slabs.iter().zip(&self.offset).zip(&self.storage.shape).all(is_within)
+        slabs.len() == self.offset.len() && slabs.iter().zip(&self.offset).zip(&self.layout.shape).all(is_within)
     }
 
     /// `raw_reads` is how often HDF5 read data from disk during it. Says how many chunks it visited, and how many
@@ -168,18 +168,18 @@ impl Chunked {
         raw_reads: u64,
         total: &Counters,
     ) -> [u64; 2] {
-        if selection.rank() != self.storage.shape.len() {
+        if selection.rank() != self.layout.shape.len() {
             return [0, 0];
         }
         let is_within = |(axis, (&offset, &side)): (usize, (&u64, &u64))| {
             let (first, last) = selection.span(axis);
             first >= offset && last - offset < side
         };
-        if !self.offset.is_empty() && self.offset.iter().zip(&self.storage.shape).enumerate().all(is_within) {
+        if !self.offset.is_empty() && self.offset.iter().zip(&self.layout.shape).enumerate().all(is_within) {
             return [0, 0];
         }
         let (mut spans, mut chunks) = (SmallVec::<[(u64, u64); 3]>::new(), 1u64);
-        for (axis, (&side, end)) in self.storage.shape.iter().zip(&mut self.storage.extent).enumerate() {
+        for (axis, (&side, end)) in self.layout.shape.iter().zip(&mut self.layout.extent).enumerate() {
             let (first, last) = selection.span(axis);
             *end = (last + 1).max(*end);
             spans.push((first / side, last / side));
@@ -197,14 +197,14 @@ impl Chunked {
         self.entered += loaded.max(u64::from(!was_open));
         self.loads.first += visits.first;
 
-        let storage = &self.storage;
-        let in_chunk = product(storage.shape.iter().zip(&storage.extent).map(|(&side, &end)| side.min(end)));
+        let layout = &self.layout;
+        let in_chunk = product(layout.shape.iter().zip(&layout.extent).map(|(&side, &end)| side.min(end)));
         let elements = transfer.scattered.unwrap_or_else(|| selection.elements());
         let is_partial = elements / chunks <= in_chunk / 2;
         self.unfinished = if is_partial { chunks } else { 0 };
         self.offset.clear();
-        if chunks == in_box && chunks == 1 && storage.capacity() > 0 {
-            self.offset.extend(spans.iter().zip(&storage.shape).map(|(span, side)| span.0 * side));
+        if chunks == in_box && chunks == 1 && layout.capacity() > 0 {
+            self.offset.extend(spans.iter().zip(&layout.shape).map(|(span, side)| span.0 * side));
         }
         if transfer.writes {
             // Only part of a chunk that exists has to be loaded.
@@ -215,7 +215,7 @@ impl Chunked {
             || product((0..spans.len()).map(|axis| selection.span(axis)).map(|(first, last)| last - first + 1));
         let wanted = if chunks == in_box && chunks > 1 { in_span() } else { elements };
         if self.count_loads(visits, transfer, raw_reads, total) {
-            let bytes = wanted.saturating_mul(self.storage.element_bytes);
+            let bytes = wanted.saturating_mul(self.layout.element_bytes);
             self.loads.transfers += 1;
             self.loads.writes += u64::from(transfer.writes);
             self.loads.wanted_bytes = self.loads.wanted_bytes.saturating_add(bytes);
@@ -227,15 +227,15 @@ impl Chunked {
 
     /// The model cannot know which chunks exist, so its loads are held against what was really read.
     fn count_loads(&mut self, visits: Visits, transfer: CountedTransfer, raw_reads: u64, total: &Counters) -> bool {
-        let (storage, modelled) = (&self.storage, visits.first + visits.again + visits.reopened + visits.later);
-        if modelled == 0 || !storage.loads_chunks() {
+        let (layout, modelled) = (&self.layout, visits.first + visits.again + visits.reopened + visits.later);
+        if modelled == 0 || !layout.loads_chunks() {
             return false;
         }
         let [real, of] = match transfer.made_by {
-            MadeBy::Hdf5 if storage.shows_loads => [raw_reads, modelled],
+            MadeBy::Hdf5 if layout.shows_loads => [raw_reads, modelled],
             _ if transfer.writes || total.cache_misses == 0 => [1, 1],
-            _ if storage.is_filtered => [total.decoded_bytes / storage.chunk_bytes, total.cache_misses],
-            _ => [total.disk_bytes_read, total.bytes_read.min(self.loads.first.saturating_mul(storage.chunk_bytes))],
+            _ if layout.is_filtered => [total.decoded_bytes / layout.chunk_bytes, total.cache_misses],
+            _ => [total.disk_bytes_read, total.bytes_read.min(self.loads.first.saturating_mul(layout.chunk_bytes))],
         };
         let share = if real >= of { 1.0 } else { real as f64 / of as f64 };
         let loads = &mut self.loads;
@@ -244,7 +244,7 @@ impl Chunked {
         loads.reopened += share * visits.reopened as f64;
         loads.later += share * visits.later as f64;
         if visits.again > 0 && real > 0 {
-            self.too_small = (storage.cache_bytes, storage.cache_slots);
+            self.too_small = (layout.cache_bytes, layout.cache_slots);
         }
         real > 0
     }
@@ -262,11 +262,11 @@ impl Chunked {
 
     /// For a selection of which only the box is known, and what HDF5 read for it.
     fn scatter(&mut self, in_box: u64, raw_reads: u64, was_open: bool) -> Visits {
-        let (loads, chunks) = (raw_reads.min(in_box), self.storage.chunks());
+        let (loads, chunks) = (raw_reads.min(in_box), self.layout.chunks());
         let first = loads.min(chunks.saturating_sub(self.loads.first));
-        if !was_open || chunks <= self.storage.capacity() {
+        if !was_open || chunks <= self.layout.capacity() {
             let again = if was_open { 0 } else { loads - first };
-            let fits = in_box <= self.storage.capacity();
+            let fits = in_box <= self.layout.capacity();
             return Visits { first, reopened: u64::from(fits) * again, later: u64::from(!fits) * again, again: 0 };
         }
         (loads > first).then(|| self.note_distance(in_box.try_into().unwrap_or(u32::MAX), loads - first));
@@ -286,9 +286,9 @@ impl Chunked {
         };
         let (first, last) = (key(|span| span.0), key(|span| span.1));
         self.loads.jumps += u64::from(first.abs_diff(std::mem::replace(&mut self.previous, first)) > NODE_CHUNKS);
-        let (frontier, is_cached) = (self.frontier, was_open && self.storage.capacity() > 0);
+        let (frontier, is_cached) = (self.frontier, was_open && self.layout.capacity() > 0);
         self.frontier = frontier.max(Some(last));
-        let goes_on = Some(first) == frontier && (is_cached || !self.storage.loads_chunks());
+        let goes_on = Some(first) == frontier && (is_cached || !self.layout.loads_chunks());
         if self.model.is_none() && (Some(first) > frontier || goes_on) || chunks > MOST_MODELLED {
             if frontier.is_none() {
                 self.bounds = spans.into();
@@ -297,7 +297,7 @@ impl Chunked {
             return Visits { first: chunks - u64::from(goes_on), ..Visits::default() };
         }
         let mut model = self.model.take().filter(|model| !model.is_spent()).unwrap_or_else(|| self.begin(was_open));
-        let (mut visits, shape, bits) = (Visits::default(), self.storage.shape.clone(), self.bits.clone());
+        let (mut visits, shape, bits) = (Visits::default(), self.layout.shape.clone(), self.bits.clone());
         let mut visit = |key| match model.visit(key) {
             Visit::First => visits.first += 1,
             Visit::Later => visits.later += 1,
@@ -324,7 +324,7 @@ impl Chunked {
     fn widen_keys(&mut self, spans: &[(u64, u64)]) {
         if self.bits.len() != spans.len() || spans.iter().zip(&self.bits).skip(1).any(|(span, bits)| span.1 >> bits > 0)
         {
-            let sides = self.storage.extent.iter().zip(&self.storage.shape);
+            let sides = self.layout.extent.iter().zip(&self.layout.shape);
             self.bits = sides.map(|(end, &side)| end.div_ceil(side).min(1 << 62).next_power_of_two().ilog2()).collect();
             self.forget();
         }
@@ -333,7 +333,7 @@ impl Chunked {
     /// A model that knows the chunks so far, if they fill a box.
     #[cold]
     fn begin(&mut self, was_open: bool) -> Box<StockCache> {
-        let mut model = Box::new(StockCache::new(self.storage.capacity(), self.storage.cache_slots));
+        let mut model = Box::new(StockCache::new(self.layout.capacity(), self.layout.cache_slots));
         let bounds = std::mem::take(&mut self.bounds);
         let in_box = product(bounds.iter().map(|(first, last)| last - first + 1));
         if !bounds.is_empty() && in_box == self.loads.first && in_box <= MOST_MODELLED {
@@ -352,7 +352,7 @@ impl Chunked {
 
     /// How many different chunks have been used.
     pub fn used(&self) -> u64 {
-        self.loads.first.min(self.storage.chunks())
+        self.loads.first.min(self.layout.chunks())
     }
 
     /// First uses of chunks, and as many loads after a close, as when a program reads back what it wrote.
@@ -372,6 +372,6 @@ impl Chunked {
 
     /// The chunks in stock's cache.
     pub fn held(&self) -> u64 {
-        self.entered.min(self.storage.capacity()).min(self.used())
+        self.entered.min(self.layout.capacity()).min(self.used())
     }
 }

@@ -4,8 +4,8 @@
 
 use super::advice::{self, Cache, LARGE_CHUNK, SMALL_CHUNK, joined};
 use super::chunked::Chunked;
+use super::profile::DatasetProfile;
 use super::ranking::Hearing;
-use super::watch::Watch;
 use super::{Cured, Finding, evidence};
 use crate::KIB;
 use crate::stats::Counters;
@@ -38,7 +38,7 @@ const SMALL_TRANSFER: u64 = 256 * KIB;
 
 impl Chunked {
     fn load_cost(&self) -> f64 {
-        self.storage.chunk_bytes as f64 * if self.storage.is_filtered { DECODING } else { READING }
+        self.layout.chunk_bytes as f64 * if self.layout.is_filtered { DECODING } else { READING }
     }
 
     /// Those that stock would make even if the dataset stayed open.
@@ -48,21 +48,21 @@ impl Chunked {
 
     /// Whether stock decodes its chunks many times over.
     pub fn is_decoded_again(&self, total: &Counters) -> bool {
-        let (bytes, moved) = (self.loads.again * self.storage.chunk_bytes as f64, self.moved(total).1);
+        let (bytes, moved) = (self.loads.again * self.layout.chunk_bytes as f64, self.moved(total).1);
         let times = if bytes >= 2.0 * moved as f64 { FEW_TIMES } else { MANY_TIMES };
-        self.storage.is_filtered && self.loads.again >= times * self.used() as f64 && bytes >= moved as f64 / 2.0
+        self.layout.is_filtered && self.loads.again >= times * self.used() as f64 && bytes >= moved as f64 / 2.0
     }
 
     fn cache_needed(&self) -> Cache {
-        Cache::for_chunks(self.working_set(), self.storage.chunk_bytes)
+        Cache::for_chunks(self.working_set(), self.layout.chunk_bytes)
     }
 
     fn shape_text(&self) -> String {
-        format!("{} ({})", joined(&self.storage.shape, " x "), size(self.storage.chunk_bytes))
+        format!("{} ({})", joined(&self.layout.shape, " x "), size(self.layout.chunk_bytes))
     }
 }
 
-impl Watch {
+impl DatasetProfile {
     pub fn judge(&self, total: &Counters, hearing: &mut Hearing) {
         self.judge_opens(total, hearing);
         self.judge_memory(total, hearing);
@@ -75,16 +75,16 @@ impl Watch {
 
     /// Whether we have spared it this many of stock's loads. `unavoidable` ones do not count against that.
     fn spared(&self, chunked: &Chunked, total: &Counters, loads: f64, unavoidable: f64) -> Cured {
-        let storage = &chunked.storage;
-        let actual = self.loaded_bytes(storage, total) / storage.chunk_bytes as f64;
-        if self.served > 0 || storage.is_resized { Cured::of(actual - unavoidable, loads) } else { Cured::No }
+        let layout = &chunked.layout;
+        let actual = self.loaded_bytes(layout, total) / layout.chunk_bytes as f64;
+        if self.served > 0 || layout.is_resized { Cured::of(actual - unavoidable, loads) } else { Cured::No }
     }
 
     fn judge_decoding(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
         if !chunked.is_decoded_again(total) {
             return;
         }
-        let (again, used, chunk_bytes) = (chunked.loads.again, chunked.used(), chunked.storage.chunk_bytes);
+        let (again, used, chunk_bytes) = (chunked.loads.again, chunked.used(), chunked.layout.chunk_bytes);
         hearing.add("chunks_decoded_again", again * chunked.load_cost(), || {
             let (times, bytes) = ((again / used as f64) as u64 + 1, (again as u64 + used).saturating_mul(chunk_bytes));
             let ((cache_bytes, slots), needed, working_set) =
@@ -114,12 +114,12 @@ impl Watch {
                 // We hold a chunk from its second use.
                 cured: self.spared(chunked, total, again, 2.0 * used as f64),
                 evidence: evidence!(
-                    chunk_shape: &chunked.storage.shape[..],
+                    chunk_shape: &chunked.layout.shape[..],
                     chunk_bytes: chunk_bytes,
                     chunks: used,
                     times_each: times,
                     stock_decoded_bytes: bytes,
-                    decoded_bytes: self.loaded_bytes(&chunked.storage, total) as u64,
+                    decoded_bytes: self.loaded_bytes(&chunked.layout, total) as u64,
                     cache_bytes: cache_bytes,
                     cache_slots: slots,
                     needed_cache_bytes: needed.bytes,
@@ -131,20 +131,20 @@ impl Watch {
     }
 
     fn judge_shape(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
-        let (storage, loads, all) = (&chunked.storage, &chunked.loads, chunked.all_loads());
-        let (bytes, (writes, moved)) = (all * storage.chunk_bytes as f64, chunked.moved(total));
+        let (layout, loads, all) = (&chunked.layout, &chunked.loads, chunked.all_loads());
+        let (bytes, (writes, moved)) = (all * layout.chunk_bytes as f64, chunked.moved(total));
         let wanted = loads.wanted_bytes.max(moved).max(1);
         if bytes <= STRADDLING * wanted as f64 || bytes < WORTH_REWRITING * loads.useful_bytes as f64 {
             return;
         }
         let rarity = if loads.transfers < HABIT { HABIT as f64 } else { 1.0 };
         hearing.add("chunk_shape_mismatch", all * chunked.load_cost() / WORTH_REWRITING / rarity, || {
-            let shape = advice::shape_near(&chunked.access, storage, SMALL_CHUNK, LARGE_CHUNK);
+            let shape = advice::shape_near(&chunked.access, layout, SMALL_CHUNK, LARGE_CHUNK);
             let (mut advice, mut advice_c, mut advice_h5py) =
                 (advice::rechunk(&shape), advice::chunks_in_c(&shape), advice::chunks_in_h5py(&shape));
-            if !storage.is_filtered {
+            if !layout.is_filtered {
                 let none = Cache { bytes: 0, slots: 0 };
-                let (cache, what) = match chunked.access.last() >= storage.shape.last() {
+                let (cache, what) = match chunked.access.last() >= layout.shape.last() {
                     true => (none, "turn its chunk cache off, so that HDF5 reads only the rows that are wanted".into()),
                     false => (chunked.cache_needed(), format!("cache {}", size(chunked.cache_needed().bytes))),
                 };
@@ -170,12 +170,12 @@ impl Watch {
                 advice_h5py,
                 cured: self.spared(chunked, total, all, 0.0),
                 evidence: evidence!(
-                    chunk_shape: &storage.shape[..],
-                    chunk_bytes: storage.chunk_bytes,
+                    chunk_shape: &layout.shape[..],
+                    chunk_bytes: layout.chunk_bytes,
                     access_shape: &chunked.access[..],
                     wanted_bytes: wanted,
                     stock_loaded_bytes: bytes as u64,
-                    loaded_bytes: self.loaded_bytes(storage, total) as u64,
+                    loaded_bytes: self.loaded_bytes(layout, total) as u64,
                     better_chunk_shape: &shape[..],
                 ),
                 ..Finding::default()
@@ -185,19 +185,19 @@ impl Watch {
 
     /// The smaller the chunks, the fewer it takes: more of them than each has bytes.
     fn judge_size(&self, chunked: &Chunked, hearing: &mut Hearing) {
-        let (storage, used) = (&chunked.storage, chunked.used());
-        if storage.chunk_bytes >= TINY_CHUNK || used < storage.chunk_bytes.max(MANY_OPENS) {
+        let (layout, used) = (&chunked.layout, chunked.used());
+        if layout.chunk_bytes >= TINY_CHUNK || used < layout.chunk_bytes.max(MANY_OPENS) {
             return;
         }
         hearing.add("chunks_too_small", used as f64 * CHUNK, || {
             // Jumping about wants the smallest that will do, and a scan a few times that.
             let least = if chunked.loads.jumps > self.transfers / 2 { SMALL_CHUNK } else { 4 * SMALL_CHUNK };
-            let shape = advice::shape_near(&storage.shape, storage, least, LARGE_CHUNK);
+            let shape = advice::shape_near(&layout.shape, layout, least, LARGE_CHUNK);
             Finding {
                 message: format!(
                     "The dataset has {} of only {}, and the program used {}. Each takes an entry in the index and a \
                      read or write of its own, and HDF5 takes 4 KiB of memory for each that one call touches.",
-                    counted(storage.chunks(), "chunk"),
+                    counted(layout.chunks(), "chunk"),
                     chunked.shape_text(),
                     number(used),
                 ),
@@ -207,9 +207,9 @@ impl Watch {
                 // We spare the memory, but each chunk still has to be found.
                 cured: if self.served > self.transfers / 2 { Cured::Partly } else { Cured::No },
                 evidence: evidence!(
-                    chunk_shape: &storage.shape[..],
-                    chunk_bytes: storage.chunk_bytes,
-                    chunks: storage.chunks(),
+                    chunk_shape: &layout.shape[..],
+                    chunk_bytes: layout.chunk_bytes,
+                    chunks: layout.chunks(),
                     chunks_used: used,
                     better_chunk_shape: &shape[..],
                 ),
@@ -226,7 +226,7 @@ impl Watch {
         let opening = if moved / self.opens <= SMALL_TRANSFER { self.opens as f64 * OPEN } else { 0.0 };
         // Loading no more than is asked for is no waste, even if a cache could have spared it.
         let wastes = |chunked: &&Chunked| {
-            chunked.loads.reopened * chunked.storage.chunk_bytes as f64 > chunked.moved(total).1 as f64
+            chunked.loads.reopened * chunked.layout.chunk_bytes as f64 > chunked.moved(total).1 as f64
         };
         let loading = self.chunked().filter(wastes).map_or(0.0, |chunked| chunked.loads.reopened * chunked.load_cost());
         if opening + loading == 0.0 {
@@ -247,7 +247,7 @@ impl Watch {
                 ..Finding::default()
             };
             if let Some(chunked) = self.chunked().filter(|_| loading > 0.0) {
-                let (loads, chunk_bytes) = (chunked.loads.reopened, chunked.storage.chunk_bytes);
+                let (loads, chunk_bytes) = (chunked.loads.reopened, chunked.layout.chunk_bytes);
                 let bytes = (loads as u64).saturating_mul(chunk_bytes);
                 finding.message += &format!(
                     " Each close throws HDF5's chunk cache away, which costs loading {} again, {} in all.",

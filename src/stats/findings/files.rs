@@ -6,12 +6,12 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::ranking::{Hearing, NOTABLE};
 use super::{Cured, Finding, evidence};
-use crate::policy::groups::NEAR_THE_CLIFF;
+use crate::policy::groups::HUGE_NAMES_BYTES;
 use crate::stats::words::{counted, number, printable, size, text};
 use crate::{KIB, MIB};
 
 /// The header, name and index of a dataset take about as much of the file as this much data.
-pub const TINY: u64 = 4 * KIB;
+pub const TINY_DATASET: u64 = 4 * KIB;
 /// This many take about a second to create or open, and fill the metadata cache.
 const VERY_MANY: u64 = 10_000;
 /// Different datasets are counted from a sample of at most this many, which is right to within a twentieth.
@@ -46,44 +46,48 @@ impl Distinct {
 }
 
 /// A dataset of a fixed size that has been read or written.
-pub struct Member {
+pub struct TinyDataset {
     pub address: u64,
     pub bytes: u64,
     pub was_created: bool,
 }
 
 /// An old-style group that has been found to be huge.
-pub struct Group {
+pub struct HugeGroup {
     pub path: Vec<u8>,
     pub names_bytes: u64,
     pub is_converted: bool,
 }
 
 #[derive(Default)]
-pub struct FileWatch {
+pub struct FileProfile {
     /// Tiny datasets that were created, and those that were there already.
     created: u64,
     opened: Distinct,
     /// How often any has been looked at, and the sum of their sizes.
     looks: u64,
     tiny_bytes: u64,
-    groups: Vec<Group>,
+    groups: Vec<HugeGroup>,
     /// The address and size of each large heap of names that has passed to or from the disk.
     heaps: Vec<(u64, u64)>,
     loaded_bytes: u64,
     /// The limit that the program gave its metadata cache, if h5tame sizes that instead.
-    pub metadata_limit: Option<u64>,
+    metadata_limit: Option<u64>,
     /// The group whose heap is the largest, as far as we know.
     suspect: Option<(u64, Vec<u8>)>,
 }
 
-impl FileWatch {
-    pub fn add_tiny(&mut self, member: Member) {
+impl FileProfile {
+    pub fn add_tiny(&mut self, member: TinyDataset) {
         (self.looks, self.tiny_bytes) = (self.looks + 1, self.tiny_bytes + member.bytes);
         if member.was_created { self.created += 1 } else { self.opened.add(member.address) }
     }
 
-    pub fn add_group(&mut self, group: Group) {
+    pub fn set_metadata_limit(&mut self, bytes: Option<u64>) {
+        self.metadata_limit = bytes;
+    }
+
+    pub fn add_group(&mut self, group: HugeGroup) {
         self.groups.retain(|known| known.path != group.path);
         (self.groups.len() < GROUPS).then(|| self.groups.push(group));
     }
@@ -137,7 +141,7 @@ impl FileWatch {
     fn judge_groups(&self, reads: u64, hearing: &mut Hearing) {
         let (heaps, largest) = self.heaps.iter().fold((0, 0), |(all, most), heap| (all + heap.1, heap.1.max(most)));
         let is_reloaded = self.loaded_bytes >= (RELOADED.0 * heaps).max(RELOADED.1);
-        if self.groups.is_empty() && largest < NEAR_THE_CLIFF && !is_reloaded {
+        if self.groups.is_empty() && largest < HUGE_NAMES_BYTES && !is_reloaded {
             return;
         }
         let path = self.groups.first().map(|group| &group.path).or(self.suspect.as_ref().map(|known| &known.1));
@@ -147,7 +151,7 @@ impl FileWatch {
             return;
         }
         let names = heaps.max(self.groups.iter().map(|group| group.names_bytes).sum());
-        let cost = NOTABLE * (1.0 + names as f64 / NEAR_THE_CLIFF as f64) + self.loaded_bytes as f64;
+        let cost = NOTABLE * (1.0 + names as f64 / HUGE_NAMES_BYTES as f64) + self.loaded_bytes as f64;
         hearing.add("huge_old_style_group", cost, || {
             let groups = self.heaps.len().max(self.groups.len()) as u64;
             let path = path.map(|path| text(path)).unwrap_or_default();

@@ -9,10 +9,10 @@ mod datasets;
 mod files;
 mod growth;
 mod leaked;
+mod profile;
 mod ranking;
 mod stock_cache;
 mod threads;
-mod watch;
 
 use std::time::Duration;
 
@@ -20,13 +20,13 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub(super) use cache_buildup::Piles;
-pub use files::{FileWatch, Group, Member, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY};
+pub use files::{FileProfile, HugeGroup, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY_DATASET, TinyDataset};
 pub(super) use growth::{Growth, Level};
 pub use leaked::client_at;
+pub(super) use profile::DatasetProfile;
+pub use profile::{ChunkedLayout, CountedTransfer, Description, MadeBy, Need, VirtualSources};
 pub(super) use ranking::{Docket, Hearing};
 pub(super) use threads::{Threads, Waits};
-pub(super) use watch::Watch;
-pub use watch::{CountedTransfer, Description, MadeBy, Need, Sources, Storage};
 
 /// What findings need to know of the run.
 #[derive(Clone, Copy, Default)]

@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
+use super::profile::MadeBy;
 use super::ranking::Written;
-use super::watch::MadeBy;
 use super::{Circumstances, Cured, Finding, evidence};
 use crate::stats::words::{counted, number};
 
@@ -63,7 +63,7 @@ impl Threads {
             self.take_over(thread, clocks, tick_ns);
         }
         self.in_a_row += 1;
-        self.stretch.shortcuts += u64::from(made_by == MadeBy::Shortcut);
+        self.stretch.shortcuts += u64::from(made_by == MadeBy::FastPath);
     }
 
     fn take_over(&mut self, thread: usize, clocks: impl Fn() -> (u64, u64), tick_ns: fn() -> f64) {

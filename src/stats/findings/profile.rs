@@ -15,7 +15,7 @@ pub enum MadeBy {
     Hdf5,
     Served,
     /// Served without HDF5's lock.
-    Shortcut,
+    FastPath,
 }
 
 #[derive(Clone, Copy)]
@@ -45,13 +45,13 @@ pub enum Description {
     Small,
     /// Neither chunked nor virtual.
     Plain,
-    Chunked(Storage),
-    Virtual(Sources),
+    Chunked(ChunkedLayout),
+    Virtual(VirtualSources),
 }
 
 /// A chunked dataset, and the caches that stock would give it.
 #[derive(Clone, Debug, Default)]
-pub struct Storage {
+pub struct ChunkedLayout {
     pub shape: Dims,
     pub extent: Dims,
     pub can_grow: bool,
@@ -71,7 +71,7 @@ pub struct Storage {
 
 /// Those of a virtual dataset.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sources {
+pub struct VirtualSources {
     pub mappings: u64,
     /// The chunk cache that each would have, if h5tame has given them another.
     pub stock_cache_bytes: Option<u64>,
@@ -83,30 +83,30 @@ pub enum Layout {
     Unknown,
     Plain,
     Chunked(Box<Chunked>),
-    Virtual(Sources),
+    Virtual(VirtualSources),
 }
 
 #[derive(Default)]
-pub struct Watch {
-    pub layout: Layout,
-    pub transfers: u64,
-    pub served: u64,
+pub struct DatasetProfile {
+    pub(super) layout: Layout,
+    pub(super) transfers: u64,
+    pub(super) served: u64,
     /// Its size, and how much has been read of it.
-    pub bytes: u64,
+    bytes: u64,
     read_bytes: u64,
     /// The library's count of transfers at its last one, and the longest that it has waited for the next.
     last_used: u64,
     longest_gap: u64,
     /// Those in which it was read or written.
-    pub opens: u64,
-    pub is_open: bool,
+    pub(super) opens: u64,
+    pub(super) is_open: bool,
     /// What HDF5 has read during its transfers: blocks of data, and nodes of the chunk index by their memory.
-    pub raw_reads: u64,
+    pub(super) raw_reads: u64,
     raw_reads_before: u64,
-    pub index_bytes: u64,
+    pub(super) index_bytes: u64,
     /// The files that HDF5 has opened for it since it was opened, and the most that has been.
     files: u64,
-    pub most_files: u64,
+    pub(super) most_files: u64,
 }
 
 impl Cured {
@@ -120,7 +120,7 @@ impl Cured {
     }
 }
 
-impl Watch {
+impl DatasetProfile {
     /// `now` is the library's count of transfers.
     #[inline]
     pub fn count(&mut self, made_by: MadeBy, now: u64) -> Need {
@@ -137,7 +137,7 @@ impl Watch {
                 Need::Description { is_brief }
             }
             Layout::Unknown if !is_brief => Need::Description { is_brief },
-            Layout::Chunked(chunked) => Need::Selection { rank: chunked.storage.shape.len() },
+            Layout::Chunked(chunked) => Need::Selection { rank: chunked.layout.shape.len() },
             _ => Need::Nothing,
         }
     }
@@ -150,16 +150,38 @@ impl Watch {
         before < self.bytes.max(1)
     }
 
-    pub fn describe(&mut self, description: Description) {
+    pub fn transfers(&self) -> u64 {
+        self.transfers
+    }
+
+    /// HDF5 has read a block of its data from the disk.
+    #[inline]
+    pub fn count_raw_read(&mut self) {
+        self.raw_reads += 1;
+    }
+
+    /// HDF5 has loaded a node of its chunk index, which takes this much memory.
+    pub fn count_index_node(&mut self, memory: u64) {
+        self.index_bytes += memory;
+    }
+
+    /// `None` unless it is known to be chunked.
+    pub fn chunked_rank(&self) -> Option<usize> {
+        Some(self.chunked()?.layout.shape.len())
+    }
+
+    /// `bytes` is the size of the whole dataset.
+    pub fn describe(&mut self, description: Description, bytes: u64) {
+        self.bytes = bytes;
         self.layout = match (description, std::mem::take(&mut self.layout)) {
-            (Description::Small, layout) => layout,
+            (Description::Small, known) => known,
             (Description::Plain, _) => Layout::Plain,
             (Description::Virtual(sources), _) => Layout::Virtual(sources),
-            (Description::Chunked(storage), Layout::Chunked(mut chunked)) if chunked.storage.shape == storage.shape => {
-                chunked.describe(storage);
+            (Description::Chunked(layout), Layout::Chunked(mut chunked)) if chunked.layout.shape == layout.shape => {
+                chunked.describe(layout);
                 Layout::Chunked(chunked)
             }
-            (Description::Chunked(storage), _) => Layout::Chunked(Box::new(Chunked::new(storage))),
+            (Description::Chunked(layout), _) => Layout::Chunked(Box::new(Chunked::new(layout))),
         }
     }
 
@@ -179,7 +201,7 @@ impl Watch {
         match space {
             Some(Space { selection: SelectionKind::Slabs(slabs), .. }) if chunked.stays(slabs) => None,
             Some(space) => Selection::of(space),
-            None => Selection::all(&chunked.storage.extent),
+            None => Selection::all(&chunked.layout.extent),
         }
     }
 
@@ -206,11 +228,11 @@ impl Watch {
     }
 
     /// The bytes of chunks that were really loaded, or stored in the same way, in this run.
-    pub fn loaded_bytes(&self, storage: &Storage, total: &Counters) -> f64 {
-        let (chunks, bytes) = match storage.is_filtered {
+    pub fn loaded_bytes(&self, layout: &ChunkedLayout, total: &Counters) -> f64 {
+        let (chunks, bytes) = match layout.is_filtered {
             true => (total.queued_chunks.max(self.raw_reads), total.decoded_bytes),
             false => (total.queued_chunks, total.disk_bytes_read),
         };
-        bytes.max(chunks.saturating_mul(storage.chunk_bytes)) as f64
+        bytes.max(chunks.saturating_mul(layout.chunk_bytes)) as f64
     }
 }

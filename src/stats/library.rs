@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::records::Record;
-use super::{AccountId, Accounts, BATCH, Counters, measuring, timer, watches, with_ledger};
+use super::records::LogRecord;
+use super::{AccountId, Accounts, BATCH, Counters, makes_findings, measuring, timer, with_ledger};
 use crate::KIB;
 use crate::sys::lock::{Guard, Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -18,23 +18,40 @@ pub static PROCESS_LIVE: AtomicU64 = AtomicU64::new(0);
 pub static PROCESS_PEAK: AtomicU64 = AtomicU64::new(0);
 
 /// The accounts of one library.
-pub struct Book {
-    pub library: u32,
+pub struct LibraryStats {
+    number: u32,
     accounts: Lock<Accounts>,
     /// All time in this library. Calls that have no owner add only here, without a lock.
-    pub ticks: AtomicU64,
+    ticks: AtomicU64,
     /// Its share of `PROCESS_LIVE`.
     published: AtomicU64,
 }
 
-impl Book {
+impl LibraryStats {
     pub(super) fn new(library: u32) -> Self {
         Self {
-            library,
+            number: library,
             accounts: Lock::new(Rank::Accounts, Accounts::new(library)),
             ticks: 0.into(),
             published: 0.into(),
         }
+    }
+
+    /// The library's number in the log.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// All time in the library so far, in clock ticks.
+    #[inline]
+    pub fn hdf5_ticks(&self) -> u64 {
+        self.ticks.load(Relaxed)
+    }
+
+    /// In a forked child.
+    pub(super) fn restart(&self) {
+        self.ticks.store(0, Relaxed);
+        self.accounts().restart();
     }
 
     #[inline]
@@ -42,7 +59,7 @@ impl Book {
         self.accounts.lock()
     }
 
-    fn take_closed(&self) -> Vec<Record> {
+    fn take_closed(&self) -> Vec<LogRecord> {
         std::mem::take(&mut self.accounts().closed)
     }
 
@@ -52,7 +69,7 @@ impl Book {
 
     /// Runs a thread's wait for the library's turn.
     pub fn time_wait<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let began = watches().then(Instant::now);
+        let began = makes_findings().then(Instant::now);
         let result = wait();
         // A signal handler may have interrupted this thread in the accounts.
         if let Some(began) = began.filter(|_| !self.lock().is_mine()) {
