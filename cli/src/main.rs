@@ -1,4 +1,4 @@
-//! The `h5tame` command: its subcommands, and how it ends. docs/command.md describes it.
+//! The `h5tame` command: its subcommands, and how it ends. docs/reference/command.md describes it.
 
 mod attachment;
 #[forbid(unsafe_code)]

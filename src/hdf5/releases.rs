@@ -1,6 +1,6 @@
 //! Which releases of HDF5 we trust with the direct chunk calls, on which the chunk cache and the write queue rest.
 //!
-//! docs/releases.md has the table of what each release gets.
+//! docs/reference/releases.md has the table of what each release gets.
 
 use super::Version;
 use super::chunks::Location;

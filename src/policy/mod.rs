@@ -1,6 +1,6 @@
 //! Policy: how large each of HDF5's caches should be, and when to act. Nothing here calls HDF5.
 //!
-//! docs/limits.md gives the facts about HDF5 that these rules rest on.
+//! docs/reference/caches.md says what a user sees of these rules.
 
 pub mod appends;
 pub mod backoff;

@@ -1,4 +1,4 @@
-//! The records of the log. docs/log.md defines them; fields may be added, never changed.
+//! The records of the log. docs/reference/log.md defines them; fields may be added, never changed.
 
 use std::collections::BTreeMap;
 

@@ -2,7 +2,7 @@
 //!
 //! HDF5 has no journal. It rewrites a file in place whenever its caches overflow, so a kill between two flushes can
 //! tear what the first one stored. A [`JournaledFile`] prevents that by holding back every write that would change
-//! the file as it was last flushed. docs/commits.md describes the whole design.
+//! the file as it was last flushed. docs/reference/journal.md describes the whole design.
 //!
 //! Nothing here knows HDF5's API, and all of it is tested without HDF5.
 

@@ -75,7 +75,7 @@ def test_a_process_that_the_caller_left_is_not_taken_for_the_programs():
 
 
 def test_every_setting_is_a_flag_and_wins_over_the_environment(writer):
-    documented = re.findall(r"^\| `H5TAME_(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\| `H5TAME_(\w+)`", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE)
     assert {name.lower() for name in documented} == {*SETTINGS, "log"}
     flags = [word for name, value in SETTINGS.items() for word in (f"--{name.replace('_', '-')}", value)]
     wrong = {variable: "?" for name in SETTINGS for variable in (f"H5TAME_{name.upper()}", f"h5tame_{name}")}

@@ -1,9 +1,6 @@
 """Runs one program stock and preloaded, and says whether the two agree.
 
-Stock is the oracle, with two provisos. A program is discarded if stock crashes, or if what stock says up to the first
-difference depends on the garbage in its memory. And which chunks count as stored depends on what is in stock's chunk
-cache, which h5tame leaves empty while it serves a dataset. So such an answer, and no other, may also be what stock
-gives with that cache off, or a count between the two.
+Stock is the oracle, with the provisos that README.md lists.
 """
 
 import functools

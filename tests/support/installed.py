@@ -24,8 +24,9 @@ def exported_symbols(library):
 
 
 def documented_symbols():
-    functions = re.findall(r"^\| `(\w+)\(", (ROOT / "docs/c-api.md").read_text(), re.MULTILINE)
-    paragraph = re.search(r"exports\s+only(.*?)\n\n", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/reference/c-api.md").read_text()
+    functions = re.findall(r"^\| `(\w+)\(", page, re.MULTILINE)
+    paragraph = re.search(r"exports\s+only(.*?)(\n\n|\Z)", page, re.DOTALL)[1]
     return {*functions, *re.findall(r"`(\w+)`", paragraph)}
 
 

@@ -1,4 +1,4 @@
-//! The counters of docs/log.md, and how those of two records combine.
+//! The counters of docs/reference/log.md, and how those of two records combine.
 
 use serde::Serialize;
 

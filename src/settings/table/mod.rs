@@ -1,4 +1,4 @@
-//! The one table of settings, behind the environment, `h5tame_set`, the command's flags and docs/settings.md.
+//! The one table of settings, behind the environment, `h5tame_set`, the flags and docs/reference/settings.md.
 //!
 //! The command compiles this folder too, so it holds no state and uses nothing else of the library.
 
@@ -340,7 +340,7 @@ mod tests {
             let first = parts.next().into_iter();
             first.chain(parts.filter_map(|part| Some(part.split_once(')')?.1))).collect::<String>().replace('[', "")
         };
-        let manual = include_str!("../../../docs/settings.md").lines();
+        let manual = include_str!("../../../docs/reference/settings.md").lines();
         let rows: Vec<_> = manual.filter(|line| line.starts_with("| `H5TAME_")).map(without_links).collect();
         let expected = TABLE.map(|setting| {
             let default = if setting.default.is_empty() { "unset".into() } else { format!("`{}`", setting.default) };

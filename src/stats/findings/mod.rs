@@ -1,4 +1,4 @@
-//! What is wrong with a program's use of HDF5, and what to change. docs/findings.md describes each finding.
+//! What is wrong with a program's use of HDF5, and what to change. docs/reference/findings.md describes each.
 //!
 //! The handlers say what they see; the judging is done here, without HDF5.
 

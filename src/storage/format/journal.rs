@@ -1,4 +1,4 @@
-//! The journal's format, version 1. docs/commits.md has it as a table.
+//! The journal's format, version 1. docs/reference/journal.md has it as a table.
 //!
 //! A journal lies at the very end of its file: entries, padding, and a footer. Each entry is one change within one page,
 //! and they are in the order in which they are applied. All numbers are little-endian.

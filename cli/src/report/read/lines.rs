@@ -8,7 +8,7 @@ use super::records::{self, Content, OPENING, Parsed, Record};
 use crate::report::notes::{Notes, Topic};
 use crate::report::text::{escaped, printable, shortened, size};
 
-/// The format of docs/log.md.
+/// The format of docs/reference/log.md.
 const FORMAT: u32 = 1;
 /// A record's longest part is a command line, which Linux keeps to 2 MiB by default and 6 MiB at most.
 pub const LONGEST_LINE: usize = 8 << 20;

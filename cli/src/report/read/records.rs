@@ -1,4 +1,4 @@
-//! One line of a log as a record. docs/log.md defines them; unknown records and fields are skipped.
+//! One line of a log as a record. docs/reference/log.md defines them; unknown records and fields are skipped.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -10,7 +10,7 @@ use super::answers::Answers;
 use crate::report::Report;
 use crate::report::text::is_unprintable;
 
-/// The version of the layout in docs/report.md. Fields may be added within one.
+/// The version of the layout in docs/reference/report.md. Fields may be added within one.
 const LAYOUT: u32 = 1;
 
 #[derive(Serialize)]
