@@ -1,13 +1,8 @@
 //! A call of the program's, as its handlers get it.
 
 use super::pointers::{Array, AxisArray, Out, ProgramBuffer, Repeatable, Text};
-use crate::hdf5::{CacheConfig, Id};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Direction {
-    Read,
-    Write,
-}
+pub use crate::hdf5::Direction;
+use crate::hdf5::{CacheConfig, Id, TransferIds};
 
 /// One variant for each [`Kind`](super::Kind) of function that has a handler, which says what those functions do.
 pub enum Call<'a> {
@@ -155,6 +150,11 @@ impl Transfer<'_> {
     #[inline]
     pub fn is_write(&self) -> bool {
         self.direction == Direction::Write
+    }
+
+    pub fn ids(&self) -> TransferIds {
+        let &Self { dataset, memory_type, memory_space, file_space, list, .. } = self;
+        TransferIds { dataset, memory_type, memory_space, file_space, list }
     }
 
     #[inline]

@@ -4,26 +4,26 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::imports::{is_discarded, surely};
+use super::imports::surely;
 use super::slots::{self, SLOTS};
 use crate::dispatch::lifecycle;
 use crate::handlers::io::driver::{self as handlers, Read};
-use crate::hdf5::Id;
-use crate::hdf5::driver::{H5FD_MEM_DRAW, Hooks, Sec2File};
+use crate::hdf5::driver::{DriverHooks, H5FD_MEM_DRAW, Sec2File};
+use crate::hdf5::{Id, is_discarded};
 use crate::state::api_lock::Turn;
 use crate::storage::ContentKind;
 use crate::sys::process::contain;
 
-pub fn hooks_for(slot: usize) -> Hooks {
+pub fn hooks_for(slot: usize) -> DriverHooks {
     macro_rules! hooks {
         ($($row:literal)*) => { [$(hooks!($row: 0 1 2 3 4 5 6 7)),*] };
-        ($row:literal: $($column:literal)*) => { [$(hooks_of::<{ 8 * $row + $column }> as fn() -> Hooks),*] };
+        ($row:literal: $($column:literal)*) => { [$(hooks_of::<{ 8 * $row + $column }> as fn() -> DriverHooks),*] };
     }
-    let all: [[fn() -> Hooks; 8]; SLOTS / 8] = hooks!(0 1 2 3 4 5 6 7);
+    let all: [[fn() -> DriverHooks; 8]; SLOTS / 8] = hooks!(0 1 2 3 4 5 6 7);
     all[slot / 8][slot % 8]()
 }
 
-fn hooks_of<const SLOT: usize>() -> Hooks {
+fn hooks_of<const SLOT: usize>() -> DriverHooks {
     macro_rules! in_slot {
         ($hook:ident($($argument:ident: $type:ty),*)) => {{
             unsafe extern "C" fn in_slot<const SLOT: usize>($($argument: $type),*) -> c_int {
@@ -33,7 +33,7 @@ fn hooks_of<const SLOT: usize>() -> Hooks {
             in_slot::<SLOT>
         }};
     }
-    Hooks {
+    DriverHooks {
         read: in_slot!(read(file: *mut Sec2File, kind: c_int, list: Id, offset: u64, size: usize, to: *mut c_void)),
         write: in_slot!(write(file: *mut Sec2File, kind: c_int, list: Id, offset: u64, size: usize, from: *mut c_void)),
         truncate: in_slot!(truncate(file: *mut Sec2File, list: Id, is_closing: c_int)),

@@ -14,7 +14,7 @@ use super::{lifetime, slots};
 use crate::dispatch::checkpoints;
 use crate::handlers::io::{system_calls, traffic};
 use crate::handlers::memory;
-use crate::hdf5::DISCARD;
+use crate::hdf5::is_discarded;
 use crate::state::Library;
 use crate::stats;
 use crate::sys::c_heap::cast;
@@ -268,10 +268,6 @@ fn count_write(library: &Library, fd: c_int, length: isize) -> isize {
         contain(|| traffic::count(library, fd, |total| total.disk_bytes_written += length as u64));
     }
     length
-}
-
-pub(super) fn is_discarded(buffer: Block) -> bool {
-    std::ptr::addr_eq(buffer, &raw const DISCARD)
 }
 
 hooks! {

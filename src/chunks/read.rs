@@ -7,7 +7,7 @@ use super::unfiltered::{Spread, is_worth_loading};
 use super::{DatasetState, Format, Plan, ServedDataset, cache};
 use crate::filters::codec::{Codec, with_codec};
 use crate::filters::workers;
-use crate::hdf5::{Location, StoredChunk};
+use crate::hdf5::{ChunkLocation, StoredChunk};
 use crate::policy::budget::OVERHEAD;
 use crate::selection::{BufferLayout, ChunkKey, Piece, Run};
 use crate::sys::bytes::{Memory, Rows, Spacing};
@@ -28,7 +28,7 @@ const LARGE_READ: usize = 16 << 20;
 
 /// What a read needs from HDF5.
 pub trait Source {
-    fn locate(&mut self, offset: &[u64]) -> Option<Location>;
+    fn locate(&mut self, offset: &[u64]) -> Option<ChunkLocation>;
     /// Has HDF5 read the part of a chunk that lies within the extent.
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()>;
 }
@@ -258,9 +258,9 @@ impl<S: Source> Read<'_, S> {
         let (format, name) = (&self.served.format, (self.served.serial, piece.key));
         let (offset, meter) = (format.grid.offset(piece.key), self.state.meter.clone());
         let stored = match self.source.locate(&offset)? {
-            Location::Stored(stored) => stored,
+            ChunkLocation::Stored(stored) => stored,
             // Without any storage, HDF5 has other rules for filling.
-            Location::NoStorage if self.state.pending.is_empty() => return None,
+            ChunkLocation::NoStorage if self.state.pending.is_empty() => return None,
             _ => {
                 format.fills_missing_chunks.then_some(())?;
                 // Finding it missing is what costs here, however cheap reading it would be.
@@ -344,7 +344,9 @@ impl<S: Source> Read<'_, S> {
         let (source, from_disk) = (&mut self.source, &mut self.from_disk);
         let chunk = self.state.pending.image(piece.key, format, |chunk| {
             match source.locate(&format.grid.offset(piece.key))? {
-                Location::Stored(stored) => read_stored(format, stored, chunk).inspect(|()| *from_disk += stored.bytes),
+                ChunkLocation::Stored(stored) => {
+                    read_stored(format, stored, chunk).inspect(|()| *from_disk += stored.bytes)
+                }
                 _ => None,
             }
         })?;

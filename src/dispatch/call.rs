@@ -323,7 +323,8 @@ fn end_call_on_disk(library: &Library, function: &Function) -> Result<(), Errors
 #[cold]
 fn fail(library: &Library, turn: &Turn, failure: Failure) -> i64 {
     if let Failure::With(errors) = failure {
-        library.session(turn).raise(&errors);
+        // The call fails even if the stack cannot say why.
+        library.session(turn).raise(&errors).ok();
     }
     -1
 }

@@ -96,7 +96,8 @@ pub fn trim(library: &Library) {
     with_turn(library, BRIEFLY, |turn| {
         // Without a policy, HDF5 may not have started.
         if turn.is_outermost() && library.tables().is_some_and(|tables| tables.settings.policy().is_some()) {
-            library.session(turn).collect_garbage();
+            // The heap is worth trimming even if the lists stay.
+            library.session(turn).collect_garbage().ok();
         }
     });
     library.stats.accounts().compact();

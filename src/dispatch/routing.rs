@@ -198,7 +198,8 @@ pub fn after(
 
 /// Gives the id that the program is to get.
 fn after_open(cx: &mut Context, call: &Call, account: AccountId, mut id: Id) -> Result<Id, Errors> {
-    cx.library.heap.thin_out_table();
+    // SAFETY: the context is that of the call, whose turn it holds.
+    unsafe { cx.library.heap.thin_out_table() };
     ids::forget_closed_files(cx);
     match call {
         Call::OpenFile(open) => file::open::after(cx, id, Some(open)),

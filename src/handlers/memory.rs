@@ -43,7 +43,8 @@ fn track_free(library: &Library, block: usize) {
 pub fn apply_settings(cx: &mut Context, policy: Policy) {
     cx.library.heap.set_steadied(policy.mode == Mode::Tame);
     if let Some(limits) = heap::free_list_limits(policy.free_lists, cx.tables.settings.programs_free_lists()) {
-        cx.hdf5.limit_free_lists(limits);
+        // If HDF5 refuses, its lists only stay as large as in stock.
+        cx.hdf5.limit_free_lists(limits).ok();
     }
 }
 
@@ -54,9 +55,13 @@ pub fn choose_free_list_limits(cx: &mut Context, asked: [i32; 6]) -> [i32; 6] {
 }
 
 /// Before a call that opens a file or a dataset among so many that its hash table is worth thinning out.
-pub fn watch_for_table(cx: &Context) {
+///
+/// # Safety
+/// The call must run no filter.
+pub unsafe fn watch_for_table(cx: &Context) {
     if cx.is_outermost() && cx.tables.passivity.is_active() {
-        cx.library.heap.watch_for_table();
+        // SAFETY: checked above, and the caller's promise.
+        unsafe { cx.library.heap.watch_for_table() };
     }
 }
 
@@ -67,7 +72,8 @@ pub fn trim_if_due(cx: &mut Context) {
         if cx.tables.objects.file_count() == 0 && cx.is_outermost() {
             cx.library.dataspaces().hand_back_all(cx.hdf5);
         }
-        cx.hdf5.collect_garbage();
+        // The heap is worth trimming even if the lists stay.
+        cx.hdf5.collect_garbage().ok();
     });
 }
 

@@ -10,7 +10,8 @@ use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::{Id, Version};
+use super::ffi::Id;
+use super::version::Version;
 use crate::sys::c_heap::cast;
 
 /// The type of raw data. HDF5 also gives it to global heaps, though they go to the metadata cache.
@@ -26,7 +27,7 @@ pub struct Sec2File {
 }
 
 /// Positions in an `H5FD_class_t`, in words.
-struct Layout {
+struct Positions {
     name: usize,
     get_eoa: usize,
     read: usize,
@@ -35,9 +36,9 @@ struct Layout {
     truncate: usize,
 }
 
-const BEFORE_1_13: Layout = Layout { name: 0, get_eoa: 21, read: 25, write: 26, flush: 27, truncate: 28 };
+const BEFORE_1_13: Positions = Positions { name: 0, get_eoa: 21, read: 25, write: 26, flush: 27, truncate: 28 };
 /// It begins with a version of its own.
-const SINCE_1_14: Layout = Layout { name: 1, get_eoa: 22, read: 26, write: 27, flush: 32, truncate: 33 };
+const SINCE_1_14: Positions = Positions { name: 1, get_eoa: 22, read: 26, write: 27, flush: 32, truncate: 33 };
 const CLASS_VERSION: u32 = 1;
 
 pub type ReadOrWrite = unsafe extern "C" fn(*mut Sec2File, c_int, Id, u64, usize, *mut c_void) -> c_int;
@@ -45,7 +46,7 @@ pub type ReadOrWrite = unsafe extern "C" fn(*mut Sec2File, c_int, Id, u64, usize
 pub type Flush = unsafe extern "C" fn(*mut Sec2File, Id, c_int) -> c_int;
 
 /// The functions that stand in for the driver's. `sec2` has no `flush` of its own.
-pub struct Hooks {
+pub struct DriverHooks {
     pub read: ReadOrWrite,
     pub write: ReadOrWrite,
     pub truncate: Flush,
@@ -53,7 +54,7 @@ pub struct Hooks {
 }
 
 pub struct Driver {
-    hooks: Hooks,
+    hooks: DriverHooks,
     /// Where the library lies.
     code: Range<usize>,
     version: Version,
@@ -64,9 +65,16 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(hooks: Hooks, code: Range<usize>, version: Version) -> Self {
-        let (is_hooked, real_read, real_write, real_truncate) = Default::default();
-        Self { hooks, code, version, is_hooked, real_read, real_write, real_truncate }
+    pub fn new(hooks: DriverHooks, code: Range<usize>, version: Version) -> Self {
+        Self {
+            hooks,
+            code,
+            version,
+            is_hooked: AtomicBool::new(false),
+            real_read: AtomicUsize::new(0),
+            real_write: AtomicUsize::new(0),
+            real_truncate: AtomicUsize::new(0),
+        }
     }
 
     pub fn is_hooked(&self) -> bool {
@@ -94,13 +102,13 @@ impl Driver {
         unsafe { cast(self.real_truncate.load(Relaxed)) }
     }
 
-    /// Hooks the table that a file uses, unless that has been done. Gives the end of what HDF5 uses of the file, or
+    /// DriverHooks the table that a file uses, unless that has been done. Gives the end of what HDF5 uses of the file, or
     /// `None` if anything is not as we know it.
     ///
     /// # Safety
     /// `handle` must be what `H5Fget_vfd_handle` has just given for a file of the driver `sec2`.
     pub(super) unsafe fn hook(&self, handle: *mut c_void, sec2: Id) -> Option<u64> {
-        let layout = match self.version {
+        let at = match self.version {
             Version(1, 10, 1..) | Version(1, 12, _) => BEFORE_1_13,
             Version(1, 14.., _) | Version(2.., _, _) => SINCE_1_14,
             _ => return None,
@@ -114,24 +122,22 @@ impl Driver {
             }
             let table = (*file).cls;
             let is_own = |position| self.code.contains(&*table.add(position));
-            if *table.add(layout.flush) != self.hooks.flush as usize {
-                let is_known = (layout.name == 0 || *table.cast::<u32>() == CLASS_VERSION)
+            if *table.add(at.flush) != self.hooks.flush as usize {
+                let is_known = (at.name == 0 || *table.cast::<u32>() == CLASS_VERSION)
                     && !self.code.contains(&(table as usize))
-                    && [layout.name, layout.get_eoa, layout.read, layout.write, layout.truncate]
-                        .into_iter()
-                        .all(is_own)
-                    && CStr::from_ptr(*table.add(layout.name) as *const _) == c"sec2"
-                    && *table.add(layout.flush) == 0;
+                    && [at.name, at.get_eoa, at.read, at.write, at.truncate].into_iter().all(is_own)
+                    && CStr::from_ptr(*table.add(at.name) as *const _) == c"sec2"
+                    && *table.add(at.flush) == 0;
                 if !is_known {
                     return None;
                 }
-                self.real_read.store(table.add(layout.read).replace(self.hooks.read as usize), Relaxed);
-                self.real_write.store(table.add(layout.write).replace(self.hooks.write as usize), Relaxed);
-                self.real_truncate.store(table.add(layout.truncate).replace(self.hooks.truncate as usize), Relaxed);
-                table.add(layout.flush).write(self.hooks.flush as usize);
+                self.real_read.store(table.add(at.read).replace(self.hooks.read as usize), Relaxed);
+                self.real_write.store(table.add(at.write).replace(self.hooks.write as usize), Relaxed);
+                self.real_truncate.store(table.add(at.truncate).replace(self.hooks.truncate as usize), Relaxed);
+                table.add(at.flush).write(self.hooks.flush as usize);
             }
             self.is_hooked.store(true, Relaxed);
-            Some(cast::<unsafe extern "C" fn(*const Sec2File, c_int) -> u64>(*table.add(layout.get_eoa))(file, 0))
+            Some(cast::<unsafe extern "C" fn(*const Sec2File, c_int) -> u64>(*table.add(at.get_eoa))(file, 0))
         }
     }
 }

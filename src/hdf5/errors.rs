@@ -2,17 +2,29 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
 use super::ffi::{self, ErrorRecord, Id};
-use super::session::{Session, Variable, plainly};
+use super::session::{CallError, Session, Variable, plainly};
 use crate::sys::c_heap::cast;
+
+/// A copy of one record of an error stack.
+#[derive(Clone)]
+struct StackEntry {
+    class: Id,
+    major: Id,
+    minor: Id,
+    line: c_uint,
+    file: CString,
+    function: CString,
+    description: CString,
+}
 
 /// A copy of an error stack, innermost record first.
 #[derive(Clone, Default)]
 pub struct Errors {
-    /// The class and the two messages, the line, and the file, function and description.
-    records: Vec<([Id; 3], c_uint, [CString; 3])>,
+    records: Vec<StackEntry>,
     is_late: bool,
     /// The cause, if it was not HDF5's and not a lack of memory.
     own_cause: Option<String>,
@@ -54,126 +66,154 @@ impl Errors {
 
     /// The innermost description, on one line.
     pub fn cause(&self) -> String {
-        let cause = self
-            .records
-            .first()
-            .map_or(self.own_cause.as_deref().unwrap_or("out of memory").into(), |(_, _, [.., description])| {
-                description.to_string_lossy()
-            });
+        let cause = match self.records.first() {
+            Some(innermost) => innermost.description.to_string_lossy(),
+            None => self.own_cause.as_deref().unwrap_or("out of memory").into(),
+        };
         cause.replace(char::is_control, " ")
     }
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&ErrorRecord, [&CStr; 3]) -> bool;
+/// The strings of a record that is still on the stack.
+struct Texts<'a> {
+    file: &'a CStr,
+    function: &'a CStr,
+    description: &'a CStr,
+}
 
+type VisitRecord<'a> = &'a mut dyn FnMut(&ErrorRecord, Texts) -> ControlFlow<()>;
+
+/// # Safety
+/// `record` must be one of HDF5's, and `visit` must point to a [`VisitRecord`].
 unsafe extern "C" fn visit_record(_: c_uint, record: *const ErrorRecord, visit: *mut c_void) -> c_int {
-    // SAFETY: HDF5 passes a record, whose strings may be null, and the pointer that `walk` gave it.
+    // SAFETY: the caller's promise. A record's strings may be null.
     unsafe {
-        let (record, visit) = (&*record, &mut *visit.cast::<Visit>());
+        let record = &*record;
         let text = |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
-        c_int::from(!visit(record, [record.file_name, record.func_name, record.desc].map(text)))
+        let texts =
+            Texts { file: text(record.file_name), function: text(record.func_name), description: text(record.desc) };
+        c_int::from((*visit.cast::<VisitRecord>())(record, texts).is_break())
     }
 }
 
 impl Session<'_> {
-    /// From the innermost record, for as long as `visit` says so.
-    fn walk(&self, mut visit: Visit) {
-        let (callback, data) = (visit_record as *const () as usize, (&raw mut visit).cast());
+    /// From the innermost record, until `visit` breaks off.
+    fn walk(&self, mut visit: VisitRecord) {
+        let Some(walk) = self.api.functions.H5Ewalk2 else { return };
+        let callback = visit_record as *const () as usize;
         // SAFETY: the callback is an `H5E_walk2_t`, and takes this pointer.
-        self.api.functions.H5Ewalk2.map(|walk| unsafe { walk(Id::DEFAULT, ffi::H5E_WALK_UPWARD, callback, data) });
+        unsafe { walk(Id::DEFAULT, ffi::H5E_WALK_UPWARD, callback, (&raw mut visit).cast()) };
     }
 
     /// Asks something of the innermost description of the failure just before.
     pub(super) fn cause<T>(&self, ask: impl Fn(&CStr) -> Option<T>) -> Option<T> {
         let mut answer = None;
-        self.walk(&mut |_, [.., description]| {
-            answer = ask(description);
-            false
+        self.walk(&mut |_, texts| {
+            answer = ask(texts.description);
+            ControlFlow::Break(())
         });
         answer
     }
 
     /// Whether the failure just before came through this function of HDF5's.
     pub fn has_failed_in(&self, function: &CStr) -> bool {
-        let mut has = false;
-        self.walk(&mut |_, [_, name, _]| {
-            has = name == function;
-            !has
+        let mut is_found = false;
+        self.walk(&mut |_, texts| {
+            is_found = texts.function == function;
+            if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        has
+        is_found
     }
 
-    /// Runs a call, and copies the stack if it fails.
-    pub(super) fn noting_errors<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Errors> {
-        call().ok_or_else(|| {
-            let mut errors = Errors::default();
-            self.walk(&mut |record, texts| {
-                errors.records.push((
-                    [record.cls_id, record.maj_num, record.min_num],
-                    record.line,
-                    texts.map(CString::from),
-                ));
-                true
+    /// Copies the stack of the failure just before. Any other call, even to close an id, would clear it.
+    #[cold]
+    pub(super) fn errors(&self) -> Errors {
+        let mut errors = Errors::default();
+        self.walk(&mut |record, texts| {
+            errors.records.push(StackEntry {
+                class: record.cls_id,
+                major: record.maj_num,
+                minor: record.min_num,
+                line: record.line,
+                file: texts.file.into(),
+                function: texts.function.into(),
+                description: texts.description.into(),
             });
-            errors
-        })
+            ControlFlow::Continue(())
+        });
+        errors
     }
 
-    pub fn clear_errors(&self) {
-        // SAFETY: no pointers.
-        unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) };
+    /// Runs one of the program's own calls again, for it to see the outcome.
+    pub fn repeat(&self, call: impl FnOnce() -> Id) -> Result<Id, Errors> {
+        self.attempt(call).map_err(|_| self.errors())
     }
 
     /// Runs our calls at a moment when the program has made none, and may yet ask for its errors. They get a session
     /// that ends before the stack is put back, since its end may clear the stack.
     pub fn keeping_errors<T>(&self, calls: impl FnOnce(&Session) -> T) -> T {
-        // SAFETY: no pointers. Setting the stack closes its id.
-        let saved = (!self.has_no_errors()).then(|| unsafe { plainly!(self, H5Eget_current_stack()) }).flatten();
+        // SAFETY: no pointers.
+        let saved = if self.has_no_errors() { None } else { unsafe { plainly!(self, H5Eget_current_stack()) }.ok() };
         let result = calls(&self.inner());
-        // SAFETY: as above.
-        saved.map(|stack| unsafe { plainly!(self, H5Eset_current_stack(stack)) });
+        if let Some(stack) = saved {
+            // SAFETY: no pointers. It closes the stack's id. If it fails, there is no other way to put the stack back.
+            unsafe { plainly!(self, H5Eset_current_stack(stack)) }.ok();
+        }
         result
     }
 
-    /// Leaves the stack as a call that failed for this reason would, and calls the program's handler as HDF5 would.
-    pub fn raise(self, errors: &Errors) -> Option<()> {
+    /// The record that says why a call fails for an earlier write.
+    fn late_entry(&self, errors: &Errors) -> StackEntry {
+        let id = |variable| self.variable(variable).unwrap_or(Id(-1));
+        let cause = errors.own_cause.as_deref().unwrap_or("can't store data of an earlier write");
+        StackEntry {
+            class: id(Variable::ErrorClass),
+            major: id(Variable::DatasetError),
+            minor: id(Variable::WriteError),
+            line: 0,
+            file: c"h5tame".into(),
+            function: c"h5tame_store".into(),
+            description: CString::new(cause).unwrap_or_default(),
+        }
+    }
+
+    fn push(&self, entry: &StackEntry) -> Result<(), CallError> {
         type Push =
             unsafe extern "C" fn(Id, *const c_char, *const c_char, c_uint, Id, Id, Id, *const c_char, ...) -> c_int;
-        let own_ids = [Variable::ErrorClass, Variable::DatasetError, Variable::WriteError]
-            .map(|id| self.variable(id).unwrap_or(Id(-1)));
-        let cause = errors.own_cause.as_deref().unwrap_or("can't store data of an earlier write");
-        let own = (own_ids, 0, [c"h5tame".into(), c"h5tame_store".into(), CString::new(cause).unwrap_or_default()]);
+        let &StackEntry { class, major, minor, line, .. } = entry;
+        let file = lasting(&entry.file);
+        let function = lasting(&entry.function);
+        // SAFETY: this is the declaration of `H5Epush2`, and the format takes one string.
+        unsafe {
+            let push: Push = cast(self.api.push_error.ok_or(CallError::Missing)?);
+            // A record that HDF5 refuses is no reason to withhold the others.
+            push(Id::DEFAULT, file, function, line, class, major, minor, c"%s".as_ptr(), entry.description.as_ptr());
+        }
+        Ok(())
+    }
+
+    /// Leaves the stack as a call that failed for this reason would, and calls the program's handler as HDF5 would.
+    pub fn raise(self, errors: &Errors) -> Result<(), CallError> {
+        type HandlerV1 = unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
+        type HandlerV2 = unsafe extern "C-unwind" fn(Id, *mut c_void) -> c_int;
         // Asking for it clears the stack.
         let handler = self.error_handler();
         self.clear_errors();
-        // SAFETY: this is the declaration of `H5Epush2`, and the format takes one string. The handler is of the
-        // generation that it was set as.
-        unsafe {
-            let push: Push = cast(self.api.push_error?);
-            for &([class, major, minor], line, [ref file, ref function, ref text]) in
-                errors.records.iter().chain(errors.is_late.then_some(&own))
-            {
-                push(
-                    Id::DEFAULT,
-                    lasting(file),
-                    lasting(function),
-                    line,
-                    class,
-                    major,
-                    minor,
-                    c"%s".as_ptr(),
-                    text.as_ptr(),
-                );
-            }
-            let handler = handler.filter(|handler| handler.function != 0)?;
-            match handler.is_v2 {
-                true => cast::<unsafe extern "C-unwind" fn(Id, *mut c_void) -> c_int>(handler.function)(
-                    Id::DEFAULT,
-                    handler.data,
-                ),
-                false => cast::<unsafe extern "C-unwind" fn(*mut c_void) -> c_int>(handler.function)(handler.data),
-            };
+        for entry in &errors.records {
+            self.push(entry)?;
         }
-        Some(())
+        if errors.is_late {
+            self.push(&self.late_entry(errors))?;
+        }
+        let Some(handler) = handler.filter(|handler| handler.function != 0) else { return Ok(()) };
+        // SAFETY: the handler is of the generation that it was set as.
+        unsafe {
+            if handler.is_v2 {
+                cast::<HandlerV2>(handler.function)(Id::DEFAULT, handler.data);
+            } else {
+                cast::<HandlerV1>(handler.function)(handler.data);
+            }
+        }
+        Ok(())
     }
 }

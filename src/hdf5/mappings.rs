@@ -21,7 +21,7 @@ const IS_SAME_FILE: u64 = 4;
 /// The names of a file, or "." for the virtual dataset's own, and of a dataset in it. In either, `%b` stands for the
 /// number of a block and `%%` for `%`.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub struct Source {
+pub struct SourceName {
     pub file: Vec<u8>,
     pub path: Vec<u8>,
 }
@@ -46,10 +46,18 @@ impl<'a> Cursor<'a> {
     fn skip_selection(&mut self) -> Option<&'a [u8]> {
         const HYPERSLAB: u64 = 2;
         let length = match (self.number(4)?, self.number(4)?) {
-            (_, 1) => self.take(4).and_then(|_reserved| self.number(4))?,
-            (HYPERSLAB, 2) => self.take(1).and_then(|_flags| self.number(4))?,
+            (_, 1) => {
+                let _reserved = self.take(4)?;
+                self.number(4)?
+            }
+            (HYPERSLAB, 2) => {
+                let _flags = self.take(1)?;
+                self.number(4)?
+            }
             (HYPERSLAB, 3) => {
-                let (is_regular, width, rank) = (self.number(1)? & 1 == 1, self.number(1)?, self.number(4)?);
+                let is_regular = self.number(1)? & 1 == 1;
+                let width = self.number(1)?;
+                let rank = self.number(4)?;
                 let numbers_per_axis = if is_regular { 4 } else { self.number(width)?.checked_mul(2)? };
                 numbers_per_axis.checked_mul(rank * width)?
             }
@@ -139,7 +147,7 @@ impl<R: Fn(u64, u64) -> Option<Vec<u8>>> File<R> {
 }
 
 /// The different sources in a heap object, in their order.
-fn sources_in(object: &[u8]) -> Option<Vec<Source>> {
+fn sources_in(object: &[u8]) -> Option<Vec<SourceName>> {
     let mut cursor = Cursor(object);
     let version = cursor.number(1).filter(|&version| version <= 1)?;
     let mut names: Vec<(&[u8], &[u8])> = Vec::new();
@@ -159,11 +167,11 @@ fn sources_in(object: &[u8]) -> Option<Vec<Source>> {
     }
     let mut seen = rustc_hash::FxHashSet::default();
     names.retain(|&names| seen.insert(names));
-    Some(names.into_iter().map(|(file, path)| Source { file: file.into(), path: path.into() }).collect())
+    Some(names.into_iter().map(|(file, path)| SourceName { file: file.into(), path: path.into() }).collect())
 }
 
 /// The different sources of the dataset at this address, if it is virtual. `read` gives so many bytes from an offset.
-pub fn sources_of(dataset: u64, read: impl Fn(u64, u64) -> Option<Vec<u8>>) -> Option<Vec<Source>> {
+pub fn sources_of(dataset: u64, read: impl Fn(u64, u64) -> Option<Vec<u8>>) -> Option<Vec<SourceName>> {
     let file = File::new(read)?;
     let layout = file.layout(dataset)?;
     let mut layout = Cursor(&layout);
@@ -194,13 +202,13 @@ mod tests {
         [&superblock[..], &header, &layout, &heap].concat()
     }
 
-    fn sources(image: &[u8]) -> Option<Vec<Source>> {
+    fn sources(image: &[u8]) -> Option<Vec<SourceName>> {
         sources_of(DATASET, |at, bytes| Some(image.get(at as usize..)?.get(..bytes as usize)?.into()))
     }
 
     #[test]
     fn each_source_is_listed_once_and_no_damage_is_a_fault() {
-        let (image, source) = (image(), |file: &str, path: &str| Source { file: file.into(), path: path.into() });
+        let (image, source) = (image(), |file: &str, path: &str| SourceName { file: file.into(), path: path.into() });
         assert_eq!(sources(&image), Some(vec![source("a.h5", "x"), source(".", "y")]));
         for at in 0..image.len() {
             assert_eq!(sources(&image[..at]), None);

@@ -2,10 +2,12 @@
 //!
 //! docs/reference/releases.md has the table of what each release gets.
 
-use super::Version;
-use super::chunks::Location;
+use super::chunks::ChunkLocation;
+use super::datasets::NewDataset;
 use super::ffi::{self, Id};
-use super::session::{Owned, Session, Variable, quietly};
+use super::session::{Owned, Session, Variable, ask};
+use super::transfers::{Direction, TransferIds};
+use super::version::Version;
 
 /// Before this release, a chunk that `H5Dwrite_chunk` has just stored looks absent at the next look-up.
 const FIRST_WITH_SOUND_DIRECT_CHUNKS: Version = Version(1, 10, 6);
@@ -39,26 +41,40 @@ impl Session<'_> {
         if version < FIRST_WITH_SOUND_DIRECT_CHUNKS {
             return false;
         }
-        *self.api.has_direct_chunks.get_or_init(|| TESTED.contains(&version) || self.try_direct_chunks() == Some(true))
+        *self.api.has_direct_chunks.get_or_init(|| TESTED.contains(&version) || self.passes_trial())
     }
 
     /// Stores chunks in a file in memory, and says whether each is found and read back as we would expect.
     #[cold]
-    fn try_direct_chunks(&self) -> Option<bool> {
-        let dataset = self.trial_dataset()?;
+    fn passes_trial(&self) -> bool {
+        let Some(dataset) = self.trial_dataset() else { return false };
         let second = [CHUNK as u64];
-        let mut is_sound = matches!(self.read_trial_chunk(dataset.id, &[0]), Err(Some(Location::NoStorage)));
-        self.store_chunk(dataset.id, &[0], &[1; CHUNK]).ok()?;
-        is_sound &= matches!(self.read_trial_chunk(dataset.id, &second), Err(Some(Location::Absent)));
-        for chunk in [[2; CHUNK], [3; CHUNK]] {
-            self.store_chunk(dataset.id, &second, &chunk).ok()?;
-            is_sound &= self.read_trial_chunk(dataset.id, &second).is_ok_and(|found| found == chunk);
-            let (mut all, bytes) = ([0; 2 * CHUNK], self.variable(Variable::ByteType)?);
-            let everything = [dataset.id, bytes, Id::DEFAULT, Id::DEFAULT, Id::DEFAULT];
-            self.transfer_for_program(everything, (&mut all[..]).into(), false).ok()?;
-            is_sound &= all[..CHUNK] == [1; CHUNK] && all[CHUNK..] == chunk;
+        // SAFETY: the dataset has no filter, and chunks of this size.
+        let store = |offset, chunk: [u8; CHUNK]| unsafe { self.store_chunk(dataset.id, offset, &chunk) }.is_ok();
+        let mut is_sound = matches!(self.read_trial_chunk(dataset.id, &[0]), Err(Some(ChunkLocation::NoStorage)));
+        if !store(&[0], [1; CHUNK]) {
+            return false;
         }
-        Some(is_sound)
+        is_sound &= matches!(self.read_trial_chunk(dataset.id, &second), Err(Some(ChunkLocation::Absent)));
+        for chunk in [[2; CHUNK], [3; CHUNK]] {
+            if !store(&second, chunk) {
+                return false;
+            }
+            is_sound &= self.read_trial_chunk(dataset.id, &second).is_ok_and(|found| found == chunk);
+            let Some(all) = self.read_trial_dataset(dataset.id) else { return false };
+            is_sound &= all == [[1; CHUNK], chunk];
+        }
+        is_sound
+    }
+
+    fn read_trial_dataset(&self, dataset: Id) -> Option<[[u8; CHUNK]; 2]> {
+        let memory_type = self.variable(Variable::ByteType)?;
+        let ids =
+            TransferIds { dataset, memory_type, memory_space: Id::DEFAULT, file_space: Id::DEFAULT, list: Id::DEFAULT };
+        let mut all = [[0; CHUNK]; 2];
+        // SAFETY: the trial's dataset has so many bytes.
+        unsafe { self.transfer(Direction::Read, ids, all.as_mut_ptr().cast()) }.ok()?;
+        Some(all)
     }
 
     /// Its file closes with it.
@@ -68,22 +84,29 @@ impl Session<'_> {
         let space = self.new_space(&[2 * CHUNK as u64], &[ffi::H5S_UNLIMITED])?;
         // SAFETY: the name ends in a zero, and the shape has one number.
         unsafe {
-            let access = self.own(quietly!(self, H5Pcreate(self.variable(Variable::FileAccessClass)?)))?;
-            let creation = self.own(quietly!(self, H5Pcreate(self.variable(Variable::DatasetCreationClass)?)))?;
-            quietly!(self, H5Pset_fapl_core(access.id, 1 << 16, false))?;
-            quietly!(self, H5Pset_chunk(creation.id, 1, &(CHUNK as u64)))?;
-            let file = self.own(quietly!(self, H5Fcreate(name.as_ptr(), ffi::H5F_ACC_EXCL, Id::DEFAULT, access.id)))?;
-            let layout = [self.variable(Variable::ByteType)?, space.id, creation.id];
-            self.own(self.create_dataset(file.id, c"trial", layout, Id::DEFAULT))
+            let access = self.own(ask!(self, H5Pcreate(self.variable(Variable::FileAccessClass)?)))?;
+            let creation = self.own(ask!(self, H5Pcreate(self.variable(Variable::DatasetCreationClass)?)))?;
+            ask!(self, H5Pset_fapl_core(access.id, 1 << 16, false))?;
+            ask!(self, H5Pset_chunk(creation.id, 1, &(CHUNK as u64)))?;
+            let file = self.own(ask!(self, H5Fcreate(name.as_ptr(), ffi::H5F_ACC_EXCL, Id::DEFAULT, access.id)))?;
+            let new = NewDataset {
+                location: file.id,
+                name: c"trial",
+                datatype: self.variable(Variable::ByteType)?,
+                dataspace: space.id,
+                creation: creation.id,
+                access: Id::DEFAULT,
+            };
+            self.own(self.create_dataset(new).ok())
         }
     }
 
-    fn read_trial_chunk(&self, dataset: Id, offset: &[u64]) -> Result<[u8; CHUNK], Option<Location>> {
+    fn read_trial_chunk(&self, dataset: Id, offset: &[u64]) -> Result<[u8; CHUNK], Option<ChunkLocation>> {
         let mut chunk = [0; CHUNK];
         // SAFETY: the trial's dataset has no filter, and chunks of this size.
         match unsafe { self.read_chunk(dataset, offset, chunk.as_mut_ptr()) } {
-            Some(_) => Ok(chunk),
-            None => Err(self.why_chunk_is_missing()),
+            Ok(_) => Ok(chunk),
+            Err(_) => Err(self.why_chunk_is_missing()),
         }
     }
 }

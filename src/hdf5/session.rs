@@ -8,10 +8,10 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use super::chunks::Discarded;
+use super::discard::DiscardedRead;
 use super::driver::Driver;
 use super::ffi::{Functions, Id};
-use super::{Errors, Version};
+use super::version::Version;
 
 /// The real functions and the variables of one loaded library.
 pub struct Api {
@@ -20,7 +20,7 @@ pub struct Api {
     variables: [Option<usize>; VARIABLES.len()],
     /// The address of `H5Epush2`, which is variadic.
     pub(super) push_error: Option<usize>,
-    pub discarded: Discarded,
+    pub discarded: DiscardedRead,
     pub driver: Driver,
     /// Built with MPI, where a file's settings must be the same on every rank.
     pub is_parallel: bool,
@@ -70,12 +70,17 @@ impl Api {
         function: impl Fn(&str) -> Option<usize>,
         variable: impl Fn(&str) -> Option<usize>,
     ) -> Self {
-        let (variables, push_error) = (VARIABLES.map(variable), function("H5Epush2"));
-        let is_parallel = function("H5Pset_fapl_mpio").is_some();
-        // SAFETY: the caller's promise.
-        let functions = unsafe { Functions::find(function) };
-        let (discarded, has_direct_chunks) = Default::default();
-        Self { functions, version, variables, push_error, discarded, driver, is_parallel, has_direct_chunks }
+        Self {
+            version,
+            variables: VARIABLES.map(variable),
+            push_error: function("H5Epush2"),
+            is_parallel: function("H5Pset_fapl_mpio").is_some(),
+            // SAFETY: the caller's promise.
+            functions: unsafe { Functions::find(function) },
+            discarded: DiscardedRead::default(),
+            driver,
+            has_direct_chunks: OnceLock::new(),
+        }
     }
 }
 
@@ -85,6 +90,10 @@ pub(super) struct ErrorHandler {
     pub function: usize,
     pub data: *mut c_void,
     pub is_v2: bool,
+}
+
+impl ErrorHandler {
+    const NONE: Self = Self { function: 0, data: null_mut(), is_v2: true };
 }
 
 /// Proof that this thread may call HDF5. Not every build of it is thread-safe.
@@ -100,7 +109,16 @@ pub struct Session<'a> {
     failed: Cell<bool>,
 }
 
-/// Calls a function with the program's error handler silenced. Gives `None` if it is missing or fails.
+/// Why one of our calls has not worked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallError {
+    /// This build of HDF5 lacks the function.
+    Missing,
+    /// HDF5 has refused it, or one that had to come before it.
+    Failed,
+}
+
+/// Calls a function with the program's error handler silenced. Gives a `Result` with a [`CallError`].
 macro_rules! quietly {
     ($session:expr, $function:ident($($argument:expr),*)) => {{
         $crate::sys::injection::point();
@@ -112,26 +130,37 @@ macro_rules! quietly {
 /// The same without silencing, for calls that cannot fail or that have been silenced.
 macro_rules! plainly {
     ($session:expr, $function:ident($($argument:expr),*)) => {
-        $session.api.functions.$function.and_then(|function| $session.check(function($($argument),*)))
+        match $session.api.functions.$function {
+            Some(function) => $session.check(function($($argument),*)),
+            None => Err($crate::hdf5::session::CallError::Missing),
+        }
     };
 }
-pub(super) use {plainly, quietly};
 
-pub(super) trait Outcome: Copy {
+/// `quietly!` for a question. Gives an `Option`.
+macro_rules! ask {
+    ($session:expr, $function:ident($($argument:expr),*)) => {
+        $crate::hdf5::session::quietly!($session, $function($($argument),*)).ok()
+    };
+}
+pub(super) use {ask, plainly, quietly};
+
+/// What HDF5's functions return. Each type has its own value for failure.
+pub(super) trait Returned: Copy {
     fn is_failure(self) -> bool;
 }
 
-macro_rules! outcome {
+macro_rules! returned {
     ($($type:ty: $failure:expr),*) => {
-        $(impl Outcome for $type {
+        $(impl Returned for $type {
             fn is_failure(self) -> bool {
                 $failure(self)
             }
         })*
     };
 }
-outcome!(c_int: |n| n < 0, i64: |n| n < 0, isize: |n| n < 0, Id: |id: Id| id.0 < 0, usize: |n| n == 0);
-outcome!(u64: |address| address == super::ffi::HADDR_UNDEF);
+returned!(c_int: |n| n < 0, i64: |n| n < 0, isize: |n| n < 0, Id: |id: Id| id.0 < 0, usize: |n| n == 0);
+returned!(u64: |address| address == super::ffi::HADDR_UNDEF);
 
 /// An id of ours, which is closed before the session ends.
 pub struct Owned<'a> {
@@ -148,7 +177,8 @@ impl Owned<'_> {
 
 impl Drop for Owned<'_> {
     fn drop(&mut self) {
-        self.session.close(self.id);
+        // An id that does not close is only leaked.
+        self.session.close(self.id).ok();
     }
 }
 
@@ -164,9 +194,9 @@ impl<'a> Session<'a> {
     }
 
     #[inline]
-    pub(super) fn check<T: Outcome>(&self, result: T) -> Option<T> {
+    pub(super) fn check<T: Returned>(&self, result: T) -> Result<T, CallError> {
         self.failed.set(result.is_failure());
-        (!result.is_failure()).then_some(result)
+        if result.is_failure() { Err(CallError::Failed) } else { Ok(result) }
     }
 
     pub(super) fn own(&self, id: Option<Id>) -> Option<Owned<'_>> {
@@ -179,16 +209,20 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn error_handler(&self) -> Option<ErrorHandler> {
-        let (mut generation, mut function, mut data) = (1, 0, null_mut());
+        let mut is_v2 = 1;
+        let mut handler = ErrorHandler::NONE;
         // SAFETY: each pointer is to a local of the declared type.
-        let found = unsafe {
-            plainly!(self, H5Eauto_is_v2(Id::DEFAULT, &mut generation));
-            match generation {
-                0 => plainly!(self, H5Eget_auto1(&mut function, &mut data)),
-                _ => plainly!(self, H5Eget_auto2(Id::DEFAULT, &mut function, &mut data)),
+        unsafe {
+            // A build that cannot tell has only the second generation.
+            plainly!(self, H5Eauto_is_v2(Id::DEFAULT, &mut is_v2)).ok();
+            handler.is_v2 = is_v2 != 0;
+            if handler.is_v2 {
+                plainly!(self, H5Eget_auto2(Id::DEFAULT, &mut handler.function, &mut handler.data)).ok()?;
+            } else {
+                plainly!(self, H5Eget_auto1(&mut handler.function, &mut handler.data)).ok()?;
             }
-        };
-        found.map(|_| ErrorHandler { function, data, is_v2: generation != 0 })
+        }
+        Some(handler)
     }
 
     #[inline]
@@ -199,39 +233,34 @@ impl<'a> Session<'a> {
     }
 
     fn begin_silence(&self) {
-        let handler = self.error_handler().unwrap_or(ErrorHandler { function: 0, data: null_mut(), is_v2: true });
+        let handler = self.error_handler().unwrap_or(ErrorHandler::NONE);
         self.silenced.set(Some(handler));
         if handler.function != 0 {
-            self.set_handler(ErrorHandler { function: 0, ..handler });
+            // SAFETY: it is none.
+            unsafe { self.set_handler(ErrorHandler { function: 0, ..handler }) };
         }
     }
 
-    fn set_handler(&self, ErrorHandler { function, data, is_v2 }: ErrorHandler) {
+    /// It cannot fail, since the getter of the same generation has worked.
+    ///
+    /// # Safety
+    /// The handler must be none, or the one that HDF5 gave us.
+    unsafe fn set_handler(&self, ErrorHandler { function, data, is_v2 }: ErrorHandler) {
         let functions = &self.api.functions;
-        // SAFETY: the handler is none, or the one that HDF5 gave us.
+        // SAFETY: the caller's promise.
         unsafe {
-            match is_v2 {
-                true => functions.H5Eset_auto2.map(|set| set(Id::DEFAULT, function, data)),
-                false => functions.H5Eset_auto1.map(|set| set(function, data)),
+            if is_v2 && let Some(set) = functions.H5Eset_auto2 {
+                set(Id::DEFAULT, function, data);
+            } else if !is_v2 && let Some(set) = functions.H5Eset_auto1 {
+                set(function, data);
             }
-        };
-    }
-
-    /// Runs calls whose failure the program is to see, as that of its own call.
-    pub(super) fn for_program<T>(&self, calls: impl FnOnce() -> Option<T>) -> Result<T, Errors> {
-        self.silence();
-        self.noting_errors(calls)
+        }
     }
 
     /// Runs one of the program's own calls as ours, such as with other arguments.
-    pub fn attempt(&self, call: impl FnOnce() -> Id) -> Option<Id> {
+    pub fn attempt(&self, call: impl FnOnce() -> Id) -> Result<Id, CallError> {
         self.silence();
         self.check(call())
-    }
-
-    /// Runs one of the program's own calls again, for it to see the outcome.
-    pub fn repeat(&self, call: impl FnOnce() -> Id) -> Result<Id, Errors> {
-        self.for_program(|| self.check(call()))
     }
 
     /// Reads a string from a function that gives its length when asked for none of it.
@@ -249,18 +278,32 @@ impl<'a> Session<'a> {
 
     pub fn has_no_errors(&self) -> bool {
         // SAFETY: no pointers.
-        unsafe { plainly!(self, H5Eget_num(Id::DEFAULT)) == Some(0) }
+        unsafe { plainly!(self, H5Eget_num(Id::DEFAULT)) == Ok(0) }
+    }
+
+    pub fn clear_errors(&self) {
+        // SAFETY: no pointers. It fails only for a stack that does not exist.
+        unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) }.ok();
+    }
+
+    pub fn close(&self, id: Id) -> Result<(), CallError> {
+        // SAFETY: no pointers.
+        unsafe { quietly!(self, H5Idec_ref(id))? };
+        Ok(())
     }
 
     /// Has HDF5 hand its free lists to the C heap.
-    pub fn collect_garbage(&self) {
+    pub fn collect_garbage(&self) -> Result<(), CallError> {
         // SAFETY: no arguments.
-        unsafe { quietly!(self, H5garbage_collect()) };
+        unsafe { quietly!(self, H5garbage_collect())? };
+        Ok(())
     }
 
-    pub fn limit_free_lists(&self, [a, b, c, d, e, f]: [c_int; 6]) {
+    /// The limits are the arguments of `H5set_free_list_limits`.
+    pub fn limit_free_lists(&self, [a, b, c, d, e, f]: [c_int; 6]) -> Result<(), CallError> {
         // SAFETY: only numbers.
-        unsafe { quietly!(self, H5set_free_list_limits(a, b, c, d, e, f)) };
+        unsafe { quietly!(self, H5set_free_list_limits(a, b, c, d, e, f))? };
+        Ok(())
     }
 }
 
@@ -269,11 +312,11 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         // Each of our calls clears what the one before it left, so only the last matters.
         if self.failed.get() {
-            // SAFETY: no pointers.
-            unsafe { plainly!(self, H5Eclear2(Id::DEFAULT)) };
+            self.clear_errors();
         }
         if let Some(handler) = self.silenced.take().filter(|handler| handler.function != 0) {
-            self.set_handler(handler);
+            // SAFETY: HDF5 gave it to `begin_silence`.
+            unsafe { self.set_handler(handler) };
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ptr::null;
 use smallvec::SmallVec;
 
 use super::ffi::{self, H5S_MAX_RANK, Id};
-use super::session::{Owned, Session, plainly, quietly};
+use super::session::{CallError, Owned, Session, ask, plainly, quietly};
 
 /// A number for each axis.
 pub type Dims = SmallVec<[u64; 4]>;
@@ -57,6 +57,29 @@ impl Space {
     }
 }
 
+/// The box around a selection.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub first: [u64; H5S_MAX_RANK],
+    pub last: [u64; H5S_MAX_RANK],
+    pub elements: u64,
+}
+
+/// What a dataspace is to be made into.
+#[derive(Clone, Copy)]
+pub struct SpaceUpdate<'a> {
+    pub space: &'a Space,
+    pub has_new_extent: bool,
+    pub references: u32,
+}
+
+/// With room for any rank, since HDF5 reads as many numbers as its dataset has axes.
+pub(super) fn padded(numbers: &[u64]) -> [u64; H5S_MAX_RANK] {
+    let mut padded = [0; H5S_MAX_RANK];
+    padded[..numbers.len()].copy_from_slice(numbers);
+    padded
+}
+
 /// Room for a number for each axis, which HDF5 fills.
 struct Axes(MaybeUninit<[u64; H5S_MAX_RANK]>);
 
@@ -83,7 +106,7 @@ impl Session<'_> {
         let [mut extent, mut max_dims] = Axes::new();
         // SAFETY: the arrays have room for any rank, and HDF5 fills as many as it says.
         unsafe {
-            let rank = quietly!(self, H5Sget_simple_extent_dims(space, extent.room(), max_dims.room()))? as usize;
+            let rank = ask!(self, H5Sget_simple_extent_dims(space, extent.room(), max_dims.room()))? as usize;
             Some(Space {
                 extent: Dims::from_slice(extent.first(rank)),
                 max_dims: Dims::from_slice(max_dims.first(rank)),
@@ -95,11 +118,13 @@ impl Session<'_> {
     /// `None` if it selects points or nothing.
     pub fn space(&self, space: Id) -> Option<Space> {
         // SAFETY: no pointers.
-        match unsafe { quietly!(self, H5Sget_select_type(space))? } {
+        match unsafe { ask!(self, H5Sget_select_type(space))? } {
             ffi::H5S_SEL_ALL => self.space_extent(space).filter(|_| self.selected(space) != Some(0)),
             ffi::H5S_SEL_HYPERSLABS => {
                 let whole = self.space_extent(space)?;
-                Some(Space { selection: self.hyperslab(space, whole.extent.len())?, ..whole })
+                // SAFETY: HDF5 has just given the extent.
+                let selection = unsafe { self.hyperslab(space, whole.extent.len())? };
+                Some(Space { selection, ..whole })
             }
             _ => None,
         }
@@ -107,19 +132,19 @@ impl Session<'_> {
 
     pub fn selected(&self, space: Id) -> Option<u64> {
         // SAFETY: no pointers.
-        unsafe { quietly!(self, H5Sget_select_npoints(space)).map(|elements| elements as u64) }
+        unsafe { ask!(self, H5Sget_select_npoints(space)).map(|elements| elements as u64) }
     }
 
     /// `None` if it has an offset, which HDF5 applies twice in some transfers. Only its bounds show one.
-    fn hyperslab(&self, space: Id, rank: usize) -> Option<SelectionKind> {
+    ///
+    /// # Safety
+    /// `rank` must be that of the dataspace.
+    unsafe fn hyperslab(&self, space: Id, rank: usize) -> Option<SelectionKind> {
         let [mut start, mut stride, mut count, mut block] = Axes::new();
         // SAFETY: the arrays have room for any rank, the list for all blocks, and each is read after it is filled.
         unsafe {
-            let (selection, first): (_, Dims) = if quietly!(self, H5Sis_regular_hyperslab(space))? > 0 {
-                quietly!(
-                    self,
-                    H5Sget_regular_hyperslab(space, start.room(), stride.room(), count.room(), block.room())
-                )?;
+            let (selection, first): (_, Dims) = if ask!(self, H5Sis_regular_hyperslab(space))? > 0 {
+                ask!(self, H5Sget_regular_hyperslab(space, start.room(), stride.room(), count.room(), block.room()))?;
                 let [start, stride, count, block] = [&start, &stride, &count, &block].map(|axes| axes.first(rank));
                 let slab = |axis: usize| Slab {
                     start: start[axis],
@@ -129,52 +154,83 @@ impl Session<'_> {
                 };
                 (SelectionKind::Slabs((0..rank).map(slab).collect()), Dims::from_slice(start))
             } else {
-                let blocks =
-                    quietly!(self, H5Sget_select_hyper_nblocks(space)).filter(|&blocks| blocks <= MOST_BLOCKS)?;
+                let blocks = ask!(self, H5Sget_select_hyper_nblocks(space)).filter(|&blocks| blocks <= MOST_BLOCKS)?;
                 let mut corners = vec![0; blocks as usize * 2 * rank];
-                quietly!(self, H5Sget_select_hyper_blocklist(space, 0, blocks as u64, corners.as_mut_ptr()))?;
+                ask!(self, H5Sget_select_hyper_blocklist(space, 0, blocks as u64, corners.as_mut_ptr()))?;
                 let first = (0..rank)
                     .map(|axis| corners.iter().skip(axis).step_by(rank).copied().min())
                     .collect::<Option<_>>()?;
                 (SelectionKind::Blocks(corners), first)
             };
-            quietly!(self, H5Sget_select_bounds(space, start.room(), count.room()))?;
+            ask!(self, H5Sget_select_bounds(space, start.room(), count.room()))?;
             (start.first(rank) == &first[..]).then_some(selection)
         }
+    }
+
+    /// The first and the last position along each axis, of a selection that HDF5 has just moved elements of. It goes
+    /// on past the last axis.
+    #[inline]
+    pub fn bounds(&self, space: Id) -> Option<impl Iterator<Item = (u64, u64)>> {
+        let (mut first, mut last) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
+        // SAFETY: the arrays have room for any rank.
+        unsafe { plainly!(self, H5Sget_select_bounds(space, first.as_mut_ptr(), last.as_mut_ptr())).ok()? };
+        Some((0..H5S_MAX_RANK).map(move |axis| (first[axis], last[axis])))
+    }
+
+    /// For a dataspace that HDF5 has just accepted. `None` if it selects nothing.
+    #[inline]
+    pub fn region(&self, space: Id) -> Option<Region> {
+        let (mut first, mut last) = ([0; H5S_MAX_RANK], [0; H5S_MAX_RANK]);
+        // SAFETY: the arrays have room for any rank.
+        unsafe {
+            let elements = plainly!(self, H5Sget_select_npoints(space)).ok().filter(|&elements| elements > 0)? as u64;
+            plainly!(self, H5Sget_select_bounds(space, first.as_mut_ptr(), last.as_mut_ptr())).ok()?;
+            Some(Region { first, last, elements })
+        }
+    }
+
+    /// Points may repeat, so their number does not tell whether they fill their box.
+    pub fn selects_points(&self, space: Id) -> bool {
+        // SAFETY: no pointers.
+        unsafe { plainly!(self, H5Sget_select_type(space)) == Ok(ffi::H5S_SEL_POINTS) }
     }
 
     pub fn new_space(&self, extent: &[u64], max_dims: &[u64]) -> Option<Owned<'_>> {
         assert_eq!(extent.len(), max_dims.len());
         // SAFETY: both arrays have a number for each axis.
-        self.own(unsafe { quietly!(self, H5Screate_simple(extent.len() as c_int, extent.as_ptr(), max_dims.as_ptr())) })
+        self.own(unsafe { ask!(self, H5Screate_simple(extent.len() as c_int, extent.as_ptr(), max_dims.as_ptr())) })
     }
 
     /// For a dataspace with as many axes as there are slabs.
-    pub fn select(&self, space: Id, slabs: impl Iterator<Item = Slab>) -> Option<()> {
-        let mut numbers = [[0; H5S_MAX_RANK]; 4];
-        for (axis, Slab { start, stride, count, block }) in slabs.enumerate() {
-            numbers.iter_mut().zip([start, stride, count, block]).for_each(|(axes, number)| axes[axis] = number);
+    pub fn select(&self, space: Id, slabs: impl Iterator<Item = Slab>) -> Result<(), CallError> {
+        let [mut start, mut stride, mut count, mut block] = [[0; H5S_MAX_RANK]; 4];
+        for (axis, slab) in slabs.enumerate() {
+            start[axis] = slab.start;
+            stride[axis] = slab.stride;
+            count[axis] = slab.count;
+            block[axis] = slab.block;
         }
-        let [start, stride, count, block] = numbers.each_ref().map(|axes| axes.as_ptr());
+        let [start, stride, count, block] = [start.as_ptr(), stride.as_ptr(), count.as_ptr(), block.as_ptr()];
         // SAFETY: the arrays have room for any rank.
-        unsafe {
-            quietly!(self, H5Sselect_hyperslab(space, ffi::H5S_SELECT_SET, start, stride, count, block)).map(drop)
-        }
+        unsafe { quietly!(self, H5Sselect_hyperslab(space, ffi::H5S_SELECT_SET, start, stride, count, block))? };
+        Ok(())
     }
 
-    pub fn select_all(&self, space: Id) {
+    pub fn select_all(&self, space: Id) -> Result<(), CallError> {
         // SAFETY: no pointers.
-        unsafe { quietly!(self, H5Sselect_all(space)) };
+        unsafe { quietly!(self, H5Sselect_all(space))? };
+        Ok(())
     }
 
     /// A box within an extent.
     pub(super) fn new_box(&self, extent: &[u64], offset: Option<&[u64]>, shape: &[u64]) -> Option<Owned<'_>> {
-        let (space, origin) = (self.new_space(extent, extent)?, [0; H5S_MAX_RANK]);
+        let space = self.new_space(extent, extent)?;
+        let origin = [0; H5S_MAX_RANK];
         let offset = offset.unwrap_or(&origin[..extent.len()]);
         assert!(offset.len() == extent.len() && shape.len() == extent.len());
         // SAFETY: both arrays have a number for each axis.
         unsafe {
-            quietly!(
+            ask!(
                 self,
                 H5Sselect_hyperslab(space.id, ffi::H5S_SELECT_SET, offset.as_ptr(), null(), shape.as_ptr(), null())
             )?
@@ -182,20 +238,25 @@ impl Session<'_> {
         Some(space)
     }
 
-    /// Makes a dataspace of one reference, and without an offset, into this one.
-    pub fn impose(&self, id: Id, space: &Space, has_new_extent: bool, references: u32) -> Option<()> {
-        // SAFETY: no pointers.
-        unsafe {
-            quietly!(self, H5Sselect_all(id))?;
-            if has_new_extent {
-                // Setting the extent would keep the mark of one that was shared in a file.
-                quietly!(self, H5Sextent_copy(id, self.new_space(&space.extent, &space.max_dims)?.id))?;
-                plainly!(self, H5Sselect_all(id))?;
-            }
-            if let SelectionKind::Slabs(slabs) = &space.selection {
-                self.select(id, slabs.iter().copied())?;
-            }
-            (1..references).try_for_each(|_| quietly!(self, H5Iinc_ref(id)).map(drop))
+    /// For a dataspace of one reference, and without an offset.
+    pub fn impose(&self, id: Id, update: SpaceUpdate) -> Result<(), CallError> {
+        let SpaceUpdate { space, has_new_extent, references } = update;
+        self.select_all(id)?;
+        if has_new_extent {
+            // Setting the extent would keep the mark of one that was shared in a file.
+            let model = self.new_space(&space.extent, &space.max_dims).ok_or(CallError::Failed)?;
+            // SAFETY: no pointers.
+            unsafe { quietly!(self, H5Sextent_copy(id, model.id))? };
+            drop(model);
+            self.select_all(id)?;
         }
+        if let SelectionKind::Slabs(slabs) = &space.selection {
+            self.select(id, slabs.iter().copied())?;
+        }
+        for _ in 1..references {
+            // SAFETY: no pointers.
+            unsafe { quietly!(self, H5Iinc_ref(id))? };
+        }
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::dataspace_pool::{Pool, PooledSpace, Quarantine, Withdrawn};
 use super::per_thread::PerThread;
 use crate::api::CallSite;
-use crate::hdf5::{Dims, Id, IdSet, SelectionKind, Session, Space};
+use crate::hdf5::{Dims, Id, IdSet, SelectionKind, Session, Space, SpaceUpdate};
 use crate::selection::Selection;
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -152,7 +152,8 @@ impl<'a> Dataspaces<'a> {
         drop(own);
         // HDF5's copy of a hyperslab takes 2 kB, five times as much as the rest of a dataspace.
         if has_hyperslab {
-            hdf5.select_all(id);
+            // If this fails it only keeps the copy: ours is the one that counts.
+            hdf5.select_all(id).ok();
         }
     }
 
@@ -168,7 +169,7 @@ impl<'a> Dataspaces<'a> {
         }
         match self.withdraw(id) {
             None => return,
-            Some(Withdrawn::Closed) => hdf5.close(id),
+            Some(Withdrawn::Closed) => close(hdf5, id),
             Some(Withdrawn::Open(pooled)) => tell_hdf5(hdf5, id, &pooled),
         }
         self.ids.change(|members| members.remove(&id));
@@ -202,7 +203,7 @@ impl<'a> Dataspaces<'a> {
     fn empty_quarantine(self, hdf5: &Session) {
         let ids = self.ids.quarantine.lock().take_all();
         for id in ids {
-            hdf5.close(id);
+            close(hdf5, id);
             self.ids.change(|members| members.remove(&id));
         }
     }
@@ -231,10 +232,17 @@ fn tell_hdf5(hdf5: &Session, id: Id, pooled: &PooledSpace) {
     if pooled.is_as_hdf5_knows_it() {
         return;
     }
+    let update =
+        SpaceUpdate { space: pooled.space(), has_new_extent: pooled.has_new_extent(), references: pooled.references() };
     // A panic gets a second try.
-    let impose = || contain(|| hdf5.impose(id, pooled.space(), pooled.has_new_extent(), pooled.references()).is_some());
-    if impose().or_else(impose) != Some(true) {
+    let impose = || contain(|| hdf5.impose(id, update));
+    if impose().or_else(impose) != Some(Ok(())) {
         // Better an id that no longer works, than one that selects other elements.
-        hdf5.close(id);
+        close(hdf5, id);
     }
+}
+
+fn close(hdf5: &Session, id: Id) {
+    // A dataspace fails to close only if HDF5 no longer has it.
+    hdf5.close(id).ok();
 }

@@ -79,9 +79,12 @@ impl Hdf5Heap {
         }
     }
 
-    /// HDF5 gives each dataset and each file a hash table that it fills with zeros and then hardly uses. Watching
-    /// is only for an outermost call that runs no filter: others can free a block without our seeing it.
-    pub fn watch_for_table(&self) {
+    /// HDF5 gives each dataset and each file a hash table that it fills with zeros and then hardly uses.
+    ///
+    /// # Safety
+    /// The call that is about to begin must be an outermost one that runs no filter. Others can free a block without
+    /// our seeing it.
+    pub unsafe fn watch_for_table(&self) {
         self.table.store(0, Relaxed);
         self.table_size.store(LARGE_BLOCK, Relaxed);
     }
@@ -93,11 +96,15 @@ impl Hdf5Heap {
     }
 
     /// Gives back the unused pages of the table that the call just ended has made, if it was watched.
-    pub fn thin_out_table(&self) {
+    ///
+    /// # Safety
+    /// This thread must still have that call's turn, so that nothing writes to the table meanwhile.
+    pub unsafe fn thin_out_table(&self) {
         let table = self.table.swap(0, Relaxed);
         let size = self.table_size.swap(OFF, Relaxed);
         if table != 0 && size != OFF && self.glibc.is_some() {
-            // SAFETY: HDF5 took the block in this call and has not freed it, and no other call has begun.
+            // SAFETY: HDF5 took the block in this call and has not freed it, by the promises to `allocated`
+            // and `watch_for_table`. By the caller's, no other call has begun.
             unsafe { c_heap::release_zero_pages(table, size) };
         }
     }

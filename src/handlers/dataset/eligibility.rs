@@ -8,7 +8,7 @@ use crate::chunks::{DatasetState, Format, ServedDataset};
 use crate::handlers::Context;
 use crate::handlers::diagnostics::accounts;
 use crate::handlers::file::eligibility as file_eligibility;
-use crate::hdf5::{Chunking, Content, Dims, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
+use crate::hdf5::{ChunkContent, Chunking, Dims, ElementsIn, H5D_CHUNK_IDX_SINGLE, Id, IdKind, ObjectKey};
 use crate::policy::backoff::{BriefDatasets, DatasetSignature, Examinations};
 use crate::policy::chunk_cache::many_are_open;
 use crate::selection::{ChunkKey, Grid};
@@ -134,11 +134,12 @@ fn examine(cx: &mut Context, usage: Use) -> Result<Arc<ServedDataset>, PassThrou
     if !hdf5.has_direct_chunks() {
         return Err(PassThrough::NoDirectChunkCalls);
     }
-    if hdf5.is_plain(datatype.id, true) != Some(true) {
+    if !hdf5.is_plain(datatype.id, ElementsIn::File) {
         return Err(PassThrough::ElementsHoldPointers);
     }
     let element_bytes = hdf5.type_bytes(datatype.id).ok_or(UnreadableProperties)?;
-    let content = hdf5.content(creation.id, datatype.id, element_bytes).ok_or(UnreadableProperties)?;
+    // SAFETY: HDF5 has just given the size.
+    let content = unsafe { hdf5.chunk_content(creation.id, datatype.id, element_bytes) }.ok_or(UnreadableProperties)?;
     if content.has_unfiltered_edges {
         return Err(PassThrough::UnfilteredEdges);
     }
@@ -157,7 +158,7 @@ struct Found {
     is_writable: bool,
     element_bytes: usize,
     chunking: Chunking,
-    content: Content,
+    content: ChunkContent,
 }
 
 fn begin_serving(

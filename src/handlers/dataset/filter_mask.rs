@@ -5,7 +5,7 @@
 use super::eligibility::{self, Use};
 use crate::api::{Direction, WriteChunk};
 use crate::handlers::Context;
-use crate::hdf5::{Dims, Id, Location};
+use crate::hdf5::{ChunkLocation, Dims, Id};
 
 /// HDF5 updates its index only if the size changes. So a chunk that we may have encoded, and that happens to have the
 /// size of its replacement, is first given another.
@@ -16,7 +16,7 @@ pub fn make_way(cx: &mut Context, write: &WriteChunk) {
         || write.size <= 1
         || !eligibility::may_serve(cx, Direction::Write)
         || !write.has_data
-        || !hdf5.is_plain_transfer(write.list, false)
+        || !hdf5.is_transfer_list(write.list)
     {
         return;
     }
@@ -28,12 +28,13 @@ pub fn make_way(cx: &mut Context, write: &WriteChunk) {
     if offset.is_empty() || !format.is_writable || format.is_unfiltered() {
         return;
     }
-    if let Some(Location::Stored(old)) = hdf5.locate(dataset, offset, format.descriptor)
+    if let Some(ChunkLocation::Stored(old)) = hdf5.locate(dataset, offset, format.descriptor)
         && old.mask == 0
         && old.bytes == write.size
     {
         // If this fails, so does the program's own call, which follows.
-        hdf5.store_chunk(dataset, offset, &[0]).ok();
+        // SAFETY: that call replaces the chunk.
+        unsafe { hdf5.store_chunk(dataset, offset, &[0]) }.ok();
     }
 }
 

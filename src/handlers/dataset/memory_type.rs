@@ -3,7 +3,7 @@
 use crate::api::{Direction, Transfer};
 use crate::chunks::{DatasetState, Format, OtherType};
 use crate::handlers::Context;
-use crate::hdf5::{Id, Owned, Session};
+use crate::hdf5::{CallError, ElementsIn, Id, Owned, Session, TypePair};
 use crate::state::PassThrough::{self, UnusualConversion};
 
 /// The types of a transfer that has to be converted.
@@ -39,7 +39,7 @@ pub fn converter_for<'a>(
     }
 
     let are_numbers = hdf5.is_number(file_type.id) && hdf5.is_number(memory_type);
-    if !are_numbers && hdf5.is_plain(memory_type, false) != Some(true) {
+    if !are_numbers && !hdf5.is_plain(memory_type, ElementsIn::Memory) {
         return Err(UnusualConversion);
     }
     let members = if are_numbers { 0 } else { hdf5.members(file_type.id) };
@@ -77,18 +77,23 @@ impl Converter<'_> {
     }
 
     /// In place, for so many elements.
-    pub fn convert(
+    ///
+    /// # Safety
+    /// `format` must be that of the transfer's dataset.
+    pub unsafe fn convert(
         &self,
         hdf5: &Session,
         format: &Format,
         count: usize,
         data: &mut [u8],
         background: Option<&mut [u8]>,
-    ) -> Option<()> {
-        let from_and_to = match self.direction {
-            Direction::Read => [self.file_type.id, self.memory_type],
-            Direction::Write => [self.memory_type, self.file_type.id],
+    ) -> Result<(), CallError> {
+        let widest = self.other.bytes.max(format.element_bytes);
+        let types = match self.direction {
+            Direction::Read => TypePair { from: self.file_type.id, to: self.memory_type, widest },
+            Direction::Write => TypePair { from: self.memory_type, to: self.file_type.id, widest },
         };
-        hdf5.convert(from_and_to, self.other.bytes.max(format.element_bytes), count, data, background)
+        // SAFETY: a dataset that has a format is plain, and `converter_for` has checked and measured the other type.
+        unsafe { hdf5.convert(types, count, data, background) }
     }
 }

@@ -6,7 +6,7 @@ use crate::api::{CreateDataset, OpenObject};
 use crate::handlers::diagnostics::access_patterns;
 use crate::handlers::file::eligibility::asked_chunk_cache;
 use crate::handlers::{Context, ids, memory};
-use crate::hdf5::{ChunkCache, Errors, Id, ObjectKey};
+use crate::hdf5::{ChunkCache, Errors, Id, NewDataset, ObjectKey};
 use crate::policy::chunk_cache;
 use crate::settings::Limit;
 use crate::state::objects::Naming;
@@ -22,7 +22,8 @@ fn ever_more_are_open(cx: &mut Context) -> bool {
 /// For any call that may open a dataset.
 pub fn before_open(cx: &mut Context) {
     if ever_more_are_open(cx) {
-        memory::watch_for_table(cx);
+        // SAFETY: opening a dataset runs no filter.
+        unsafe { memory::watch_for_table(cx) };
     }
 }
 
@@ -32,12 +33,12 @@ pub fn before_create(cx: &mut Context, create: &CreateDataset) -> Option<Id> {
     if let Some(id) = create_with_our_cache(cx, create) {
         return Some(id);
     }
-    // Early allocation would run the filters.
     if ever_more_are_open(cx)
         && create.creation != Id::DEFAULT
         && cx.hdf5.allocates_early(create.creation) == Some(false)
     {
-        memory::watch_for_table(cx);
+        // SAFETY: only early allocation would run the filters.
+        unsafe { memory::watch_for_table(cx) };
     }
     None
 }
@@ -58,9 +59,10 @@ fn create_with_our_cache(cx: &mut Context, create: &CreateDataset) -> Option<Id>
     };
     let access = hdf5.access_with(create.access, ours)?;
     let id = if create.again.takes_access_list() {
-        hdf5.attempt(|| create.again.call(hdf5, Some(access.id)))?
+        hdf5.attempt(|| create.again.call(hdf5, Some(access.id))).ok()?
     } else {
-        hdf5.create_dataset(location, create.name?.get()?, [datatype, dataspace, creation], access.id)?
+        let name = create.name?.get()?;
+        hdf5.create_dataset(NewDataset { location, name, datatype, dataspace, creation, access: access.id }).ok()?
     };
     if let Some(dataset) = ids::register(cx, id, Naming::Known).and_then(|key| cx.dataset(key)) {
         dataset.cache.imposed = Some(ImposedCache { ours, shown: asked });
@@ -146,9 +148,10 @@ fn reopen(cx: &mut Context, open: &OpenObject, id: Id, key: ObjectKey, ours: Chu
     let hdf5 = cx.hdf5;
     let Some(access) = hdf5.access_with(open.access, ours) else { return Ok(None) };
     let Some(file) = hdf5.file_of(id) else { return Ok(None) };
-    hdf5.close(id);
+    // If it stays open, the opens below share its cache, which is then the program's own.
+    hdf5.close(id).ok();
     let by_address = hdf5.open_dataset_at(file.id, key, access.id);
-    let again = hdf5.attempt(|| open.again.call(hdf5, None));
+    let again = hdf5.attempt(|| open.again.call(hdf5, None)).ok();
     drop(file);
     drop(access);
     if let Some(new) = again.or_else(|| Some(by_address?.give_away())) {
@@ -171,6 +174,7 @@ pub fn show_programs_cache(cx: &Context, dataset: Id, access: Id) {
         _ => cx.tables.source_caches.shown_for(found),
     };
     if let Some(shown) = shown {
-        cx.hdf5.set_chunk_cache(access, shown);
+        // HDF5 has just made the list, and has taken these values before.
+        cx.hdf5.set_chunk_cache(access, shown).ok();
     }
 }

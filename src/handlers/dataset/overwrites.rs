@@ -16,7 +16,7 @@ use crate::chunks::ServedDataset;
 use crate::handlers::Context;
 use crate::handlers::file::eligibility as file_eligibility;
 use crate::handlers::io::journal;
-use crate::hdf5::{Id, Location, ObjectKey};
+use crate::hdf5::{ChunkLocation, ElementsIn, Id, ObjectKey};
 use crate::selection::Selection;
 use crate::state::disk::Expected;
 use crate::state::open_dataset::DataLocation;
@@ -105,7 +105,7 @@ fn before_write_to_unserved(cx: &mut Context, id: Id, key: ObjectKey, fd: RawFd)
 /// `Unknown` if a write may give the dataset a place.
 fn find_data(cx: &mut Context, id: Id, key: ObjectKey) -> DataLocation {
     let hdf5 = cx.hdf5;
-    let is_plain = || hdf5.type_of(id).is_some_and(|datatype| hdf5.is_plain(datatype.id, true) == Some(true));
+    let is_plain = || hdf5.type_of(id).is_some_and(|datatype| hdf5.is_plain(datatype.id, ElementsIn::File));
     match hdf5.address(id) {
         // Elements that point into a heap must not reach the disk before that does.
         Some(address) if is_plain() => DataLocation::Contiguous(address..address + hdf5.storage_size(id)),
@@ -147,7 +147,7 @@ fn allow_for_selected_chunks(cx: &mut Context, served: &ServedDataset, write: &T
             continue;
         }
         datasets.set_last_found(Some((served.key, piece.key)));
-        if let Some(Location::Stored(stored)) =
+        if let Some(ChunkLocation::Stored(stored)) =
             cx.hdf5.locate(write.dataset, &format.grid.offset(piece.key), format.descriptor)
         {
             journal::allow_overwriting_chunk(cx.library, served, stored.address..stored.address + stored.bytes);
@@ -178,12 +178,14 @@ pub fn before_write_chunk(cx: &mut Context, write: &WriteChunk) {
         return;
     }
     match cx.hdf5.locate(dataset, offset, fd) {
-        Some(Location::Stored(stored)) => {
+        Some(ChunkLocation::Stored(stored)) => {
             if let Some(served) = served.filter(|served| served.format.is_unfiltered() && stored.bytes == write.size) {
                 journal::allow_overwriting_chunk(cx.library, &served, stored.address..stored.address + stored.bytes);
             }
         }
-        Some(Location::Absent | Location::NoStorage) => cx.library.disk.lock().expect(Expected::AddsChunk(fd)),
+        Some(ChunkLocation::Absent | ChunkLocation::NoStorage) => {
+            cx.library.disk.lock().expect(Expected::AddsChunk(fd))
+        }
         None => {}
     }
 }

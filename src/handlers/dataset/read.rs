@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::write_back;
 use crate::chunks::{self, Conversion, DatasetState, Plan, ServedDataset, Source};
 use crate::handlers::Context;
-use crate::hdf5::{Id, Location, Session};
+use crate::hdf5::{ChunkLocation, Id, Session};
 use crate::policy::budget;
 use crate::selection::ChunkKey;
 use crate::state::PassThrough;
@@ -52,9 +52,9 @@ struct InHdf5<'a> {
 
 impl Source for InHdf5<'_> {
     #[inline]
-    fn locate(&mut self, offset: &[u64]) -> Option<Location> {
+    fn locate(&mut self, offset: &[u64]) -> Option<ChunkLocation> {
         let location = self.hdf5.locate(self.dataset, offset, self.served.format.descriptor)?;
-        if let (Some(recent), Location::Stored(stored)) = (self.recent, &location) {
+        if let (Some(recent), ChunkLocation::Stored(stored)) = (self.recent, &location) {
             recent.located(offset, stored.address);
         }
         Some(location)
@@ -62,7 +62,7 @@ impl Source for InHdf5<'_> {
 
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
         let format = &self.served.format;
-        self.hdf5.transfer_chunk(self.dataset, format.chunk_box(key, self.extent), chunk, false).ok()?;
+        self.hdf5.read_box(self.dataset, format.chunk_box(key, self.extent), chunk).ok()?;
         let offset = format.grid.offset(key);
         if self.recent.is_some_and(|recent| recent.wants(&offset)) {
             // We have not seen its stored bytes, so HDF5's cache keeps it.

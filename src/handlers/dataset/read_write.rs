@@ -144,7 +144,8 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     // SAFETY: both have just been found out for this transfer.
     let plan = unsafe { request.plan(&state.extent, element_bytes) }.ok_or(PassThrough::UnusualSelection)?;
     let convert = |count, data: &mut [u8], background: Option<&mut [u8]>| {
-        converter.as_ref()?.convert(hdf5, format, count, data, background)
+        // SAFETY: the format is this dataset's. After a failure, HDF5 makes the transfer and tells the program why.
+        unsafe { converter.as_ref()?.convert(hdf5, format, count, data, background) }.ok()
     };
     let mut conversion = None;
     if let Some(converter) = &converter {

@@ -84,5 +84,9 @@ pub unsafe fn plan<'a>(
 
 /// Whether the transfer's list has no effect that we would have to reproduce.
 pub fn has_plain_list(cx: &Context, transfer: &Transfer) -> bool {
-    cx.hdf5.is_plain_transfer(transfer.list, cx.tables.serving.id_checks.lists_may_differ())
+    if cx.tables.serving.id_checks.lists_may_differ() {
+        cx.hdf5.equals_default_transfer_list(transfer.list)
+    } else {
+        cx.hdf5.is_transfer_list(transfer.list)
+    }
 }

@@ -6,7 +6,7 @@ use crate::api::Transfer;
 use crate::chunks::Plan;
 use crate::handlers::Context;
 use crate::handlers::diagnostics::access_patterns;
-use crate::hdf5::{Dims, Errors, Id, ObjectKey, Slab};
+use crate::hdf5::{Dims, Errors, Id, ObjectKey, Slab, TransferIds};
 use crate::selection::{Grid, Piece, Selection};
 use crate::state::open_dataset::Layout;
 use crate::stats::findings::MadeBy;
@@ -131,13 +131,14 @@ fn transfer_large(cx: &mut Context, chunk_shape: &[u64], transfer: &Transfer) ->
         passthrough::stop_following(cx, transfer.dataset);
     }
     for part in parts.pieces(&plan.selection) {
-        if hdf5.select(file_space.id, file.slabs_of(&part)).is_none()
-            || hdf5.select(memory_space.id, memory.slabs_of(&part)).is_none()
+        if hdf5.select(file_space.id, file.slabs_of(&part)).is_err()
+            || hdf5.select(memory_space.id, memory.slabs_of(&part)).is_err()
         {
             return Ok(false);
         }
-        let ids = [transfer.dataset, transfer.memory_type, memory_space.id, file_space.id, transfer.list];
-        hdf5.transfer_for_program(ids, plan.memory, transfer.is_write())?;
+        let ids = TransferIds { memory_space: memory_space.id, file_space: file_space.id, ..transfer.ids() };
+        // SAFETY: the dataspace in memory selects a part of what the program's own does.
+        unsafe { hdf5.transfer(transfer.direction, ids, plan.memory.address())? };
     }
     access_patterns::count_planned(cx, transfer, MadeBy::Hdf5, &plan);
     Ok(true)

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use crate::handlers::Context;
 use crate::handlers::file::eligibility;
-use crate::hdf5::{self, Chunking, Id, ObjectKey, Session, Source};
+use crate::hdf5::{self, Chunking, Id, ObjectKey, Session, SourceName};
 use crate::policy::chunk_cache;
 use crate::settings::Limit;
 use crate::state::open_dataset::{Bounding, ImposedCache};
@@ -56,7 +56,7 @@ pub fn choose_cache(cx: &mut Context, id: Id, key: ObjectKey, access: Id, limit:
 }
 
 /// `None` unless the dataset is virtual, and in a file that is only read.
-fn sources_of(cx: &mut Context, key: ObjectKey) -> Option<Vec<Source>> {
+fn sources_of(cx: &mut Context, key: ObjectKey) -> Option<Vec<SourceName>> {
     let descriptor = eligibility::tamed_descriptor(cx, key.file)?;
     if cx.file(key.file)?.is_writable() {
         return None;
@@ -74,7 +74,7 @@ fn sources_of(cx: &mut Context, key: ObjectKey) -> Option<Vec<Source>> {
 }
 
 /// How the first, the middle and the last source are chunked, as far as they can be found.
-fn look_at_some(cx: &Context, key: ObjectKey, sources: &[Source]) -> Option<Vec<Chunking>> {
+fn look_at_some(cx: &Context, key: ObjectKey, sources: &[SourceName]) -> Option<Vec<Chunking>> {
     let mut places = vec![0, sources.len() / 2, sources.len().checked_sub(1)?];
     places.dedup();
     let file = cx.file_id(key.file)?;
@@ -87,7 +87,7 @@ fn look_at_some(cx: &Context, key: ObjectKey, sources: &[Source]) -> Option<Vec<
 }
 
 /// Looks for a source where HDF5 usually finds it. The answer is only a hint, so a miss does no harm.
-fn chunking_of(hdf5: &Session, own_file: Id, source: &Source) -> Option<Chunking> {
+fn chunking_of(hdf5: &Session, own_file: Id, source: &SourceName) -> Option<Chunking> {
     let name = first_block(&source.file);
     let path = first_block(&source.path);
     let chunking_in = |file| hdf5.chunking(hdf5.open_dataset(file, &path)?.id);

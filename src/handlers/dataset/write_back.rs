@@ -11,7 +11,7 @@ use crate::filters::workers;
 use crate::handlers::diagnostics::accounts;
 use crate::handlers::io::journal;
 use crate::handlers::{Context, failures};
-use crate::hdf5::{Errors, Location, StoredChunk};
+use crate::hdf5::{ChunkLocation, Errors, StoredChunk};
 use crate::selection::ChunkKey;
 use crate::state::activity::Activity;
 use crate::stats::{self, AccountId};
@@ -74,10 +74,12 @@ pub fn load_chunk(
     let format = &served.format;
     let id = cx.tables.objects.id_of(served.key).ok_or_else(Errors::default)?;
     let location = match address {
-        Some(address) => Some(Location::Stored(StoredChunk { address, bytes: format.chunk_bytes as u64, mask: 0 })),
+        Some(address) => {
+            Some(ChunkLocation::Stored(StoredChunk { address, bytes: format.chunk_bytes as u64, mask: 0 }))
+        }
         None => cx.hdf5.locate(id, &format.grid.offset(key), format.descriptor),
     };
-    if let Some(Location::Stored(stored)) = location
+    if let Some(ChunkLocation::Stored(stored)) = location
         && read_stored(format, stored, chunk).is_some()
     {
         accounts::add(cx, id, |total| total.disk_bytes_read += stored.bytes);
@@ -85,7 +87,7 @@ pub fn load_chunk(
     }
     tell_extent(cx, served, extent);
     format.fill(chunk);
-    cx.hdf5.transfer_chunk(id, format.chunk_box(key, extent), chunk, false)
+    cx.hdf5.read_box(id, format.chunk_box(key, extent), chunk)
 }
 
 #[inline]
@@ -125,7 +127,7 @@ fn store_while(cx: &mut Context, is_needed: &dyn Fn() -> bool) {
 fn store_job(cx: &mut Context, job: &Job) -> Result<(), Errors> {
     let served = &*job.served;
     let format = &served.format;
-    let (mut chunk, encoded) = job.take().ok_or_else(Errors::default)?;
+    let (chunk, encoded) = job.take().ok_or_else(Errors::default)?;
     let id = cx.tables.objects.id_of(served.key).ok_or_else(Errors::default)?;
     let owner = if stats::counts_calls() { accounts::account_of(cx, id) } else { AccountId::LIBRARY };
     cx.library.current_call.set(Activity { owner, moves_data: true, ..cx.library.current_call.get() });
@@ -148,10 +150,18 @@ fn store_job(cx: &mut Context, job: &Job) -> Result<(), Errors> {
     let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
     // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
     let may_retry = format.is_unfiltered() && chunk.origin == Origin::Stored;
-    match stored.map(|stored| cx.hdf5.store_chunk(id, &format.grid.offset(job.key), stored)) {
-        Some(Ok(())) => {}
-        Some(Err(errors)) if !may_retry => return Err(errors),
-        _ => cx.hdf5.transfer_chunk(id, format.chunk_box(job.key, &job.extent), &mut chunk.data, true)?,
+    let mut is_stored = false;
+    if let Some(stored) = stored {
+        // SAFETY: a chunk on the queue is whole, and a worker has applied any filters.
+        match unsafe { cx.hdf5.store_chunk(id, &format.grid.offset(job.key), stored) } {
+            Ok(()) => is_stored = true,
+            Err(errors) if !may_retry => return Err(errors),
+            Err(_) => {}
+        }
+    }
+    if !is_stored {
+        // SAFETY: a dataset whose elements hold pointers is not served.
+        unsafe { cx.hdf5.write_box(id, format.chunk_box(job.key, &job.extent), &chunk.data)? };
     }
     if let Some(meter) = chunk.data.meter() {
         meter.add(|total| {

@@ -7,7 +7,7 @@ use super::write_back::{self, Haste};
 use crate::chunks::write_queue::Delivery;
 use crate::chunks::{Conversion, DatasetState, Format, Origin, Plan, ServedDataset};
 use crate::handlers::Context;
-use crate::hdf5::{Id, Location, StoredChunk};
+use crate::hdf5::{ChunkLocation, Id, StoredChunk};
 use crate::policy::budget;
 use crate::selection::{BufferLayout, ChunkKey, Piece};
 use crate::state::PassThrough;
@@ -238,16 +238,16 @@ impl Write<'_, '_> {
         }
         let format = &served.format;
         match cx.hdf5.locate(*dataset, &format.grid.offset(key), format.descriptor).ok_or(PassThrough::ChunkNotFound)? {
-            Location::Stored(_) if bypasses_cache(format) => Err(PassThrough::LargeUnfilteredChunkExists),
-            Location::Stored(stored) => {
+            ChunkLocation::Stored(_) if bypasses_cache(format) => Err(PassThrough::LargeUnfilteredChunkExists),
+            ChunkLocation::Stored(stored) => {
                 let has_other_size = format.is_unfiltered() && stored.bytes != format.chunk_bytes as u64;
                 if stored.mask != 0 || has_other_size { Err(PassThrough::FilterSkipped) } else { Ok(Some(stored)) }
             }
-            Location::NoStorage if served.queued.load(Relaxed) == 0 => {
+            ChunkLocation::NoStorage if served.queued.load(Relaxed) == 0 => {
                 state.frontier = None;
                 Ok(None)
             }
-            Location::NoStorage | Location::Absent => Ok(None),
+            ChunkLocation::NoStorage | ChunkLocation::Absent => Ok(None),
         }
     }
 }

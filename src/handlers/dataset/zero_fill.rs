@@ -44,7 +44,8 @@ pub fn wipe_leftovers(cx: &Context, write: &Transfer, end_of_file: u64) -> Resul
     // SAFETY: we use none of it. HDF5 has just accepted it with these dataspaces.
     let Some(buffer) = (unsafe { write.buffer.memory(0) }) else { return Ok(()) };
     hdf5.write_zeros(id, bytes)?;
-    hdf5.transfer_for_program([id, write.memory_type, write.memory_space, write.file_space, write.list], buffer, true)
+    // SAFETY: these are the arguments of the program's own write.
+    unsafe { hdf5.transfer(Direction::Write, write.ids(), buffer.address()) }
 }
 
 /// How much of the dataset lies in used space, if that shows in any element.

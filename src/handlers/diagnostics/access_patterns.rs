@@ -7,7 +7,7 @@ use crate::KIB;
 use crate::api::{Direction, Transfer, Transferred};
 use crate::chunks::Plan;
 use crate::handlers::Context;
-use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Space};
+use crate::hdf5::{Chunking, Id, IdKind, ObjectKey, Space, TransferSize};
 use crate::selection::Selection;
 use crate::settings::Limit;
 use crate::stats::findings::{
@@ -49,7 +49,7 @@ pub fn count_planned(cx: &mut Context, transfer: &Transfer, made_by: MadeBy, pla
 #[inline(never)]
 pub fn count_passed(cx: &mut Context, done: Transferred) {
     let hdf5 = cx.hdf5;
-    let [elements, element_bytes] =
+    let TransferSize { elements, element_bytes } =
         hdf5.transfer_size(done.dataset, done.memory_type, done.file_space).unwrap_or_default();
     let counted = counted(done.direction, elements * element_bytes, MadeBy::Hdf5);
     let Some(Wanted { account, rank }) = count(cx, done, counted, element_bytes) else { return };

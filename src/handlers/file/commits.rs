@@ -25,7 +25,8 @@ pub fn flush_and_commit(cx: &mut Context, number: FileNumber) {
         // The flush stores the unfinished chunks in HDF5's caches.
         file.space.note_early_chunk();
     }
-    cx.hdf5.flush(id.id());
+    // What this cannot write stays dirty, so the program meets the error at its own flush or close.
+    cx.hdf5.flush(id.id()).ok();
 }
 
 /// The same for each of these files that the program has an id in.
@@ -82,7 +83,7 @@ pub fn flush_sources(cx: &mut Context) {
 /// HDF5 has opened it with the access list of a virtual dataset's file, so that of any writable one may do.
 fn flush_unseen_source(cx: &Context, fd: RawFd) {
     for number in cx.tables.objects.files_where(|file| file.is_writable()) {
-        if cx.file_id(number).is_some_and(|file| cx.hdf5.flush_source(file.id(), fd).is_some()) {
+        if cx.file_id(number).is_some_and(|file| cx.hdf5.flush_source(file.id(), fd).is_ok()) {
             return;
         }
     }

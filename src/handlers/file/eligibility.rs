@@ -132,7 +132,8 @@ fn claim_descriptor(cx: &mut Context, id: Id, opening: Option<&OpenFile>) -> Opt
     let hdf5 = cx.hdf5;
     let disk = &cx.library.disk;
     // The call's access list tells the driver, unless the file was open already.
-    let told = opening.and_then(|opening| hdf5.plain_file(id, opening.access));
+    // SAFETY: HDF5 has just opened the file with that list.
+    let told = opening.and_then(|opening| unsafe { hdf5.plain_file(id, opening.access) });
     if opening.is_some() && told.is_none() && cx.library.is_parallel() {
         cx.tables.drivers.note_possible_mpi();
     }
@@ -140,7 +141,8 @@ fn claim_descriptor(cx: &mut Context, id: Id, opening: Option<&OpenFile>) -> Opt
     let plain = match just_opened {
         Some(plain) => plain,
         None if told.is_none() && cx.tables.drivers.may_hide_mpi() => return None,
-        None => hdf5.plain_file(id, hdf5.file_access(id)?.id)?,
+        // SAFETY: the list is the file's own.
+        None => unsafe { hdf5.plain_file(id, hdf5.file_access(id)?.id)? },
     };
     // We did not see it opened in a copy of libhdf5 that runs on another copy's insides.
     disk.with(plain.descriptor, |descriptor| {

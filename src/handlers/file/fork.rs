@@ -11,7 +11,7 @@ use crate::api::{Arguments, Call, Kind};
 use crate::chunks::{Format, ServedDataset};
 use crate::handlers::Context;
 use crate::handlers::io::journal;
-use crate::hdf5::{FileNumber, Location, SelectionKind, Slab, Space};
+use crate::hdf5::{ChunkLocation, FileNumber, SelectionKind, Slab, Space};
 use crate::selection::{ChunkKey, Selection};
 use crate::state::disk::Descriptor;
 use crate::state::program::Inheritance;
@@ -94,7 +94,8 @@ fn freeze_chunks_of(cx: &Context, served: &ServedDataset, frozen: &mut Overlay) 
     }
     drop(state);
     for key in keys {
-        let Some(Location::Stored(stored)) = cx.hdf5.locate(id, &format.grid.offset(key), format.descriptor) else {
+        let Some(ChunkLocation::Stored(stored)) = cx.hdf5.locate(id, &format.grid.offset(key), format.descriptor)
+        else {
             continue;
         };
         let mut bytes = vec![0; stored.bytes.min(2 * format.chunk_bytes as u64 + FILTER_OVERHEAD) as usize];

@@ -55,6 +55,6 @@ fn load_into_hdf5(cx: &Context, id: Id, format: &Format, extent: &[u64], chunk: 
     let clipped = format.grid.clipped(&chunk.offset, extent);
     let place = ChunkBox { extent, shape: &format.grid.shape, offset: chunk.offset.clone(), clipped };
     disk.lock().push_view(format.descriptor, view);
-    cx.hdf5.transfer_chunk(id, place, &mut decoded, false).ok();
+    cx.hdf5.read_box(id, place, &mut decoded).ok();
     disk.with(format.descriptor, |descriptor| descriptor.views.pop());
 }

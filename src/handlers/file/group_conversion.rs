@@ -6,7 +6,7 @@ use super::{eligibility, metadata_cache};
 use crate::MIB;
 use crate::api::NewLink;
 use crate::handlers::{Context, ids};
-use crate::hdf5::{FileNumber, Id, ObjectKey};
+use crate::hdf5::{FileNumber, GroupNotConverted, Id, ObjectKey};
 use crate::policy::groups::{GroupAction, heap_bytes};
 use crate::stats::findings::{FileProfile, HugeGroup, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, evidence};
 use crate::stats::{self, Cured, Finding, text};
@@ -121,12 +121,13 @@ fn convert(cx: &mut Context, number: FileNumber, group: Id, names: u64) -> Outco
     if let Some(file) = cx.file_id(number)
         && let Some(cache) = cx.tables.objects.file(number).and_then(|file| file.cache.ours())
     {
-        cx.hdf5.set_cache_config(file.id(), &cache.config_for_conversion(names));
+        // In a small cache, it only takes longer.
+        cx.hdf5.set_cache_config(file.id(), &cache.config_for_conversion(names)).ok();
     }
     let outcome = match cx.hdf5.convert_group(group) {
-        Some(true) => Outcome::Converted,
-        Some(false) => Outcome::FailedPartWay,
-        None => Outcome::NotTried,
+        Ok(()) => Outcome::Converted,
+        Err(GroupNotConverted::FailedPartWay) => Outcome::FailedPartWay,
+        Err(GroupNotConverted::NotTried) => Outcome::NotTried,
     };
     if let Some(file) = cx.file_id(number)
         && let Some(cache) = cx.file(number).and_then(|file| file.cache.ours_mut())

@@ -15,7 +15,8 @@ pub fn adjust(cx: &mut Context, number: FileNumber, round: Option<Instant>) {
         && choose_size(cx, number, file.id(), round)
         && apply(cx, number, file.id())
     {
-        cx.hdf5.touch_cache(file.id());
+        // If this fails, the limit takes effect at the program's next call.
+        cx.hdf5.touch_cache(file.id()).ok();
     }
 }
 
@@ -75,7 +76,7 @@ pub fn apply(cx: &mut Context, number: FileNumber, id: Id) -> bool {
             descriptor.follow_stocks_cache(cache);
         });
     }
-    let is_taken = cx.hdf5.set_cache_config(id, &cache.config()).is_some();
+    let is_taken = cx.hdf5.set_cache_config(id, &cache.config()).is_ok();
     if is_taken {
         accounts::publish_notes(cx, number);
     }
@@ -88,7 +89,7 @@ pub fn release(cx: &mut Context, number: FileNumber) {
     if let CacheControl::Ours(cache) = std::mem::take(&mut file.cache)
         && let Some(file) = cx.file_id(number)
     {
-        // Otherwise it would start from our size.
-        cx.hdf5.set_cache_config(file.id(), &CacheConfig { set_initial_size: true, ..*cache.asked() });
+        // Otherwise it would start from our size. If HDF5 refuses, the cache keeps that, which costs only speed.
+        cx.hdf5.set_cache_config(file.id(), &CacheConfig { set_initial_size: true, ..*cache.asked() }).ok();
     }
 }

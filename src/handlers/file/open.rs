@@ -25,7 +25,8 @@ pub fn before(cx: &mut Context, open: &OpenFile) {
         }
     }
     if cx.tables.settings.thins_file_tables() && cx.tables.open_files.is_growing(cx.tables.objects.file_count()) {
-        memory::watch_for_table(cx);
+        // SAFETY: opening a file runs no filter.
+        unsafe { memory::watch_for_table(cx) };
     }
 }
 

@@ -1,0 +1,179 @@
+//! What a dataset's creation list says: the shape of its chunks, their filters, and when they are allocated and filled.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use super::ffi::{self, H5S_MAX_RANK, Id};
+use super::session::{Owned, Session, ask};
+use super::spaces::Space;
+use super::types::ElementsIn;
+
+/// Filters that give back exactly what they were given: deflate, shuffle and Fletcher32, and by their registered
+/// numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard. szip drops the bits beyond a type's precision.
+const LOSSLESS_FILTERS: [c_int; 9] = [1, 2, 3, 307, 32000, 32001, 32004, 32008, 32015];
+
+/// How a chunked dataset is stored.
+#[derive(Clone, Debug, Default)]
+pub struct Chunking {
+    pub shape: Vec<u64>,
+    pub chunk_bytes: u64,
+    pub extent: Vec<u64>,
+    pub max_dims: Vec<u64>,
+    pub is_unlimited: bool,
+    pub is_filtered: bool,
+    /// True also without filters.
+    pub is_lossless: bool,
+    pub allocates_early: bool,
+}
+
+/// The filters that we apply ourselves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Filter {
+    /// With its level.
+    Deflate(u8),
+    /// With the size of an element.
+    Shuffle(usize),
+    Fletcher32,
+}
+
+/// What a dataset's creation list says of the content of its chunks.
+pub struct ChunkContent {
+    /// `None` if only HDF5 can apply them.
+    pub filters: Option<Vec<Filter>>,
+    /// `None` if HDF5 does not fill.
+    pub fill: Option<Vec<u8>>,
+    pub has_unfiltered_edges: bool,
+}
+
+struct Filling {
+    /// An `H5D_fill_time_t`.
+    time: c_int,
+    /// An `H5D_fill_value_t`.
+    value: c_int,
+}
+
+impl Session<'_> {
+    pub fn creation_of(&self, dataset: Id) -> Option<Owned<'_>> {
+        // SAFETY: no pointers.
+        self.own(unsafe { ask!(self, H5Dget_create_plist(dataset)) })
+    }
+
+    /// `None` unless the dataset is chunked.
+    pub fn chunking(&self, dataset: Id) -> Option<Chunking> {
+        if self.may_be_virtual(dataset) {
+            return None;
+        }
+        self.chunking_with(dataset, self.creation_of(dataset)?.id, self.type_of(dataset)?.id)
+    }
+
+    /// For a dataset that is not virtual.
+    pub fn chunking_with(&self, dataset: Id, creation: Id, datatype: Id) -> Option<Chunking> {
+        self.planned_chunking(creation, datatype, self.space_of(dataset)?.id)
+    }
+
+    /// How a dataset that is created from these is chunked, if it is.
+    pub fn planned_chunking(&self, creation: Id, datatype: Id, space: Id) -> Option<Chunking> {
+        let mut shape = [0; H5S_MAX_RANK];
+        // SAFETY: the array has the room given, and the other pointers may be null.
+        unsafe {
+            ask!(self, H5Pget_layout(creation)).filter(|&layout| layout == ffi::H5D_CHUNKED)?;
+            let rank = ask!(self, H5Pget_chunk(creation, H5S_MAX_RANK as c_int, shape.as_mut_ptr()))? as usize;
+            let Space { extent, max_dims, .. } = self.space_extent(space).filter(|space| space.extent.len() == rank)?;
+            if shape[..rank].contains(&0) {
+                return None;
+            }
+            let element_bytes = ask!(self, H5Tget_size(datatype))? as u64;
+            let filters = ask!(self, H5Pget_nfilters(creation))? as u32;
+            let filter = |n| {
+                ask!(self, H5Pget_filter2(creation, n, null_mut(), null_mut(), null_mut(), 0, null_mut(), null_mut()))
+            };
+            Some(Chunking {
+                chunk_bytes: shape[..rank].iter().try_fold(element_bytes, |bytes, &side| bytes.checked_mul(side))?,
+                shape: shape[..rank].into(),
+                extent: extent.to_vec(),
+                is_unlimited: max_dims.contains(&ffi::H5S_UNLIMITED),
+                max_dims: max_dims.to_vec(),
+                is_filtered: filters > 0,
+                is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
+                allocates_early: self.allocates_early(creation)?,
+            })
+        }
+    }
+
+    /// # Safety
+    /// `element_bytes` must be the size of `datatype`.
+    pub unsafe fn chunk_content(&self, creation: Id, datatype: Id, element_bytes: usize) -> Option<ChunkContent> {
+        // SAFETY: no pointers.
+        let count = unsafe { ask!(self, H5Pget_nfilters(creation))? } as u32;
+        let filters: Option<Vec<Filter>> = (0..count).map(|n| self.filter(creation, n)).collect();
+        let deflates = filters.iter().flatten().filter(|filter| matches!(filter, Filter::Deflate(_))).count();
+        let mut options = 0;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { ask!(self, H5Pget_chunk_opts(creation, &mut options))? };
+        let filling = self.filling(creation)?;
+        let mut fill = vec![0u8; element_bytes];
+        if filling.value == ffi::H5D_FILL_VALUE_USER_DEFINED {
+            // SAFETY: by the caller's promise, there is room for an element.
+            unsafe { ask!(self, H5Pget_fill_value(creation, datatype, fill.as_mut_ptr().cast()))? };
+        }
+        let fills = filling.time != ffi::H5D_FILL_TIME_NEVER && filling.value != ffi::H5D_FILL_VALUE_UNDEFINED;
+        Some(ChunkContent {
+            filters: if deflates <= 1 { filters } else { None },
+            fill: if fills { Some(fill) } else { None },
+            has_unfiltered_edges: count > 0 && options != 0,
+        })
+    }
+
+    fn filter(&self, creation: Id, n: u32) -> Option<Filter> {
+        let mut values = [0u32; 2];
+        let mut count = values.len();
+        // SAFETY: the array has the room given, and the other pointers may be null.
+        unsafe {
+            let id = ask!(
+                self,
+                H5Pget_filter2(creation, n, null_mut(), &mut count, values.as_mut_ptr(), 0, null_mut(), null_mut())
+            )?;
+            let filter = match (id, count, values[0]) {
+                (ffi::H5Z_FILTER_DEFLATE, 1, level @ 0..=9) => Filter::Deflate(level as u8),
+                (ffi::H5Z_FILTER_SHUFFLE, 1, size @ 1..) => Filter::Shuffle(size as usize),
+                (ffi::H5Z_FILTER_FLETCHER32, ..) => Filter::Fletcher32,
+                _ => return None,
+            };
+            (ask!(self, H5Zfilter_avail(id))? > 0).then_some(filter)
+        }
+    }
+
+    /// Whether HDF5 allocates a dataset's storage without writing to it.
+    pub fn is_left_unfilled(&self, dataset: Id) -> Option<bool> {
+        let creation = self.creation_of(dataset)?;
+        let filling = self.filling(creation.id)?;
+        let fills = filling.time != ffi::H5D_FILL_TIME_NEVER && filling.value == ffi::H5D_FILL_VALUE_USER_DEFINED;
+        Some(!fills && self.is_plain(self.type_of(dataset)?.id, ElementsIn::File))
+    }
+
+    fn filling(&self, creation: Id) -> Option<Filling> {
+        let mut filling = Filling { time: 0, value: 0 };
+        // SAFETY: the pointers are to fields of the declared types.
+        unsafe {
+            ask!(self, H5Pget_fill_time(creation, &mut filling.time))?;
+            ask!(self, H5Pfill_value_defined(creation, &mut filling.value))?;
+        }
+        Some(filling)
+    }
+
+    pub fn allocates_early(&self, creation: Id) -> Option<bool> {
+        Some(self.allocation_time(creation)? == ffi::H5D_ALLOC_TIME_EARLY)
+    }
+
+    /// Whether the first write allocates every chunk of the extent as it is then.
+    pub fn allocates_late(&self, creation: Id) -> Option<bool> {
+        Some(self.allocation_time(creation)? == ffi::H5D_ALLOC_TIME_LATE)
+    }
+
+    fn allocation_time(&self, creation: Id) -> Option<c_int> {
+        let mut time = 0;
+        // SAFETY: the pointer is to a local of the declared type.
+        unsafe { ask!(self, H5Pget_alloc_time(creation, &mut time))? };
+        Some(time)
+    }
+}
