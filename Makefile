@@ -121,7 +121,7 @@ manual:
 	UPDATE_EXPECT=1 cargo test --locked -p h5tame-cli the_man_page
 
 header:
-	cp "$$(cargo build --release --message-format=json | sed -n 's|.*h5tame.*"out_dir":"\([^"]*\)".*|\1|p' | tail -n 1)/h5tame.h" include/
+	UPDATE_EXPECT=1 cargo test --locked --lib the_committed_header
 
 debian-packages:
 	tools/install-debian-packages

@@ -1,6 +1,4 @@
-//! Writes the C header into the build directory, and sets the linker flags that preloading and linking need.
-//!
-//! The build never touches the committed include/h5tame.h: a test compares the two, and `make header` copies.
+//! Sets the linker flags that preloading and linking need.
 
 use std::{env, io::ErrorKind, os::unix::fs::symlink, path::PathBuf};
 
@@ -14,18 +12,12 @@ fn main() {
             "cargo::error=h5tame needs Linux with glibc on x86-64 or AArch64, and cannot be built for {target}"
         );
     }
-    let sources = ["src/capi.rs", "src/stats/counters.rs"];
-    let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
-    let builder = sources.iter().fold(cbindgen::Builder::new().with_config(config), |b, source| b.with_src(source));
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    builder.generate().expect("the C API can be expressed in C").write_to_file(out.join("h5tame.h"));
-    for input in sources.iter().chain(&["cbindgen.toml"]) {
-        println!("cargo::rerun-if-changed={input}");
-    }
+    println!("cargo::rerun-if-changed=build.rs");
     // Loaded copies of libhdf5 point into this library, so it must never be unloaded.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
     // A program that is linked in the build tree looks there for the SONAME. OUT_DIR is PROFILE/build/PACKAGE/out.
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     match symlink("libh5tame.so", out.join("../../..").join(SONAME)) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => println!("cargo::warning=no {SONAME} link: {error}"),
         _ => {}

@@ -141,7 +141,11 @@ pub extern "C" fn h5tame_trim() -> c_int {
 mod tests {
     #[test]
     fn the_committed_header_is_the_one_that_cbindgen_writes() {
-        let written = include_str!(concat!(env!("OUT_DIR"), "/h5tame.h"));
-        assert!(include_str!("../include/h5tame.h") == written, "run `make header`");
+        let config = cbindgen::Config::from_file("cbindgen.toml").unwrap();
+        let builder =
+            cbindgen::Builder::new().with_config(config).with_src("src/capi.rs").with_src("src/stats/counters.rs");
+        let mut written = Vec::new();
+        builder.generate().unwrap().write(&mut written);
+        expect_test::expect_file!["../include/h5tame.h"].assert_eq(str::from_utf8(&written).unwrap());
     }
 }
