@@ -1,8 +1,15 @@
 //! Puts an overlay's bytes in their file so that a kill at any moment leaves all of them, none, or a journal.
+//!
+//! 1. Compare what is held with the disk, and keep the bytes that differ. Give those that lie in holes their blocks.
+//! 2. Write them as a journal past the file's end. A change within one page needs none.
+//! 3. Write them in their places, from the file's end to its start.
+//!
+//! The caller then cuts the journal off.
 
 use std::io::{ErrorKind, Result};
 use std::ops::Range;
 
+use super::extents::split_at_multiples;
 use super::format::device::Device;
 use super::format::journal::{self, PAGE};
 use super::overlay::Overlay;
@@ -13,7 +20,7 @@ use crate::sys::resources::check_file_size;
 const SPAN: u64 = 128 << 10;
 /// Copying a gap of this size costs about as much as another system call.
 const GAP: u64 = 4 << 10;
-/// A larger journal is written in parts.
+/// A larger journal is written in parts, so that a commit of any size takes little memory.
 const JOURNAL_IN_MEMORY: usize = 1 << 20;
 
 static ZEROS: [u8; PAGE as usize] = [0; PAGE as usize];
@@ -31,7 +38,7 @@ pub struct Commit<'a, D> {
 }
 
 /// What has to be written.
-pub struct Plan {
+pub struct CommitPlan {
     /// From the end of the file to its start, which leaves the fewest files torn: the superblock comes last.
     writes: Vec<Range<u64>>,
     /// The file's length with its journal, if it has got one.
@@ -40,14 +47,18 @@ pub struct Plan {
 
 impl<D: Device> Commit<'_, D> {
     /// Finds the bytes that differ and writes the journal. Nothing that the file means has changed yet.
-    pub fn prepare(&self) -> Result<Plan> {
+    pub fn prepare(&self) -> Result<CommitPlan> {
+        debug_assert!(self.new_length <= self.journal_start, "the journal would lie in the file");
+        debug_assert!(!self.overlay.overlaps(self.new_length..u64::MAX), "bytes are held past the file's end");
         let mut journal = Ok(journal::Writer::new(self.journal_start));
-        let (mut writes, mut holes) = (Vec::new(), Vec::new());
+        let mut writes = Vec::new();
+        let mut holes = Vec::new();
         let (mut old, mut new) = (Buffer::default(), Buffer::default());
         for span in self.spans() {
             let (old, new) = (scratch(&mut old, &span)?, scratch(&mut new, &span)?);
             self.file.read(span.start, old)?;
-            let (changes, in_span) = (self.changes(&span, old, new)?, |range: &Range<u64>| relative(range, &span));
+            let changes = self.changes(&span, old, new)?;
+            let in_span = |range: &Range<u64>| relative(range, &span);
             for write in changes.chunk_by(|before, after| self.may_join(before.end..after.start)).rev() {
                 writes.push(write[0].start..write[write.len() - 1].end);
                 for change in write {
@@ -66,12 +77,15 @@ impl<D: Device> Commit<'_, D> {
 
         // Programs such as make go by the time of the last write, which stock's would have changed.
         if let Some(first) = self.overlay.extents().all().next().filter(|_| writes.is_empty()) {
-            return Ok(Plan { writes: vec![Range { start: first.start, end: first.start + 1 }], end_of_journal: None });
+            return Ok(CommitPlan {
+                writes: vec![Range { start: first.start, end: first.start + 1 }],
+                end_of_journal: None,
+            });
         }
         // The kernel writes one page whole. An earlier journal must not outlive a change, though.
         let is_atomic = matches!(&writes[..], [write] if write.start / PAGE == (write.end - 1) / PAGE);
         if writes.is_empty() || is_atomic && self.file_end <= self.journal_start {
-            return Ok(Plan { writes, end_of_journal: None });
+            return Ok(CommitPlan { writes, end_of_journal: None });
         }
         let end_of_journal = journal.and_then(|journal| {
             self.check_length(&journal)?;
@@ -79,18 +93,21 @@ impl<D: Device> Commit<'_, D> {
             journal.finish(self.file, self.new_length, self.file_end)
         });
         match end_of_journal {
-            Ok(end) => Ok(Plan { writes, end_of_journal: Some(end) }),
+            Ok(end) => Ok(CommitPlan { writes, end_of_journal: Some(end) }),
             // With no room for the journal, the commit is still better made than not.
             Err(error) if is_lack_of_room(error.kind()) => {
                 self.file.set_length(self.journal_start)?;
                 self.fill_holes(&holes)?;
-                Ok(Plan { writes, end_of_journal: None })
+                Ok(CommitPlan { writes, end_of_journal: None })
             }
             Err(error) => Err(error),
         }
     }
 
-    pub fn apply(&self, plan: &Plan) -> Result<()> {
+    /// Changes the file. After an error it may be torn, and then needs its journal.
+    pub fn apply(&self, plan: &CommitPlan) -> Result<()> {
+        debug_assert!(plan.writes.is_sorted_by(|first, next| next.end <= first.start), "not in the journal's order");
+        debug_assert!(plan.end_of_journal.is_none_or(journal::may_end_at), "recovery would miss the journal");
         let mut buffer = Buffer::default();
         for write in &plan.writes {
             let bytes = scratch(&mut buffer, write)?;
@@ -124,7 +141,8 @@ impl<D: Device> Commit<'_, D> {
     fn changes(&self, span: &Range<u64>, old: &[u8], new: &mut [u8]) -> Result<Vec<Range<u64>>> {
         let mut changes = Vec::new();
         for extent in self.overlay.extents().within(span.clone()) {
-            let (place, in_memory) = (extent.start..extent.end, self.overlay.in_memory(extent));
+            let place = extent.start..extent.end;
+            let in_memory = self.overlay.in_memory(extent);
             if in_memory.is_none() {
                 self.overlay.patch(place.start, &mut new[relative(&place, span)])?;
             }
@@ -183,14 +201,6 @@ fn scratch<'a>(buffer: &'a mut Buffer, range: &Range<u64>) -> Result<&'a mut [u8
 
 fn relative(range: &Range<u64>, span: &Range<u64>) -> Range<usize> {
     (range.start - span.start) as usize..(range.end - span.start) as usize
-}
-
-pub fn split_at_multiples(mut rest: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
-    std::iter::from_fn(move || {
-        let part = rest.start..rest.end.min((rest.start / unit + 1) * unit);
-        rest.start = part.end;
-        (!part.is_empty()).then_some(part)
-    })
 }
 
 /// From the first byte that differs to the last.

@@ -67,8 +67,10 @@ impl Extents {
 
     /// Replaces whatever it overlaps.
     pub fn insert(&mut self, extent: Extent) {
+        debug_assert!(extent.start < extent.end, "an empty extent would replace the one that ends there");
         self.remove(extent.start..extent.end);
         self.0.insert(extent.end, extent);
+        debug_assert!(self.is_in_order_around(extent.end));
     }
 
     pub fn remove(&mut self, range: Range<u64>) {
@@ -80,6 +82,63 @@ impl Extents {
             if old.end > range.end {
                 self.0.insert(old.end, old.within(&(range.end..old.end)));
             }
+            debug_assert!(self.is_in_order_around(old.end));
         }
+    }
+
+    /// The invariant, near one offset: none is empty, each is filed under its end, and none overlaps the next.
+    fn is_in_order_around(&self, offset: u64) -> bool {
+        let before = self.0.range(..offset).next_back();
+        let near = before.into_iter().chain(self.0.range(offset..).take(2));
+        near.clone().all(|(&end, extent)| extent.start < end && end == extent.end)
+            && near.is_sorted_by(|(_, first), (_, next)| first.end <= next.start)
+    }
+}
+
+/// The parts of a range, cut at each multiple of `unit`.
+pub fn split_at_multiples(mut rest: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
+    std::iter::from_fn(move || {
+        let part = rest.start..rest.end.min((rest.start / unit + 1) * unit);
+        rest.start = part.end;
+        if part.is_empty() { None } else { Some(part) }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listed(extents: impl Iterator<Item = Extent>) -> Vec<(Range<u64>, u64)> {
+        extents.map(|extent| (extent.start..extent.end, extent.position)).collect()
+    }
+
+    /// 10..50, whose middle has been replaced.
+    fn three() -> Extents {
+        let mut extents = Extents::default();
+        extents.insert(Extent { start: 10, end: 50, position: 100 });
+        extents.insert(Extent { start: 20, end: 30, position: 200 });
+        extents
+    }
+
+    #[test]
+    fn what_is_left_of_an_extent_keeps_its_positions() {
+        let mut extents = three();
+        assert_eq!(listed(extents.all()), [(10..20, 100), (20..30, 200), (30..50, 120)]);
+        extents.remove(15..35);
+        assert_eq!(listed(extents.all()), [(10..15, 100), (35..50, 125)]);
+    }
+
+    #[test]
+    fn a_look_up_gives_only_what_lies_in_its_range() {
+        assert_eq!(listed(three().within(20..35)), [(20..30, 200), (30..35, 120)]);
+        for outside in [0..10, 25..25, 50..60] {
+            assert_eq!(listed(three().within(outside)), []);
+        }
+        assert!(three().has_whole(20..30) && !three().has_whole(19..30));
+    }
+
+    #[test]
+    fn a_range_is_split_at_multiples_and_not_by_its_own_start() {
+        assert_eq!(Vec::from_iter(split_at_multiples(5..21, 10)), [5..10, 10..20, 20..21]);
     }
 }

@@ -2,32 +2,35 @@
 //!
 //! The file has a *committed length*. Nothing that was committed refers to what lies beyond it, so writes there go
 //! straight to disk. Writes below it are held in an overlay until the next commit, and so is making the file shorter.
+//!
+//! Held data is written up to three times: to the spill, to the journal and to its place. Replacing a large dataset
+//! that way took 7 times stock's CPU, which is why raw data goes straight to disk wherever that is harmless.
 
 use std::io::{Error, Result};
 use std::ops::{Deref, Range};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::commit::{Commit, split_at_multiples};
-use super::extents::{Extent, Extents};
+use super::commit::Commit;
+use super::extents::{Extent, Extents, split_at_multiples};
 use super::forks::Forks;
 use super::format::device::Device;
 use super::format::journal::PAGE;
 use super::format::superblock::{self, Superblock};
 use super::overlay::Overlay;
+use super::refused::RefusedBytes;
+use super::spill::Spiller;
 
-/// Large writes are held, and spilled, in parts of this size.
+/// Large writes are held, and spilled, in parts of this size, which bounds the memory and dwarfs a system call.
 const PART: u64 = 1 << 20;
-/// If held bytes cannot be spilled, or cannot be written where they belong, a write fails once there are this many.
-const MOST_STRANDED: u64 = 64 << 20;
-/// More than HDF5's chunk caches usually hold.
+/// How many ranges may be open to overwriting: more chunks than HDF5's caches usually hold.
 const MOST_OVERWRITABLE: usize = 16 << 10;
 /// Cutting a journal off adds a third to a small commit. When commits come faster than this, it is put off.
 const FAST_COMMITS: Duration = Duration::from_millis(1);
 /// A longer journal is not left in place, since the next would have to be padded to its length.
 const LONGEST_LEFT_JOURNAL: u64 = 16 << 10;
 
-/// What HDF5 says that a write is.
+/// What HDF5 says that the bytes of a read or a write are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ContentKind {
     Metadata,
@@ -35,7 +38,7 @@ pub enum ContentKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum DatasetState {
+enum FileState {
     Usual,
     /// A commit failed half way. Its journal must stay at the end of the file, so everything is held.
     Torn,
@@ -48,8 +51,8 @@ enum DatasetState {
 
 pub struct JournaledFile<F> {
     file: F,
-    state: DatasetState,
-    /// As HDF5 knows it, and as of the last commit.
+    state: FileState,
+    /// The file's length as HDF5 knows it, and as of the last commit.
     length: u64,
     committed: u64,
     /// The file's real length, if it has bytes past the committed one that mean nothing: a journal that has been
@@ -60,20 +63,12 @@ pub struct JournaledFile<F> {
 
     held: Overlay,
     holds_raw_data: bool,
-    /// The raw data that the disk has lately refused, the size of all that it has since the last commit, and the latest
-    /// refusal that nobody has taken yet.
-    refused: Extents,
-    stranded: u64,
-    refusal: Option<Error>,
+    spiller: Spiller,
+    refused: RefusedBytes,
     /// Where raw data may go straight to disk: over unfiltered data of its own dataset, and where the last commit has
     /// nothing.
     overwritable: Extents,
     free: Extents,
-    /// Where held bytes are spilled, and how many may stay in memory.
-    spill_folder: PathBuf,
-    memory_limit: u64,
-    /// Whether neither of these places has had room since the last commit.
-    cannot_spill: bool,
 
     /// Whether HDF5's lock keeps other writers out, and whether the program may write to the file by itself.
     is_locked: bool,
@@ -88,21 +83,17 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     pub fn new(file: F, length: u64, spill_folder: PathBuf) -> Self {
         Self {
             file,
-            state: DatasetState::Usual,
+            state: FileState::Usual,
             length,
             committed: length,
             leftovers_end: None,
             lacks_length: false,
             held: Overlay::default(),
             holds_raw_data: false,
-            refused: Extents::default(),
-            stranded: 0,
-            refusal: None,
+            spiller: Spiller::new(spill_folder, PART),
+            refused: RefusedBytes::default(),
             overwritable: Extents::default(),
             free: Extents::default(),
-            spill_folder,
-            memory_limit: PART,
-            cannot_spill: false,
             is_locked: false,
             is_known_to_program: false,
             has_been_written: false,
@@ -123,13 +114,13 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.holds_raw_data
     }
 
-    /// Other than those that have overwritten data in place.
+    /// Writes that have overwritten data in place do not count.
     pub fn has_uncommitted_writes(&self) -> bool {
         !self.held.is_empty() || self.length != self.committed
     }
 
     pub fn is_inherited(&self) -> bool {
-        self.state == DatasetState::Inherited
+        self.state == FileState::Inherited
     }
 
     /// For an inherited file: whether [`finish`](Self::finish) would commit it now.
@@ -139,42 +130,35 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// The error of a write that the disk refused, and that is held instead. HDF5 has not seen it; the program must.
     pub fn take_refusal(&mut self) -> Option<Error> {
-        self.refusal.take()
+        self.refused.take_error()
     }
 
-    /// For held bytes that the disk has no room for.
+    /// For held raw data that the disk has no room for.
     pub fn note_refused(&mut self, range: Range<u64>, error: Error) {
-        self.refused.insert(range.into());
-        self.refusal = Some(error);
+        self.refused.allow_dropping(range);
+        self.refused.set_error(error);
     }
 
     /// What has been refused so far must be stored before anything is committed.
     pub fn keep_refused(&mut self) {
-        self.refused = Extents::default();
+        self.refused.keep_all();
     }
 
-    /// Drops the raw data that has been refused since then, so that all else can still be committed.
+    /// Drops the raw data that has been refused since [`keep_refused`](Self::keep_refused).
     pub fn drop_refused(&mut self) {
-        for lost in std::mem::take(&mut self.refused).all() {
-            self.drop_held(lost.start..lost.end);
+        for extent in self.refused.take_droppable().all() {
+            self.drop_write(extent.start..extent.end);
         }
     }
 
-    /// For a write that has just been made, and that HDF5 may as well know to have failed.
-    pub fn take_back_if_refused(&mut self, range: Range<u64>) -> Option<Error> {
-        let error = self.refusal.take()?;
-        self.refused.remove(range.clone());
-        self.drop_held(range);
-        Some(error)
-    }
-
-    fn drop_held(&mut self, range: Range<u64>) {
-        self.stranded = self.stranded.saturating_sub(range.end - range.start);
+    /// Drops raw data whose write is reported as failed, so that all else can still be committed.
+    pub fn drop_write(&mut self, range: Range<u64>) {
+        self.refused.dropped(range.clone());
         self.held.remove(range);
     }
 
     pub fn set_memory_limit(&mut self, bytes: u64) {
-        self.memory_limit = bytes;
+        self.spiller.set_memory_limit(bytes);
     }
 
     pub fn set_locked(&mut self) {
@@ -186,6 +170,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.is_known_to_program = true;
     }
 
+    /// Whether nothing else can be writing to the file.
     fn is_alone(&self) -> bool {
         self.is_locked && !self.is_known_to_program && self.forks.is_none()
     }
@@ -195,14 +180,17 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     pub fn ends_at(&mut self, end: u64) {
         if end < self.committed && self.length == self.committed && self.is_locked {
             self.leftovers_end = Some(self.committed);
-            (self.length, self.committed) = (end, end);
+            self.length = end;
+            self.committed = end;
         }
     }
 
     /// Takes that back, for a program that wants what lies past the end.
     pub fn keep_leftovers(&mut self) {
         if let (Some(end), None) = (self.leftovers_end, self.last_commit) {
-            (self.length, self.committed, self.leftovers_end) = (end, end, None);
+            self.length = end;
+            self.committed = end;
+            self.leftovers_end = None;
         }
     }
 
@@ -250,8 +238,8 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     }
 
     fn note_failure(&mut self, outcome: Result<()>) -> Result<()> {
-        if let (Err(error), DatasetState::Usual) = (&outcome, self.state) {
-            self.state = DatasetState::Failed(error.raw_os_error().unwrap_or(libc::ENOMEM));
+        if let (Err(error), FileState::Usual) = (&outcome, self.state) {
+            self.state = FileState::Failed(error.raw_os_error().unwrap_or(libc::ENOMEM));
         }
         outcome
     }
@@ -268,7 +256,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
                 return self.try_write(offset, &[&cleared, &bytes[cleared.len()..]].concat(), content);
             }
             // Without it, the flag that HDF5 sets as it opens the file is all that does.
-            if is_first && self.state == DatasetState::Usual {
+            if is_first && self.state == FileState::Usual {
                 self.length = self.length.max(offset + bytes.len() as u64);
                 return self.write_straight(offset, bytes, content);
             }
@@ -280,9 +268,9 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let is_harmless = content == ContentKind::RawData
             && (self.overwritable.has_whole(range.clone()) || self.free.has_whole(range.clone()));
         let held = match self.state {
-            DatasetState::Torn | DatasetState::Inherited => bytes.len(),
-            DatasetState::Usual if is_harmless => 0,
-            DatasetState::Usual | DatasetState::Failed(_) => {
+            FileState::Torn | FileState::Inherited => bytes.len(),
+            FileState::Usual if is_harmless => 0,
+            FileState::Usual | FileState::Failed(_) => {
                 self.committed.saturating_sub(offset).min(bytes.len() as u64) as usize
             }
         };
@@ -291,7 +279,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         match self.hold(offset, &bytes[..held]) {
             Ok(()) => self.write_straight(offset + held as u64, &bytes[held..], content),
             // Stock needs no room for this write. The file is unprotected until the flush that follows this call.
-            Err(_) if self.state == DatasetState::Usual && self.stranded == 0 => {
+            Err(_) if self.state == FileState::Usual && self.refused.is_empty() => {
                 self.write_straight(offset, bytes, content)
             }
             Err(error) => Err(error),
@@ -306,10 +294,10 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.length = length;
         if changes_disk {
             self.lacks_length = true;
-            if matches!(self.state, DatasetState::Usual | DatasetState::Failed(_))
+            if matches!(self.state, FileState::Usual | FileState::Failed(_))
                 && let Err(error) = self.give_length()
             {
-                self.refusal = Some(error);
+                self.refused.set_error(error);
             }
         }
         Ok(())
@@ -338,7 +326,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
 
     /// A forked child may have committed the file as it was at the fork, or added to it.
     fn catch_up_with_children(&mut self) -> Result<()> {
-        if let Some(forks) = self.forks.as_ref().filter(|_| self.state != DatasetState::Inherited)
+        if let Some(forks) = self.forks.as_ref().filter(|_| self.state != FileState::Inherited)
             && forks.parent_writes()
         {
             self.committed = self.file.length()?;
@@ -348,59 +336,30 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     }
 
     fn hold(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let part_bytes = self.memory_limit.clamp(PAGE, PART);
+        let part_bytes = self.spiller.memory_limit().clamp(PAGE, PART);
         for (number, part) in bytes.chunks(part_bytes as usize).enumerate() {
             // A child shares its parent's spill file, and must not add to it.
-            if self.held.bytes_in_memory() >= self.memory_limit && self.state != DatasetState::Inherited {
-                self.spill()?;
+            if self.state != FileState::Inherited {
+                self.spiller.make_room(&mut self.held)?;
             }
             self.held.write(offset + number as u64 * part_bytes, part)?;
         }
         Ok(())
     }
 
-    /// Fails only once so much is in memory that no more may be.
-    fn spill(&mut self) -> Result<()> {
-        if !self.cannot_spill && self.held.spill(&self.spill_folder).is_err() {
-            self.move_spill_away();
-            self.cannot_spill = self.held.spill(&self.spill_folder).is_err();
-        }
-        if self.held.bytes_in_memory() >= MOST_STRANDED + self.memory_limit {
-            return Err(Error::from_raw_os_error(libc::ENOSPC));
-        }
-        Ok(())
-    }
-
-    /// The spill must not take the room that the program needs. It goes to the folder for temporary files, or else to
-    /// memory. Says whether it has moved.
-    fn move_spill_away(&mut self) -> bool {
-        let elsewhere = std::env::temp_dir();
-        if self.spill_folder == elsewhere {
-            return false;
-        }
-        self.spill_folder = elsewhere;
-        self.held.has_spilled()
-            && (self.held.move_spill(&self.spill_folder).is_ok()
-                || self.held.bytes() <= MOST_STRANDED && self.held.unspill().is_ok())
-    }
-
-    /// HDF5 does not recover from a failed write: it may have freed the old place of a chunk, or be half way through
-    /// a change. So what the disk refuses is held, and the next commit tries again.
+    /// Writes to the disk. What that refuses is held, and the next commit tries again.
     fn write_straight(&mut self, offset: u64, bytes: &[u8], content: ContentKind) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
         match self.cut_leftovers().and_then(|()| self.file.write(offset, bytes)) {
             Ok(()) => self.held.remove(offset..offset + bytes.len() as u64),
-            Err(_) if self.move_spill_away() => return self.write_straight(offset, bytes, content),
+            Err(_) if self.spiller.leave_disk(&mut self.held) => return self.write_straight(offset, bytes, content),
             Err(error) => {
-                self.stranded += bytes.len() as u64;
-                if self.stranded > MOST_STRANDED {
-                    return Err(error);
-                }
-                (self.refusal, self.lacks_length) = (Some(error), true);
+                self.refused.add_write(bytes.len() as u64, error)?;
+                self.lacks_length = true;
                 if content == ContentKind::RawData {
-                    self.refused.insert((offset..offset + bytes.len() as u64).into());
+                    self.refused.allow_dropping(offset..offset + bytes.len() as u64);
                 }
                 self.hold(offset, bytes)?;
             }
@@ -421,30 +380,33 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// An inherited file is left alone.
     pub fn commit(&mut self) -> Result<()> {
         match self.state {
-            DatasetState::Inherited => return Ok(()),
-            DatasetState::Failed(errno) => return Err(Error::from_raw_os_error(errno)),
-            DatasetState::Usual | DatasetState::Torn => {}
+            FileState::Inherited => return Ok(()),
+            FileState::Failed(errno) => return Err(Error::from_raw_os_error(errno)),
+            FileState::Usual | FileState::Torn => {}
         }
         self.catch_up_with_children()?;
-        if self.state == DatasetState::Usual {
-            self.write_stranded()?;
+        if self.state == FileState::Usual {
+            self.write_held_past_end()?;
         }
         let now = Instant::now();
         let is_fast = self.last_commit.replace(now).is_some_and(|last| now - last < FAST_COMMITS);
         if !self.held.is_empty() || self.length < self.committed {
             self.apply_held(is_fast && self.is_alone())?;
         }
-        (self.committed, self.state) = (self.length, DatasetState::Usual);
+        self.committed = self.length;
+        self.state = FileState::Usual;
         self.held.clear();
-        (self.free, self.cannot_spill) = (Extents::default(), false);
-        (self.holds_raw_data, self.refused, self.stranded) = (false, Extents::default(), 0);
+        self.holds_raw_data = false;
+        self.free = Extents::default();
+        self.spiller.committed();
+        self.refused.committed();
         Ok(())
     }
 
     /// Past the committed length, held bytes need no journal.
-    fn write_stranded(&mut self) -> Result<()> {
-        let stranded: Vec<Extent> = self.held.extents().within(self.committed..u64::MAX).collect();
-        for part in stranded.iter().flat_map(|extent| split_at_multiples(extent.start..extent.end, PART)) {
+    fn write_held_past_end(&mut self) -> Result<()> {
+        let past_end: Vec<Extent> = self.held.extents().within(self.committed..u64::MAX).collect();
+        for part in past_end.iter().flat_map(|extent| split_at_multiples(extent.start..extent.end, PART)) {
             let mut bytes = vec![0; (part.end - part.start) as usize];
             self.held.patch(part.start, &mut bytes)?;
             self.cut_leftovers()?;
@@ -460,31 +422,41 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
         let own_end = self.length.max(self.committed);
         // Another process may have added to the file, and a torn one has a journal that is still needed.
-        let is_own = self.leftovers_end.is_some() || self.is_alone() && self.state == DatasetState::Usual;
+        let is_own = self.leftovers_end.is_some() || self.is_alone() && self.state == FileState::Usual;
         let journal_start = if is_own { own_end } else { own_end.max(self.file.length()?) };
-        let shrinks = self.length < self.committed || self.state == DatasetState::Torn;
+        let shrinks = self.length < self.committed || self.state == FileState::Torn;
         let new_length = if shrinks { self.length } else { journal_start };
         let file_end = self.leftovers_end.unwrap_or(journal_start);
-        let (file, overlay, is_alone) = (&*self.file, &self.held, self.is_alone());
-        let commit = Commit { file, overlay, new_length, journal_start, file_end, is_alone };
+        let commit = Commit {
+            file: &*self.file,
+            overlay: &self.held,
+            new_length,
+            journal_start,
+            file_end,
+            is_alone: self.is_alone(),
+        };
 
         let plan = match commit.prepare() {
             Ok(plan) => plan,
             Err(error) => {
                 // A part of a journal may have been written.
                 self.leftovers_end = None;
-                return self.file.set_length(journal_start).and(Err(error));
+                self.file.set_length(journal_start)?;
+                return Err(error);
             }
         };
         if let Err(error) = commit.apply(&plan) {
-            (self.state, self.leftovers_end) = (DatasetState::Torn, None);
+            self.state = FileState::Torn;
+            self.leftovers_end = None;
             return Err(error);
         }
         let end = plan.end_of_journal.unwrap_or(file_end);
         let leaves_journal = may_leave_journal && !shrinks && end <= new_length + LONGEST_LEFT_JOURNAL;
         if end > new_length && !leaves_journal {
             // The commit is complete, even if this fails.
-            (self.committed, self.leftovers_end, self.held) = (new_length, Some(end), Overlay::default());
+            self.committed = new_length;
+            self.leftovers_end = Some(end);
+            self.held = Overlay::default();
             return self.cut_leftovers();
         }
         self.leftovers_end = (end > new_length).then_some(end);
@@ -497,9 +469,10 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
     /// A forked child commits only if no process has written since the fork. Otherwise it gets back what it held,
     /// which it still needs in order to read the file.
     pub fn finish(&mut self) -> Result<Option<Overlay>> {
-        if self.state == DatasetState::Inherited {
+        if self.state == FileState::Inherited {
             let Some(forks) = self.forks.take() else { return Ok(Some(std::mem::take(&mut self.held))) };
-            (self.state, self.is_locked) = (DatasetState::Usual, false);
+            self.state = FileState::Usual;
+            self.is_locked = false;
             return match forks.if_nobody_has_written(|| self.commit()) {
                 Some(outcome) => outcome.map(|()| None),
                 None => Ok(Some(std::mem::take(&mut self.held))),
@@ -508,17 +481,18 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.last_commit = None;
         if let Err(error) = self.commit() {
             // A file that was never committed keeps what it has, in case any of it can be rescued.
-            if self.state != DatasetState::Torn && self.committed > 0 {
+            if self.state != FileState::Torn && self.committed > 0 {
                 self.file.set_length(self.committed)?;
             }
             return Err(error);
         }
-        self.cut_leftovers().map(|()| None)
+        self.cut_leftovers()?;
+        Ok(None)
     }
 
     /// Both processes must find the file without leftovers, since only one could cut them off safely.
     pub fn before_fork(&mut self) -> Result<()> {
-        if self.state == DatasetState::Inherited {
+        if self.state == FileState::Inherited {
             return Ok(());
         }
         let forks = match &mut self.forks {
@@ -531,12 +505,12 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.cut_leftovers()
     }
 
-    /// In the child.
+    /// In the child of a fork.
     pub fn inherit(&mut self) {
-        if !matches!(self.state, DatasetState::Usual | DatasetState::Inherited) {
+        if !matches!(self.state, FileState::Usual | FileState::Inherited) {
             // What the parent cannot commit, the child must not.
             self.forks = None;
         }
-        self.state = DatasetState::Inherited;
+        self.state = FileState::Inherited;
     }
 }

@@ -22,7 +22,7 @@ pub struct KeptBlocks {
     order: VecDeque<Key>,
     /// What stock's cache would charge for them, and its size.
     charged: u64,
-    room: u64,
+    stock_cache_bytes: u64,
     misses: u64,
 }
 
@@ -32,7 +32,13 @@ fn charge(size: usize) -> u64 {
 
 impl Default for KeptBlocks {
     fn default() -> Self {
-        Self { blocks: FxHashMap::default(), order: VecDeque::new(), charged: 0, room: STOCK_CACHE_BYTES, misses: 0 }
+        Self {
+            blocks: FxHashMap::default(),
+            order: VecDeque::new(),
+            charged: 0,
+            stock_cache_bytes: STOCK_CACHE_BYTES,
+            misses: 0,
+        }
     }
 }
 
@@ -43,7 +49,7 @@ impl KeptBlocks {
     }
 
     pub fn set_stock_cache_bytes(&mut self, bytes: u64) {
-        self.room = bytes;
+        self.stock_cache_bytes = bytes;
         self.make_room();
     }
 
@@ -55,7 +61,7 @@ impl KeptBlocks {
     pub fn keep(&mut self, offset: u64, block: &[u8]) {
         self.misses += 1;
         let key = (offset, block.len());
-        if charge(block.len()) > self.room / 2 || self.blocks.contains_key(&key) {
+        if charge(block.len()) > self.stock_cache_bytes / 2 || self.blocks.contains_key(&key) {
             return;
         }
         self.charged += charge(block.len());
@@ -65,7 +71,7 @@ impl KeptBlocks {
     }
 
     fn make_room(&mut self) {
-        while self.charged > self.room
+        while self.charged > self.stock_cache_bytes
             && let Some(oldest) = self.order.pop_front()
         {
             self.blocks.remove(&oldest);
@@ -77,7 +83,7 @@ impl KeptBlocks {
     #[inline]
     pub fn forget(&mut self) {
         if !self.order.is_empty() {
-            *self = Self { room: self.room, misses: self.misses, ..Self::default() };
+            *self = Self { stock_cache_bytes: self.stock_cache_bytes, misses: self.misses, ..Self::default() };
         }
     }
 }
@@ -90,8 +96,21 @@ mod tests {
     fn the_oldest_blocks_go_once_stock_would_have_no_room() {
         let mut kept = KeptBlocks::default();
         kept.set_stock_cache_bytes(3000);
-        (0..4).for_each(|number| kept.keep(1000 * number, &[number as u8; 1000]));
+        for number in 0..4 {
+            kept.keep(1000 * number, &[number as u8; 1000]);
+        }
         let first_bytes = [0, 1000, 3000].map(|offset| kept.get(offset, 1000).map(|block| block[0]));
         assert_eq!((first_bytes, kept.get(1000, 999)), ([None, Some(1), Some(3)], None));
+    }
+
+    #[test]
+    fn a_huge_block_is_not_kept_and_forgetting_leaves_the_count_of_misses() {
+        let mut kept = KeptBlocks::default();
+        kept.set_stock_cache_bytes(3000);
+        kept.keep(0, &[1; 1501]);
+        kept.keep(2000, &[2; 1500]);
+        assert!(kept.get(0, 1501).is_none() && kept.get(2000, 1500).is_some());
+        kept.forget();
+        assert_eq!((kept.get(2000, 1500), kept.misses()), (None, 2));
     }
 }

@@ -2,9 +2,15 @@
 //!
 //! HDF5 has no journal. It rewrites a file in place whenever its caches overflow, so a kill between two flushes can
 //! tear what the first one stored. A [`JournaledFile`] prevents that by holding back every write that would change
-//! the file as it was last flushed. docs/reference/journal.md describes the whole design.
+//! the file as it was last flushed. A *commit* then puts those bytes in their places, by way of a journal.
 //!
-//! Nothing here knows HDF5's API, and all of it is tested without HDF5.
+//! - Holding: `journaled` decides what is held, `overlay` and `extents` hold it, `spill` bounds its memory, and
+//!   `refused` deals with a full disk.
+//! - Committing: `commit` writes, `format` is what lies on disk, and `forks` says which process may commit.
+//! - Changes by other processes: `stamp` notices them, and `kept` and `snapshot` hide them where stock's cache would.
+//!
+//! Nothing waits for the disk, so a power failure is not covered. Nothing here knows HDF5's API, and all of it is tested
+//! without HDF5.
 
 mod commit;
 mod extents;
@@ -13,7 +19,9 @@ pub mod format;
 mod journaled;
 mod kept;
 mod overlay;
+mod refused;
 mod snapshot;
+mod spill;
 mod stamp;
 #[cfg(test)]
 mod tests;

@@ -13,51 +13,58 @@ use rustc_hash::FxHashSet;
 use super::kept::STOCK_CACHE_BYTES;
 use super::overlay::Overlay;
 
-/// Repeats are weeded out when the places noted have doubled, and are at least this many.
-const LEAST_WEEDING: usize = 256;
+/// Repeats and old places are pruned when the list has doubled. One shorter than this is not worth a hash table.
+const LEAST_TO_PRUNE: usize = 256;
 
 pub struct Snapshot {
     /// The newest last.
     recent: VecDeque<Range<u64>>,
-    weeded: usize,
-    /// The size of stock's cache.
-    room: u64,
+    length_after_pruning: usize,
+    stock_cache_bytes: u64,
     frozen: Overlay,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { recent: VecDeque::new(), weeded: 0, room: STOCK_CACHE_BYTES, frozen: Overlay::default() }
+        Self {
+            recent: VecDeque::new(),
+            length_after_pruning: 0,
+            stock_cache_bytes: STOCK_CACHE_BYTES,
+            frozen: Overlay::default(),
+        }
     }
 }
 
 impl Snapshot {
     pub fn set_stock_cache_bytes(&mut self, bytes: u64) {
-        self.room = bytes;
+        self.stock_cache_bytes = bytes;
     }
 
     /// Metadata has been read or written here.
     pub fn note(&mut self, place: Range<u64>) {
         self.recent.push_back(place);
-        if self.recent.len() >= LEAST_WEEDING.max(2 * self.weeded) {
-            self.weed();
+        if self.recent.len() >= LEAST_TO_PRUNE.max(2 * self.length_after_pruning) {
+            self.prune();
         }
     }
 
-    fn weed(&mut self) {
-        let (mut seen, mut bytes, mut newest) = (FxHashSet::default(), 0, VecDeque::new());
-        while let Some(place) = self.recent.pop_back().filter(|_| bytes < self.room) {
+    fn prune(&mut self) {
+        let mut seen = FxHashSet::default();
+        let mut bytes = 0;
+        let mut newest = VecDeque::new();
+        while let Some(place) = self.recent.pop_back().filter(|_| bytes < self.stock_cache_bytes) {
             if seen.insert(place.clone()) {
                 bytes += place.end - place.start;
                 newest.push_front(place);
             }
         }
-        (self.weeded, self.recent) = (newest.len(), newest);
+        self.length_after_pruning = newest.len();
+        self.recent = newest;
     }
 
     /// This process has written something here.
     #[inline]
-    pub fn thaw(&mut self, place: Range<u64>) {
+    pub fn note_write(&mut self, place: Range<u64>) {
         if !self.frozen.is_empty() {
             self.frozen.remove(place);
         }
@@ -65,10 +72,13 @@ impl Snapshot {
 
     /// `read` gives the file's bytes as this process has written them.
     pub fn freeze(&mut self, mut read: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
-        self.weed();
+        self.prune();
         // It never shrinks otherwise.
-        let outgrown = (self.frozen.bytes() > 2 * self.room).then(|| std::mem::take(&mut self.frozen));
-        for place in self.recent.iter().filter(|place| place.end - place.start <= self.room) {
+        let mut outgrown = None;
+        if self.frozen.bytes() > 2 * self.stock_cache_bytes {
+            outgrown = Some(std::mem::take(&mut self.frozen));
+        }
+        for place in self.recent.iter().filter(|place| place.end - place.start <= self.stock_cache_bytes) {
             if !self.frozen.covers(place.clone()) {
                 let mut bytes = vec![0; (place.end - place.start) as usize];
                 read(place.start, &mut bytes)?;
@@ -82,5 +92,48 @@ impl Snapshot {
     /// For metadata that has just been read from the file.
     pub fn patch(&self, offset: u64, bytes: &mut [u8]) {
         self.frozen.patch(offset, bytes).expect("nothing of it is spilled");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// At a fork, when every byte of the file has this value.
+    fn freeze(snapshot: &mut Snapshot, value: u8) {
+        let read = |_, bytes: &mut [u8]| {
+            bytes.fill(value);
+            Ok(())
+        };
+        snapshot.freeze(read).unwrap();
+    }
+
+    /// The bytes that are seen once another process has filled the file with nines.
+    fn seen(snapshot: &Snapshot) -> [u8; 6] {
+        let mut bytes = [9; 6];
+        snapshot.patch(0, &mut bytes);
+        bytes
+    }
+
+    #[test]
+    fn recent_metadata_is_kept_until_this_process_overwrites_it() {
+        let mut snapshot = Snapshot::default();
+        snapshot.set_stock_cache_bytes(4);
+        for place in [0..2, 2..4, 4..6, 4..6] {
+            snapshot.note(place);
+        }
+        freeze(&mut snapshot, 1);
+        snapshot.note_write(5..6);
+        assert_eq!(seen(&snapshot), [9, 9, 1, 1, 1, 9]);
+    }
+
+    #[test]
+    fn a_second_fork_leaves_what_the_first_has_frozen() {
+        let mut snapshot = Snapshot::default();
+        snapshot.note(0..2);
+        freeze(&mut snapshot, 1);
+        snapshot.note(1..4);
+        freeze(&mut snapshot, 2);
+        assert_eq!(seen(&snapshot), [1, 1, 2, 2, 9, 9]);
     }
 }

@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 const TICK: Duration = Duration::from_millis(11);
 const WHOLE_SECONDS_TICK: Duration = Duration::from_secs(2);
 
+/// A file's size and times of change, at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     /// Stands for the size and the time of the last write.
@@ -30,7 +31,7 @@ impl Stamp {
     }
 
     /// Whether any further change is sure to give another stamp. A server's clock may be ahead of ours.
-    fn is_settled(&self, now: SystemTime) -> bool {
+    fn is_reliable(&self, now: SystemTime) -> bool {
         let tick = if self.inode_changed.subsec_nanos() == 0 { WHOLE_SECONDS_TICK } else { TICK };
         let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         now.abs_diff(self.inode_changed) > tick
@@ -80,7 +81,7 @@ impl StampWatch {
         if self.is_unchanged(stamp) {
             return Change::None;
         }
-        let is_proof = stamp.is_settled(SystemTime::now());
+        let is_proof = stamp.is_reliable(SystemTime::now());
         self.proven.store(if is_proof { stamp.digest() } else { UNPROVEN }, Relaxed);
         match self.content.swap(stamp.content, Relaxed) {
             earlier if earlier == 0 || earlier == stamp.content => Change::Possible,
@@ -108,8 +109,8 @@ mod tests {
     fn a_change_within_the_last_tick_proves_nothing() {
         let at = |seconds, nanos| Stamp { content: 1, inode_changed: Duration::new(seconds, nanos) };
         let now = SystemTime::UNIX_EPOCH + Duration::new(100, 500_000_000);
-        let settled = [at(100, 495_000_000), at(100, 400_000_000), at(99, 0), at(98, 0)].map(|at| at.is_settled(now));
-        assert_eq!(settled, [false, true, false, true]);
+        let reliable = [at(100, 495_000_000), at(100, 400_000_000), at(99, 0), at(98, 0)].map(|at| at.is_reliable(now));
+        assert_eq!(reliable, [false, true, false, true]);
     }
 
     #[test]

@@ -5,12 +5,12 @@ use std::io::{Error, Result};
 
 use proptest::prelude::*;
 
-use super::commit::split_at_multiples;
+use super::extents::split_at_multiples;
 use super::format::device::Device;
 use super::format::journal::PAGE;
 use super::format::recovery::Condition;
 use super::format::superblock::tests::with_flags;
-use super::{ContentKind, JournaledFile, Snapshot};
+use super::{ContentKind, JournaledFile};
 
 #[derive(Default)]
 struct Disk {
@@ -186,8 +186,12 @@ fn without_a_lock_no_byte_between_two_changes_is_written() {
     for (is_locked, writes) in [(true, 1), (false, 3)] {
         let disk = five_pages();
         let mut file = JournaledFile::new(&disk, 5 * PAGE, std::env::temp_dir());
-        is_locked.then(|| file.set_locked());
-        [10, 100].into_iter().for_each(|offset| file.write(offset, &[2], ContentKind::Metadata).unwrap());
+        if is_locked {
+            file.set_locked();
+        }
+        for offset in [10, 100] {
+            file.write(offset, &[2], ContentKind::Metadata).unwrap();
+        }
         file.commit().unwrap();
         assert_eq!(disk.writes.get(), writes);
     }
@@ -270,7 +274,9 @@ fn the_writers_flag_reaches_the_disk_only_without_a_lock() {
     for (is_locked, flags) in [(true, 0), (false, 1)] {
         let disk = Disk::holding(&[vec![7; 512], with_flags(0)].concat());
         let mut file = JournaledFile::new(&disk, 560, std::env::temp_dir());
-        is_locked.then(|| file.set_locked());
+        if is_locked {
+            file.set_locked();
+        }
         file.write(512, &with_flags(1), ContentKind::Metadata).unwrap();
         assert_eq!(disk.content()[512..], with_flags(flags));
         file.commit().unwrap();
@@ -303,13 +309,18 @@ fn a_child_writes_nothing_until_it_finishes_and_then_commits_what_it_inherited()
 }
 
 #[test]
-fn a_snapshot_keeps_recent_metadata_until_this_process_overwrites_it() {
-    let (disk, mut snapshot) = (five_pages(), Snapshot::default());
-    snapshot.set_stock_cache_bytes(20);
-    [0..10, 10..20, 20..30].into_iter().for_each(|place| snapshot.note(place));
-    snapshot.freeze(|offset, bytes| disk.read(offset, bytes)).unwrap();
-    snapshot.thaw(25..30);
-    let mut changed = [9; 30];
-    snapshot.patch(0, &mut changed);
-    assert_eq!([5, 15, 24, 25].map(|offset| changed[offset]), [9, 1, 1, 9]);
+fn refused_data_that_is_dropped_lets_the_rest_be_committed_unless_it_was_kept() {
+    for is_kept in [false, true] {
+        let disk = five_pages();
+        let mut file = disk.journaled();
+        let model = change_both_ends(&mut file);
+        disk.room.set(Some(5 * PAGE));
+        file.write(5 * PAGE, &[3; 9], ContentKind::RawData).unwrap();
+        if is_kept {
+            file.keep_refused();
+        }
+        file.drop_refused();
+        assert_eq!(file.commit().is_err(), is_kept);
+        assert_eq!(disk.content().starts_with(&model), !is_kept);
+    }
 }

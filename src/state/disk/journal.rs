@@ -137,9 +137,11 @@ impl Journal {
         if self.content != ContentKind::RawData {
             return None;
         }
-        let error = self.get_mut()?.take_back_if_refused(range);
+        let journal = self.get_mut()?;
+        let error = journal.take_refusal()?;
+        journal.drop_write(range);
         self.update_charge();
-        error
+        Some(error)
     }
 
     /// Says how many bytes were held. `None` without a journal of this process's own.

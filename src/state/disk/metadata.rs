@@ -197,7 +197,7 @@ impl StockMetadata {
     pub fn note_write(&mut self, range: Range<u64>, content: ContentKind) {
         self.forget_kept_blocks();
         if let Some(snapshot) = &mut self.snapshot {
-            snapshot.thaw(range.clone());
+            snapshot.note_write(range.clone());
             if content == ContentKind::Metadata {
                 snapshot.note(range);
             }

@@ -17,7 +17,10 @@ impl Device for File {
         while !into.is_empty() {
             match self.read_at(into, offset) {
                 Ok(0) => break,
-                Ok(read) => (into, offset) = (&mut into[read..], offset + read as u64),
+                Ok(read) => {
+                    into = &mut into[read..];
+                    offset += read as u64;
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }

@@ -1,7 +1,9 @@
 //! The journal's format, version 1. docs/reference/journal.md has it as a table.
 //!
 //! A journal lies at the very end of its file: entries, padding, and a footer. Each entry is one change within one page,
-//! and they are in the order in which they are applied. All numbers are little-endian.
+//! and they are in the order in which they are applied. All numbers are little-endian, and hashes are 64-bit XXH3.
+//!
+//! It is in the file because a side file is lost by a move or a copy, can go stale, and needs a writable folder.
 
 use std::io::{Error, Result};
 
@@ -31,7 +33,7 @@ pub fn may_end_at(file_length: u64) -> bool {
 }
 
 /// One change. Its first and its last byte differ from the old ones.
-pub struct Entry<'a> {
+pub struct JournalEntry<'a> {
     pub offset: u64,
     pub bytes: &'a [u8],
     old_hash: u64,
@@ -48,7 +50,7 @@ pub enum Progress {
     Foreign,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> JournalEntry<'a> {
     /// `None` unless `journal` begins with a whole entry that lies within one page of a file of this length.
     fn parse(journal: &'a [u8], file_length: u64) -> Option<Self> {
         let (offset, rest) = journal.split_first_chunk()?;
@@ -142,7 +144,7 @@ impl Writer {
 }
 
 /// A whole, undamaged journal.
-pub struct Journal {
+pub struct StoredJournal {
     /// Where it begins in its file. No entry reaches past this.
     pub start: u64,
     /// The file's length once it has been applied, which is no more than `start`.
@@ -160,13 +162,14 @@ pub enum NoJournal {
     UnknownVersion(u64),
 }
 
-impl Journal {
+impl StoredJournal {
     pub fn read(file: &impl Device) -> Result<std::result::Result<Self, NoJournal>> {
         let length = file.length()?;
         if !may_end_at(length) {
             return Ok(Err(NoJournal::Absent));
         }
-        let (footer_start, mut footer) = (length - FOOTER as u64, [[0; 8]; FOOTER / 8]);
+        let footer_start = length - FOOTER as u64;
+        let mut footer = [[0; 8]; FOOTER / 8];
         file.read(footer_start, footer.as_flattened_mut())?;
         let [start, size, new_length, checksum, version, magic] = footer.map(u64::from_le_bytes);
         if magic.to_le_bytes() != MAGIC {
@@ -179,7 +182,8 @@ impl Journal {
             return Ok(Err(NoJournal::Damaged));
         }
 
-        let (journal, mut found) = (Self { start, new_length, size }, Xxh3Default::new());
+        let journal = Self { start, new_length, size };
+        let mut found = Xxh3Default::new();
         let is_well_formed = journal.walk(file, |_, encoded| {
             found.update(encoded);
             Ok(())
@@ -189,19 +193,20 @@ impl Journal {
     }
 
     /// Reads the entries from `file` again, in their order.
-    pub fn for_each_entry(&self, file: &impl Device, mut visit: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
+    pub fn for_each_entry(&self, file: &impl Device, mut visit: impl FnMut(&JournalEntry) -> Result<()>) -> Result<()> {
         let is_well_formed = self.walk(file, |entry, _| visit(entry))?;
         if is_well_formed { Ok(()) } else { Err(Error::other("its journal has changed while it was being read")) }
     }
 
     /// Visits each entry with its bytes in the journal, up to the first that is malformed. Says whether none is.
-    fn walk(&self, file: &impl Device, mut visit: impl FnMut(&Entry, &[u8]) -> Result<()>) -> Result<bool> {
-        let (mut buffer, mut done) = (vec![0; self.size.min(READ_AT_ONCE) as usize], 0);
+    fn walk(&self, file: &impl Device, mut visit: impl FnMut(&JournalEntry, &[u8]) -> Result<()>) -> Result<bool> {
+        let mut buffer = vec![0; self.size.min(READ_AT_ONCE) as usize];
+        let mut done = 0;
         while done < self.size {
             let part = &mut buffer[..(self.size - done).min(READ_AT_ONCE) as usize];
             file.read(self.start + done, part)?;
             let mut rest = &*part;
-            while let Some(entry) = Entry::parse(rest, self.new_length) {
+            while let Some(entry) = JournalEntry::parse(rest, self.new_length) {
                 let (encoded, after) = rest.split_at(ENTRY_HEAD + entry.bytes.len());
                 visit(&entry, encoded)?;
                 rest = after;

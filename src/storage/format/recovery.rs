@@ -5,18 +5,18 @@
 use std::io::Result;
 
 use super::device::Device;
-use super::journal::{Journal, NoJournal, PAGE, Progress};
+use super::journal::{NoJournal, PAGE, Progress, StoredJournal};
 
 /// What the end of a file shows.
 pub enum Condition {
     #[allow(dead_code, reason = "only the command says why")]
     NoJournal(NoJournal),
     /// The kill came before the first change. The file is as of the flush before.
-    NotBegun(Journal),
+    NotBegun(StoredJournal),
     /// It came between the first change and the last. The file is no valid HDF5 without the rest.
-    Torn(Journal),
+    Torn(StoredJournal),
     /// All changes were made, and only the journal is left over.
-    Applied(Journal),
+    Applied(StoredJournal),
     /// The file has been changed by something else since, so its journal must not be used.
     Mismatched,
 }
@@ -25,18 +25,24 @@ impl Condition {
     /// A journal matches only if the file shows some of its entries from the first on, at most one of them in part,
     /// and the old bytes of all others.
     pub fn of(file: &impl Device) -> Result<Self> {
-        let journal = match Journal::read(file)? {
+        let journal = match StoredJournal::read(file)? {
             Ok(journal) => journal,
             Err(why) => return Ok(Self::NoJournal(why)),
         };
-        let (mut page, mut has_begun, mut has_stopped, mut matches) = ([0; PAGE as usize], false, false, true);
+        let mut page = [0; PAGE as usize];
+        let mut has_begun = false;
+        let mut has_stopped = false;
+        let mut matches = true;
         journal.for_each_entry(file, |entry| {
             let found = &mut page[..entry.bytes.len()];
             file.read(entry.offset, found)?;
             match entry.progress(found) {
                 Progress::NotBegun => has_stopped = true,
                 Progress::Applied if !has_stopped => has_begun = true,
-                Progress::Begun if !has_stopped => (has_begun, has_stopped) = (true, true),
+                Progress::Begun if !has_stopped => {
+                    has_begun = true;
+                    has_stopped = true;
+                }
                 _ => matches = false,
             }
             Ok(())

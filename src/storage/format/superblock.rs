@@ -23,7 +23,8 @@ pub fn may_lie_at(offset: u64) -> bool {
 /// Where a file's superblock is, and the bytes from there on. `None` if the file is not HDF5.
 #[allow(dead_code, reason = "the library sees superblocks as HDF5 writes them")]
 pub fn find(file: &impl Device) -> Result<Option<(u64, [u8; LONGEST])>> {
-    let (length, mut bytes) = (file.length()?, [0; LONGEST]);
+    let length = file.length()?;
+    let mut bytes = [0; LONGEST];
     for offset in [0].into_iter().chain((9..63).map(|power| 1 << power)).take_while(|&offset| offset < length) {
         file.read(offset, &mut bytes)?;
         if bytes.starts_with(SIGNATURE) {
