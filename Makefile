@@ -96,7 +96,8 @@ lint: debian-packages $(ENV)/dev/ready
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy examples
 
-bench: library debian-packages $(ENV)/dev/ready $(HDF5_2)/ready
+bench: library debian-packages $(ENV)/dev/ready $(ENV)/jobs/ready $(HDF5_2)/ready
+	tools/install-debian-packages cdo nco
 	$(PYTHON) bench/run.py $(ARGS)
 
 differential: library debian-packages $(ENV)/dev/ready

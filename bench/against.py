@@ -12,9 +12,6 @@ from rows import Row
 SLOWER = 1.05
 LARGER = 1.05
 LARGER_MIB = 1
-# Noise only ever adds time, so a row that looks worse is run again, up to this many times with each build.
-LEAST_PAIRS = 2
-MOST_PAIRS = 12
 
 
 @dataclass
@@ -33,28 +30,29 @@ class Comparison:
         earlier, later = self.both("peak_mib")
         return self.ratio(clock) > SLOWER or later > max(earlier * LARGER, earlier + LARGER_MIB)
 
-    def needs_another_pair(self, clock: str) -> bool:
-        pairs = len(self.later)
-        return pairs < LEAST_PAIRS or pairs < MOST_PAIRS and self.is_worse(clock)
+    def needs_another_pair(self, clock: str, pairs: list[int]) -> bool:
+        """Noise only ever adds time, so a row that looks worse is run again, up to the last number of `pairs`."""
+        done = len(self.later)
+        return done < pairs[0] or done < pairs[-1] and self.is_worse(clock)
 
 
-def compare(row: Row, build: Build | None, earlier: Path, later: Path, clock: str) -> Comparison:
+def compare(row: Row, build: Build | None, earlier: Path, later: Path, clock: str, pairs: list[int]) -> Comparison:
     comparison = Comparison()
     with prepared(row.workload, build) as scratch:
-        while comparison.needs_another_pair(clock):
+        while comparison.needs_another_pair(clock, pairs):
             for library, runs in ((earlier, comparison.earlier), (later, comparison.later)):
                 results = measure_in(scratch, row.workload, build, {"h5tame": 1}, "none", library, **row.settings)
                 runs.append(results["h5tame"])
     return comparison
 
 
-def run(cases: list[tuple[Row, Build | None]], earlier: Path, later: Path, clock: str) -> int:
+def run(cases: list[tuple[Row, Build | None]], earlier: Path, later: Path, clock: str, pairs: list[int]) -> int:
     """Prints a line for each, and counts those that are worse."""
     print(f"{'':8}{'earlier s':>10}{'time':>7}{'peak':>7}{'pairs':>7}")
     worse, comparisons = 0, []
     for row, build in cases:
         try:
-            comparison = compare(row, build, earlier, later, clock)
+            comparison = compare(row, build, earlier, later, clock, pairs)
         except Failure as failure:
             print(f"FAILED  {row.title(build)}: {failure}", flush=True)
             worse += 1

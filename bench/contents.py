@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import h5py
+import hdf5plugin  # noqa: F401 (it registers the filters)
+
+# netCDF's tools put the time of day in it.
+UNSTABLE_ATTRIBUTE = "history"
 
 
 def digest(paths: Iterable[Path]) -> int:
@@ -13,7 +17,8 @@ def digest(paths: Iterable[Path]) -> int:
 
     def add(name: str, item: h5py.Group | h5py.Dataset) -> None:
         nonlocal crc
-        crc = zlib.crc32(repr((name, sorted(item.attrs.items()))).encode(), crc)
+        attributes = sorted(pair for pair in item.attrs.items() if pair[0] != UNSTABLE_ATTRIBUTE)
+        crc = zlib.crc32(repr((name, attributes)).encode(), crc)
         if isinstance(item, h5py.Dataset):
             values = item[...]
             crc = zlib.crc32(repr((values.shape, values.dtype)).encode(), crc)

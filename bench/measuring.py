@@ -44,6 +44,7 @@ VARIANTS = {
     "h5tame": Variant(preload=True),
     "logged": Variant(preload=True, settings={"log": "out-log.jsonl"}),
     "copies": Variant(arguments=("threads=2", "rotations=1"), program="appenders_copies"),
+    "alone": Variant(arguments=("--alone",)),
     "floor": Variant(program="appenders_floor"),
     "hidefix": Variant(program="series_hidefix.py"),
 }

@@ -8,9 +8,13 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from builds import ROOT, WORKLOADS, Build, conda
+from builds import DEBIAN_PLUGINS, ROOT, WHEEL_PLUGINS, WORKLOADS, Build, conda
 
-LIBRARIES = {"appenders_cxx": ["-lhdf5_cpp"], "large_write": ["-ldeflate"]}
+FLAGS = {
+    "appenders_cxx": ["-lhdf5_cpp"],
+    "codec": ["-ldeflate", "-lsz", f'-DDEBIAN_PLUGINS="{DEBIAN_PLUGINS}"', f'-DWHEEL_PLUGINS="{WHEEL_PLUGINS}"'],
+    "large_write": ["-ldeflate"],
+}
 
 
 class WheelBuild(Build):
@@ -34,11 +38,13 @@ def compiled(name: str, build: Build) -> Path:
     folder = tempfile.mkdtemp(dir=ROOT / "target", prefix="bench-")
     atexit.register(shutil.rmtree, folder)
     source = next(WORKLOADS.glob(f"{name}.c*"))
-    return build.compile(source, Path(folder) / name, *LIBRARIES.get(name, []), link=name != "appenders_copies")
+    return build.compile(source, Path(folder) / name, *FLAGS.get(name, []), link=name != "appenders_copies")
 
 
 def command(name: str, build: Build | None, scratch: Path) -> list[str]:
     """Runs the workload `name` in the folder `scratch`. Python workloads need no build."""
+    if name == "job":
+        return [sys.executable, "-S", str(ROOT / "bench/jobs/whole.py"), str(scratch)]
     if build is None or name.endswith(".py"):
         return [sys.executable, str(WORKLOADS / name), str(scratch)]
     return [str(compiled(name, build)), str(scratch)]

@@ -42,8 +42,8 @@ class Row:
     runs: int | None = None
     compared: Compared = "first"
     settings: dict[str, str] = field(default_factory=dict)
-    # Python workloads use the wheels instead.
-    builds: tuple[Build, ...] = (DEBIAN, HDF5_2)
+    # Python workloads use the wheels instead, and a job what its program is linked with.
+    builds: tuple[Build | None, ...] = (DEBIAN, HDF5_2)
     # Options that make the work ten times larger, for one more preloaded variant.
     tenfold: str | None = None
     # A long row runs only when asked for.
@@ -61,7 +61,7 @@ SLOW_STOCK = ("stock", "jemalloc", "tuned")
 
 SLICES = Row(
     "slices",
-    (less_growth(25), NO_SLOWER, times_stocks("CPU", "cpu_s", 1.3)),
+    (less_growth(20), faster(3), times_stocks("CPU", "cpu_s", 1.3)),
 )
 SLICES_WRITE = Row("slices write=1 side=250 slices=62500 random=0", (faster(6), SMALL_FILE))
 APPENDERS = Row(
@@ -76,7 +76,7 @@ APPENDERS = Row(
 LIMITS = [
     SLICES,
     SLICES_WRITE,
-    Row("slices.py", (less_growth(6), under("MiB added by the second pass", "second_pass_mib", 1)), runs=1),
+    Row("slices.py", (less_growth(6), NO_SLOWER, under("MiB added by the second pass", "second_pass_mib", 1)), runs=1),
     APPENDERS,
     Row(
         "appenders_copies",
@@ -91,7 +91,7 @@ LIMITS = [
         compared="none",
     ),
     Row("appenders files=100 gzip=4", runs=1),
-    Row("appenders.py", runs=1),
+    Row("appenders.py", (NO_SLOWER,), runs=1),
     # Stock stops at a time limit, so the files of these rows differ.
     Row("groups", (*no_cliff(20_000), growth_under(80)), once=SLOW_STOCK, compared="none"),
     Row("groups.py", (*no_cliff(12_000), growth_under(80)), once=SLOW_STOCK, compared="none"),
@@ -172,6 +172,20 @@ READS = [
     Row(f"reads.py pattern=whole {DENSE} reads=5", NO_HARM[:1], PAIR, repeats_factor=2),
     Row(f"reads.py pattern=planes {DENSE}", NO_HARM[:1], PAIR, repeats_factor=2),
     Row(f"reads.py pattern=columns {DENSE} reads=64", NO_HARM[:1], PAIR, repeats_factor=2),
+]
+
+# Index nodes lie between the chunks, and each takes a read of its own and ends a run: about 160 reads in all.
+FEW_READS = (
+    under("reads of the file", "disk_calls", 256),
+    under("by stock", "disk_calls", None, "stock"),
+    time_against("stock"),
+)
+FETCHING = [
+    Row("plugin_whole.py", (faster(1.5),), THREE),
+    Row("plugin_rows.py filter=zstd", (faster(8),), THREE),
+    Row("plugin_rows.py filter=lzf writable=1", (faster(5),), THREE),
+    Row("reopen_per_band.py", (faster(10),), THREE),
+    Row("adjacent_chunks", FEW_READS, PAIR),
 ]
 
 
@@ -335,6 +349,7 @@ SOAK = [Row("appenders_soak files=120", SOAK_GOALS, ("logged",), runs=1, compare
 TOPICS = {
     "limits": LIMITS,
     "reads": READS,
+    "fetching": FETCHING,
     "writes": WRITES,
     "appends": [*APPENDS, H5PY_APPENDS],
     "cost": COST,

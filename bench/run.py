@@ -1,4 +1,4 @@
-"""Measures the workloads of rows.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
+"""Measures the rows of rows.py and tables.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
 
 import argparse
 import time
@@ -9,8 +9,11 @@ import against
 import varied
 from builds import H5TAME, Build
 from measuring import VARIANTS, Failure, Results, measure_in, prepared
-from rows import TOPICS, Row
+from rows import TOPICS as ROW_TOPICS
+from rows import Row
+from tables import TABLES, Table
 
+TOPICS = ROW_TOPICS | {name: table.rows for name, table in TABLES.items()}
 COLUMNS = {"wall_s": "wall s", "cpu_s": "CPU s", "start_mib": "start MiB", "peak_mib": "peak MiB", "end_mib": "end MiB"}
 
 
@@ -20,7 +23,7 @@ def variant_names(text: str) -> list[str]:
     return text.split(",")
 
 
-def program_numbers(text: str) -> list[int]:
+def numbers(text: str) -> list[int]:
     spans = [[int(end) for end in span.split("-")] for span in text.split(",")]
     return [number for span in spans for number in range(span[0], span[-1] + 1)]
 
@@ -75,13 +78,35 @@ def run(row: Row, build: Build | None, options: argparse.Namespace) -> int:
         cells = "".join(f"{figures[key]:11,.{3 if key.endswith('_s') else 1}f}" for key in COLUMNS)
         rates = f"  {figures['first_rate']:,.0f}/s, then {figures['last_rate']:,.0f}/s" if "done" in figures else ""
         print(f"  {name:8}{cells}{rates}")
+    return print_goals(row, results, f"{'':10}")
+
+
+def print_goals(row: Row, results: Results, start: str) -> int:
+    """Those that are met follow `start` on its line. Counts the others."""
     outcomes = list(reports(row, results))
-    if met := [text for is_met, text in outcomes if is_met]:
-        print(f"{'':12}{'; '.join(met)}")
+    if line := f"{start}  {'; '.join(text for is_met, text in outcomes if is_met)}".rstrip():
+        print(line, flush=True)
     missed = [text for is_met, text in outcomes if not is_met]
     for text in missed:
-        print(f"  MISSED    {text}")
+        print(f"  MISSED    {text}", flush=True)
     return len(missed)
+
+
+def run_table(table: Table, rows: list[Row], options: argparse.Namespace) -> int:
+    """Prints those of its rows, and counts the goals that they miss."""
+    print(table.head(), flush=True)
+    missed, measured = 0, []
+    for row in rows:
+        try:
+            results = results_of(row, *row.its_builds(), options)
+        except Failure as failure:
+            print(f"  FAILED    {row.workload}: {failure}", flush=True)
+            missed += 1
+            continue
+        measured.append(results)
+        missed += print_goals(row, results, table.line(row, results))
+    print(table.foot(measured))
+    return missed
 
 
 def main() -> None:
@@ -93,14 +118,19 @@ def main() -> None:
     parser.add_argument("--library", type=Path, default=H5TAME, help="the libh5tame.so to preload")
     parser.add_argument("--against", type=Path, help="compare the rows with this earlier libh5tame.so instead")
     parser.add_argument(
+        "--pairs", type=numbers, default="2-12", help="runs for --against; more while a row looks worse (default: 2-12)"
+    )
+    parser.add_argument(
         "--variants", type=variant_names, default=list(VARIANTS), help=f"run only some of {','.join(VARIANTS)}"
     )
     parser.add_argument("--seed", type=int, default=1, help="that of the varied programs (default: 1)")
     parser.add_argument(
-        "--programs", type=program_numbers, default="1-300", help="which varied programs to run (default: 1-300)"
+        "--programs", type=numbers, default="1-300", help="which varied programs to run (default: 1-300)"
     )
     options = parser.parse_args()
     options.library = options.library.resolve()
+    if min(options.pairs, default=0) < 1:
+        parser.error("--pairs takes a range such as 1-4")
     for library in filter(None, (options.library, options.against)):
         if not library.is_file():
             parser.error(f"{library} does not exist")
@@ -111,12 +141,16 @@ def main() -> None:
     began, missed = time.monotonic(), 0
     cases = [(row, build) for row in rows for build in row.its_builds()]
     if options.against:
-        worse = against.run(cases, options.against.resolve(), options.library, "cpu_s" if options.cpu else "wall_s")
+        clock = "cpu_s" if options.cpu else "wall_s"
+        worse = against.run(cases, options.against.resolve(), options.library, clock, options.pairs)
         print(f"\nRows that are worse: {worse} of {len(cases)}, in {(time.monotonic() - began) / 60:.1f} minutes")
         return
-    if rows:
+    if untabled := [case for case in cases if not any(case[0] in table.rows for table in TABLES.values())]:
         print(f"{'':10}" + "".join(f"{title:>11}" for title in COLUMNS.values()))
-    missed += sum(run(row, build, options) for row, build in cases)
+        missed += sum(run(row, build, options) for row, build in untabled)
+    for table in TABLES.values():
+        if chosen := [row for row in rows if row in table.rows]:
+            missed += run_table(table, chosen, options)
     if runs_varied:
         missed += varied.run(options)
     print(f"\nGoals missed: {missed}, in {(time.monotonic() - began) / 60:.1f} minutes")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,9 @@ class Build:
 
 
 DEBIAN = Build("debian", Path("/usr/include/hdf5/serial"), Path("/usr/lib/x86_64-linux-gnu/hdf5/serial"))
+# Filter plug-ins. Most of Debian's are linked with its libhdf5. In C, hdf5plugin's call the one that the program has.
+DEBIAN_PLUGINS = DEBIAN.lib / "plugins"
+WHEEL_PLUGINS = Path(sysconfig.get_path("platlib")) / "hdf5plugin/plugins"
 
 
 def conda(version: str) -> Build:
