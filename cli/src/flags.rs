@@ -71,7 +71,9 @@ impl Flags {
     /// Puts the flags in the program's environment, in place of what that says of the same settings.
     pub fn export(&self, command: &mut Command) {
         for (setting, value) in &self.0 {
-            Self::variables_for(setting.name).for_each(|(variable, _)| _ = command.env_remove(variable));
+            for (variable, _) in Self::variables_for(setting.name) {
+                command.env_remove(variable);
+            }
             command.env(setting.variable(), value);
         }
     }

@@ -81,13 +81,16 @@ fn can_be_preloaded(path: &Path) -> bool {
 fn link_to(library: &Path) -> Result<PathBuf> {
     let link_in = |folder: PathBuf| {
         let link = Some(folder.join(FILE)).filter(|link| can_be_preloaded(link))?;
-        _ = std::fs::create_dir_all(&folder).and_then(|()| symlink(library, &link));
+        // Another run may have made the link. What counts is where it leads.
+        std::fs::create_dir_all(&folder).and_then(|()| symlink(library, &link)).ok();
         link.read_link().is_ok_and(|target| target == library).then_some(link)
     };
     let own_folder = format!("h5tame/{:016x}", rustc_hash::FxBuildHasher.hash_one(library));
     let in_temporary_folder = || {
-        let folder = private_folder().ok()?;
-        link_in(folder.path().into()).inspect(|_| _ = folder.keep())
+        let mut folder = private_folder().ok()?;
+        let link = link_in(folder.path().into())?;
+        folder.disable_cleanup(true);
+        Some(link)
     };
     match xdg::BaseDirectories::new()
         .get_cache_home()

@@ -65,7 +65,8 @@ fn root_of(pattern: &Path) -> PathBuf {
 /// Records would spoil a data file, or a log that has been compressed or saved in another encoding.
 fn takes_records(file: &Path) -> bool {
     let mut head = Vec::new();
-    _ = File::open(file).and_then(|file| file.take(OPENING.len() as u64).read_to_end(&mut head));
+    // A file that is missing or cannot be read counts as empty.
+    File::open(file).and_then(|file| file.take(OPENING.len() as u64).read_to_end(&mut head)).ok();
     OPENING.as_bytes().starts_with(&head)
 }
 

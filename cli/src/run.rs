@@ -110,14 +110,18 @@ pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
         Err(error) => return Ok(program.did_not_start(&error)),
     };
     // The program is running, so nothing may fail from here on.
-    _ = launch::release_descriptors();
+    launch::release_descriptors().ok();
     let ending = supervisor.wait(&mut job, |_, _| {});
     let has_left_children = supervisor.linger(&family, GRACE, |_, _| {}) > 0;
     let folder = folder.map(TempDir::keep);
     // Reading a long log may be interrupted.
     drop(supervisor);
     // Only an empty folder goes, and only if nobody is left to write there.
-    _ = folder.filter(|_| !has_left_children).map(std::fs::remove_dir);
+    if let Some(folder) = folder
+        && !has_left_children
+    {
+        std::fs::remove_dir(folder).ok();
+    }
     if !quiet {
         sum_up(ending, has_left_children, logs.as_ref(), program, &library);
     }

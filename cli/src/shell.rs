@@ -10,7 +10,7 @@ use crate::report::is_unprintable;
 
 /// Prints lines in one write, so that they stay together. A stderr that has gone must not change our exit status.
 pub fn print(text: &str) {
-    _ = std::io::stderr().write_all(text.as_bytes());
+    std::io::stderr().write_all(text.as_bytes()).ok();
 }
 
 pub fn say(message: impl Display) {

@@ -4,8 +4,8 @@ use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;
 
 use super::gate::{self, Frame};
-use super::imports;
 use super::slots::SLOTS;
+use super::{hooks, imports};
 use crate::state::passes::{FUNCTIONS, Pass};
 use crate::sys::elf::Binding;
 
@@ -181,7 +181,7 @@ macro_rules! import_stubs {
             ".cfi_endproc",
             ".popsection",
             slots = const SLOTS,
-            $($hook = sym imports::$hook,)*
+            $($hook = sym hooks::$hook,)*
         );
     };
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::imports::surely;
+use super::hooks::with_retry;
 use super::slots::{self, SLOTS};
 use crate::dispatch::lifecycle;
 use crate::handlers::io::driver::{self as handlers, Read};
@@ -66,7 +66,7 @@ unsafe fn read(
         }
         let from_kept = |block: &[u8]| to.cast::<u8>().copy_from_nonoverlapping(block.as_ptr(), size);
         let began = library.disk.begin_read();
-        let was_kept = surely(|| handlers::before_read(library, fd, offset, size, from_kept)) == Some(true);
+        let was_kept = with_retry(|| handlers::before_read(library, fd, offset, size, from_kept)) == Some(true);
         if !was_kept && real() < 0 {
             return -1;
         }
@@ -95,7 +95,7 @@ unsafe fn write(
         let library = &slots::get(slot).library;
         if size > 0 {
             let block = std::slice::from_raw_parts(from.cast(), size);
-            surely(|| handlers::before_write(library, (*file).fd, offset, block, content(kind)));
+            with_retry(|| handlers::before_write(library, (*file).fd, offset, block, content(kind)));
         }
         library.driver().real_write().map_or(-1, |write| write(file, kind, list, offset, size, from))
     }
@@ -106,7 +106,7 @@ unsafe fn truncate(file: *mut Sec2File, list: Id, is_closing: c_int, slot: usize
     // SAFETY: the caller's promise.
     unsafe {
         let library = &slots::get(slot).library;
-        surely(|| handlers::before_truncate(library, (*file).fd));
+        with_retry(|| handlers::before_truncate(library, (*file).fd));
         library.driver().real_truncate().map_or(-1, |truncate| truncate(file, list, is_closing))
     }
 }
@@ -115,5 +115,5 @@ unsafe fn truncate(file: *mut Sec2File, list: Id, is_closing: c_int, slot: usize
 unsafe fn flush(file: *mut Sec2File, _: Id, is_closing: c_int, slot: usize) -> c_int {
     // SAFETY: the caller's promise.
     let (library, fd) = unsafe { (&slots::get(slot).library, (*file).fd) };
-    surely(|| handlers::flush(library, fd, is_closing as u8 != 0)).map_or(-1, |()| 0)
+    with_retry(|| handlers::flush(library, fd, is_closing as u8 != 0)).map_or(-1, |()| 0)
 }

@@ -45,7 +45,8 @@ extern "C" fn start() {
         REAL_EXIT.store(libc::dlsym(libc::RTLD_NEXT, c"_exit".as_ptr()) as usize, Relaxed);
         libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child));
     }
-    contain(loader::attach_to_news);
+    // SAFETY: this is our constructor.
+    contain(|| unsafe { loader::attach_to_news() });
 }
 
 extern "C" fn end() {
@@ -90,7 +91,10 @@ pub extern "C" fn _Exit(status: c_int) -> ! {
 }
 
 /// Runs just before HDF5 shuts itself down.
-pub extern "C" fn before_shutdown(slot: usize) {
+///
+/// # Safety
+/// The slot must hold a library that is still loaded.
+pub unsafe extern "C" fn before_shutdown(slot: usize) {
     // SAFETY: this handler was registered by the slot's library, and runs before that is unloaded.
     let attached = unsafe { slots::get(slot) };
     contain(|| lifecycle::before_shutdown(&attached.library, interrupts_us()));
@@ -100,7 +104,10 @@ pub extern "C" fn before_shutdown(slot: usize) {
 }
 
 /// Stands in for the callback by which a parallel HDF5 shuts itself down. That does what `H5close` does, but unseen.
-pub extern "C" fn at_mpi_finalize(_communicator: usize, _key: c_int, _value: usize, slot: usize) -> c_int {
+///
+/// # Safety
+/// The slot must hold a library that is still loaded.
+pub unsafe extern "C" fn at_mpi_finalize(_communicator: usize, _key: c_int, _value: usize, slot: usize) -> c_int {
     const MPI_SUCCESS: c_int = 0;
     // SAFETY: the library's own callback would have needed it loaded too, and the stub has the type of `H5close`.
     unsafe {

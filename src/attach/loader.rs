@@ -38,29 +38,33 @@ unsafe extern "C" {
 /// How many objects the dynamic linker had ever loaded when we last looked.
 static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 
-/// The objects of the main namespace, and how many at its end may be new since the last call.
-fn news() -> Option<(Vec<Object>, usize)> {
-    let loads = while_nothing_changes(|info| info.dlpi_adds)?;
-    let new = loads.checked_sub(LOADS_SEEN.fetch_max(loads, Relaxed)).filter(|&new| new > 0)?;
-    let objects = main_namespace();
-    let new = objects.len().min(new as usize);
-    Some((objects, new))
-}
-
-pub fn attach_to_news() {
+/// Attaches among the objects that may have been loaded since the last call.
+///
+/// # Safety
+/// No object may be unloaded meanwhile, as none is while the dynamic linker runs a constructor.
+pub unsafe fn attach_to_news() {
     crate::sys::faults::watch_for_panics();
-    if let Some((objects, new)) = news() {
-        super::attach_among(&objects[objects.len() - new..], &objects);
+    let Some(loads) = while_nothing_changes(|info| info.dlpi_adds) else { return };
+    let new = loads.saturating_sub(LOADS_SEEN.fetch_max(loads, Relaxed));
+    if new == 0 {
+        return;
     }
+    // SAFETY: the caller's promise.
+    let objects = unsafe { main_namespace() };
+    super::attach_among(&objects[objects.len().saturating_sub(new as usize)..], &objects);
 }
 
 /// Every shared object calls this when its whole batch has been relocated and before its constructors run, so
 /// `dlopen` needs no wrapper. A wrapper would change the caller, and with it the search path.
+///
+/// # Safety
+/// Only the initialisation of an object may call it.
 #[unsafe(no_mangle)]
-pub extern "C" fn __gmon_start__() {
+pub unsafe extern "C" fn __gmon_start__() {
     // SAFETY: a plain read. It is null only before the C library has started, and our constructor comes after.
     if !unsafe { environ }.is_null() {
-        contain(attach_to_news);
+        // SAFETY: the dynamic linker is initialising an object.
+        contain(|| unsafe { attach_to_news() });
     }
 }
 
@@ -73,13 +77,17 @@ unsafe fn segments_of(map: &LinkMap) -> Option<&'static [libc::Elf64_Phdr]> {
     let (mut segments, mut in_memory) = (std::ptr::null::<libc::Elf64_Phdr>(), 0);
     // SAFETY: a map serves as a handle, and that request takes no lock. The header is read only if its page is mapped.
     unsafe {
-        (!map.dynamic.is_null()).then_some(())?;
+        if map.dynamic.is_null() {
+            return None;
+        }
         if let count @ 1.. = libc::dlinfo(std::ptr::from_ref(map) as _, RTLD_DI_PHDR, (&raw mut segments).cast()) {
             return Some(std::slice::from_raw_parts(segments, count as usize));
         }
         // The program must not find our error.
         libc::dlerror();
-        (map.base != 0 && libc::mincore(map.base as _, 1, &mut in_memory) == 0).then_some(())?;
+        if map.base == 0 || libc::mincore(map.base as _, 1, &mut in_memory) != 0 {
+            return None;
+        }
         let header = &*(map.base as *const libc::Elf64_Ehdr);
         let (start, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
         (header.e_ident.starts_with(b"\x7fELF") && start + count * size_of::<libc::Elf64_Phdr>() <= 4096)
@@ -112,7 +120,8 @@ pub fn each_unseen(mut visit: impl FnMut(&Object)) {
         if LOADS_SEEN.load(Relaxed) == info.dlpi_adds && has_one_namespace() {
             return;
         }
-        let objects = main_namespace();
+        // SAFETY: nothing changes meanwhile.
+        let objects = unsafe { main_namespace() };
         objects.iter().for_each(&mut visit);
         // SAFETY: the main program's entry points to the linker's first namespace, and nothing changes meanwhile.
         unsafe {
@@ -178,11 +187,17 @@ fn search(name: &CStr, caller: usize) -> Option<CString> {
     // SAFETY: this is the way that dlinfo(3) gives: ask for the size, put it in a buffer of that size, ask again.
     unsafe {
         let (mut info, mut map, mut head) = (std::mem::zeroed(), null_mut(), Directories { size: 0, count: 0 });
-        (libc::dladdr1(caller as _, &mut info, &mut map, RTLD_DL_LINKMAP) != 0).then_some(())?;
-        (libc::dlinfo(map, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) == 0).then_some(())?;
+        if libc::dladdr1(caller as _, &mut info, &mut map, RTLD_DL_LINKMAP) == 0 {
+            return None;
+        }
+        if libc::dlinfo(map, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) != 0 {
+            return None;
+        }
         let (mut buffer, count) = (vec![[0usize; 2]; head.size.div_ceil(16) + 1], head.count as usize);
         buffer.as_mut_ptr().cast::<Directories>().write(head);
-        (libc::dlinfo(map, libc::RTLD_DI_SERINFO, buffer.as_mut_ptr().cast()) == 0).then_some(())?;
+        if libc::dlinfo(map, libc::RTLD_DI_SERINFO, buffer.as_mut_ptr().cast()) != 0 {
+            return None;
+        }
         let as_path = |text: &CStr| Path::new(OsStr::from_bytes(text.to_bytes())).to_owned();
         let mut paths =
             buffer[1..=count].iter().map(|entry| as_path(CStr::from_ptr(entry[0] as _)).join(as_path(name)));
@@ -215,8 +230,10 @@ unsafe extern "C" fn wrapped_dlmopen(
 fn with_dependencies(base: usize, mut others: Vec<Object>) -> Vec<Object> {
     let mut found: Vec<Object> = others.extract_if(.., |object| object.base == base).collect();
     let mut next = 0;
-    while let Some(needed) = found.get(next).map(|object| object.needed().collect::<Vec<_>>()) {
-        found.extend(others.extract_if(.., |object| needed.contains(&object.soname())));
+    while let Some(user) = found.get(next) {
+        let needed: Vec<_> =
+            others.extract_if(.., |object| user.needed().any(|name| name == object.soname())).collect();
+        found.extend(needed);
         next += 1;
     }
     found

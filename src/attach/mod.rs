@@ -10,6 +10,7 @@ mod assembly;
 mod driver;
 mod exec;
 mod gate;
+mod hooks;
 mod imports;
 mod lifetime;
 mod loader;
@@ -55,7 +56,7 @@ fn version_of(object: &Object) -> Option<Version> {
 fn refuse(object: &Object, reason: &'static str) {
     let version = version_of(object).map_or("unknown".into(), |version| version.to_string());
     let program = std::env::current_exe().unwrap_or_default();
-    let path = if object.path.is_empty() { program.as_os_str().as_encoded_bytes() } else { object.path };
+    let path = if object.path().is_empty() { program.as_os_str().as_encoded_bytes() } else { object.path() };
     stats::not_attached(path, &version, reason);
 }
 
@@ -121,7 +122,7 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         // SAFETY: the library's functions are used only by its own stubs and hooks, which nothing can reach once it is
         // unloaded.
         let api = unsafe { Api::new(version, driver, |name| object.find(name), |name| variable(object, name)) };
-        let stats = stats::attached(object.path, &version.to_string());
+        let stats = stats::attached(object.path(), &version.to_string());
         let library = Library::new(api, stats, is_thread_safe, heap, Passes::new(gate::passes_of(slot)));
         // Each error that HDF5 pushes is formatted by one of these.
         let is_absent = |hook| imports[hook as usize].address() == 0;

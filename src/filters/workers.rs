@@ -11,9 +11,9 @@ use crossbeam_queue::ArrayQueue;
 use super::codec::{Codec, with_codec};
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
+use crate::sys::node_share::share_of_processors;
 use crate::sys::own_heap::room_for_mappings;
 use crate::sys::process::{contain, spawn_quiet};
-use crate::sys::ranks::share_of_processors;
 use crate::sys::sync::{AtomicUsize, Condvar, Mutex};
 
 /// More threads than this would mostly wait for the one that calls HDF5.

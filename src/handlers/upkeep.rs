@@ -43,8 +43,8 @@ fn adopt_settings(cx: &mut Context) {
 #[cold]
 fn attend_to_news(cx: &mut Context) {
     ids::forget_closed_files(cx);
-    let needing_a_look = cx.library.disk.lock().events.take_needing_a_look();
-    for fd in needing_a_look {
+    let needing_upkeep = cx.library.disk.lock().events.take_needing_upkeep();
+    for fd in needing_upkeep {
         let Some(number) = eligibility::file_with_descriptor(cx, fd) else { continue };
         commits::look_at_journal(cx, number, fd);
         if cx.library.disk.is(fd, |descriptor| descriptor.loads.are_costly()) {

@@ -36,7 +36,9 @@ pub struct NameHeap {
 /// From the head of such a heap, in a file with the usual 8 bytes for sizes. Raw data has no such version and padding.
 pub fn name_heap(block: &[u8]) -> Option<NameHeap> {
     let word = |at| Some(u64::from_le_bytes(*block.get(at..)?.first_chunk()?));
-    block.starts_with(b"HEAP\0\0\0\0").then_some(())?;
+    if !block.starts_with(b"HEAP\0\0\0\0") {
+        return None;
+    }
     Some(NameHeap { bytes: word(8).filter(|&bytes| bytes < 1 << 40)?, address: word(24)? })
 }
 

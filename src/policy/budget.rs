@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::MIB;
 use crate::sys::leases::{Leases, SLICES};
+use crate::sys::node_share::share_of_memory;
 use crate::sys::own_heap::room_for_mappings;
-use crate::sys::ranks::share_of_memory;
 
 /// By default: this share of the memory that the process or rank may use, and at most this much.
 const SHARE: u64 = 8;

@@ -13,8 +13,8 @@ const PER_DATASET: u64 = 8 * KIB;
 const LARGEST: u64 = 128 * MIB;
 /// A grown cache is cut after this long, to see whether it is still needed: the time for a program to change phase,
 /// plus about thirty times what refilling would take. Each cut that proves wrong doubles the wait.
-const PATIENCE: Duration = Duration::from_millis(250);
-const PATIENCE_NS_PER_BYTE: u64 = 15;
+const SHRINK_DELAY: Duration = Duration::from_millis(250);
+const SHRINK_DELAY_NS_PER_BYTE: u64 = 15;
 
 pub struct MetadataCache {
     asked: Box<CacheConfig>,
@@ -72,9 +72,9 @@ impl MetadataCache {
 
     /// Cuts the size if it is time to try. Says whether it changed.
     pub fn shrink(&mut self, datasets: usize, now: Instant) -> bool {
-        let patience = PATIENCE + Duration::from_nanos(self.size * PATIENCE_NS_PER_BYTE);
+        let delay = SHRINK_DELAY + Duration::from_nanos(self.size * SHRINK_DELAY_NS_PER_BYTE);
         let size = (self.size / 4).max(Self::least(datasets));
-        if self.is_fixed || size >= self.size || now < self.changed + patience * (1 << self.wrong_cuts.min(7)) {
+        if self.is_fixed || size >= self.size || now < self.changed + delay * (1 << self.wrong_cuts.min(7)) {
             return false;
         }
         if self.was_cut {

@@ -33,7 +33,11 @@ pub fn policy() -> Policy {
 }
 
 pub fn set(name: &str, value: &[u8]) -> Result<(), SettingError> {
-    with_current(|settings| settings.set(name, value).inspect(|()| _ = REVISION.fetch_add(1, Relaxed)))
+    with_current(|settings| {
+        settings.set(name, value)?;
+        REVISION.fetch_add(1, Relaxed);
+        Ok(())
+    })
 }
 
 /// Changes whenever a setting does.

@@ -14,7 +14,7 @@ use super::passes::Passes;
 use crate::filters::workers;
 use crate::hdf5::MayCallHdf5;
 use crate::stats::LibraryStats;
-use crate::sys::lock::{LONG_SLEEP, NAP, RawLock};
+use crate::sys::lock::{LONG_SLEEP, RawLock, SHORT_SLEEP};
 use crate::sys::process::{thread_id, undisturbed};
 use crate::sys::waiting::{ThreadClock, without_python_lock};
 
@@ -304,7 +304,7 @@ impl ApiLock {
     /// Says whether it has got the lock.
     fn wait(&self) -> bool {
         while self.urgent.load(Relaxed) > 0 {
-            std::thread::sleep(NAP);
+            std::thread::sleep(SHORT_SLEEP);
         }
         let has_stopped = || self.has_stopped_waiting.load(Relaxed);
         if self.is_thread_safe {
@@ -329,13 +329,13 @@ impl ApiLock {
     fn wait_for_passes(&self, are_in_use: &dyn Fn() -> bool) {
         undisturbed(|| {
             // This lets the first thread's stores be seen.
-            std::thread::sleep(NAP);
+            std::thread::sleep(SHORT_SLEEP);
             let began = Instant::now();
             let must_wait = || are_in_use() && (began.elapsed() < STALL || self.last_holder.clock().is_at_work());
             if must_wait() {
                 without_python_lock(|| {
                     for _ in (0..MOST_NAPS).take_while(|_| must_wait()) {
-                        std::thread::sleep(NAP);
+                        std::thread::sleep(SHORT_SLEEP);
                     }
                 });
             }

@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::records::LogRecord;
-use super::{AccountId, Accounts, BATCH, Counters, makes_findings, measuring, timer, with_ledger};
+use super::switches::makes_findings;
+use super::{AccountId, Accounts, Counters};
 use crate::KIB;
+use crate::sys::clock;
 use crate::sys::lock::{Guard, Lock, LockHandle};
 use crate::sys::lock_order::Rank;
-use crate::sys::{clock, process};
 
 /// A library adds to the process's live bytes in steps of this, so that libraries seldom share a cache line.
 pub const LIVE_STEP: u64 = 64 * KIB;
@@ -59,7 +60,7 @@ impl LibraryStats {
         self.accounts.lock()
     }
 
-    fn take_closed(&self) -> Vec<LogRecord> {
+    pub(super) fn take_closed(&self) -> Vec<LogRecord> {
         std::mem::take(&mut self.accounts().closed)
     }
 
@@ -79,14 +80,15 @@ impl LibraryStats {
         result
     }
 
-    pub(super) fn settled(&self) -> Guard<'_, Accounts> {
+    /// The accounts, with the library's total time brought up to date.
+    pub(super) fn current_accounts(&self) -> Guard<'_, Accounts> {
         let mut accounts = self.accounts();
         accounts.total(AccountId::LIBRARY).hdf5_ns = self.ticks.load(Relaxed);
         accounts
     }
 
     pub fn counters(&self, id: AccountId) -> Counters {
-        self.settled().total(id).in_ns(clock::tick_ns())
+        self.current_accounts().total(id).in_ns(clock::tick_ns())
     }
 
     #[inline]
@@ -111,24 +113,8 @@ impl LibraryStats {
         }
     }
 
-    /// Ends a counted call: charges its time to its owner, closes an account that was the call's alone, and keeps the
-    /// log going.
     #[inline]
-    pub fn end_call(&self, owner: AccountId, ticks: u64, closes: bool) {
+    pub(super) fn add_ticks(&self, ticks: u64) {
         self.ticks.store(self.ticks.load(Relaxed) + ticks, Relaxed);
-        if owner != AccountId::LIBRARY {
-            let mut accounts = self.accounts();
-            accounts.add(owner, |total| total.hdf5_ns += ticks);
-            if closes {
-                accounts.close(owner);
-            }
-            let has_batch = accounts.closed.len() >= BATCH as usize;
-            drop(accounts);
-            if has_batch {
-                process::contain(|| with_ledger(|ledger| ledger.log.write(self.take_closed())));
-            }
-            measuring::after_call();
-        }
-        timer::keep_going();
     }
 }

@@ -155,6 +155,6 @@ fn append(path: &Path, records: &[LogRecord]) -> std::io::Result<()> {
     }
     let mut file = OpenOptions::new().create(true).append(true).custom_flags(libc::O_NOCTTY).open(path)?;
     // Appends are not atomic on NFS without a lock. Where locks are missing, the append alone has to do.
-    _ = file.lock();
+    file.lock().ok();
     file.write_all(&lines)
 }

@@ -37,7 +37,7 @@ impl Meter {
             accounts.selected_in(self.account, transfer, in_file);
         }
         drop(accounts);
-        super::measuring::after_call();
+        super::call_end::after_call();
         super::timer::keep_going();
     }
 

@@ -10,9 +10,9 @@ const GAPS: u32 = 100;
 /// Memory that swings is sampled up to this many times as often.
 const HASTE: u32 = 8;
 /// A measurement takes some 30 microseconds, so this is a third of a percent of one core.
-const SHORTEST_NAP: Duration = Duration::from_millis(10);
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 /// However old the run, a sudden rise before a kill for lack of memory should be seen.
-const LONGEST_NAP: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// A change by this share of the highest sample shows in a graph.
 const VISIBLE: u64 = 16;
 
@@ -32,8 +32,8 @@ pub enum Worth {
 }
 
 /// How long to wait before the next measurement.
-pub fn nap(age: Duration) -> Duration {
-    (age / GAPS).clamp(SHORTEST_NAP, LONGEST_NAP)
+pub fn sleep_time(age: Duration) -> Duration {
+    (age / GAPS).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
 }
 
 impl Schedule {
@@ -63,7 +63,8 @@ mod tests {
     /// The ages at which a run is sampled.
     fn sampled(length: Duration, resident: impl Fn(Duration) -> u64) -> Vec<Duration> {
         let mut schedule = Schedule::default();
-        let ages = std::iter::successors(Some(Duration::ZERO), |&age| Some(age + nap(age)).filter(|&age| age < length));
+        let ages =
+            std::iter::successors(Some(Duration::ZERO), |&age| Some(age + sleep_time(age)).filter(|&age| age < length));
         ages.filter(|&age| schedule.measured(age, resident(age)) != Worth::Nothing).collect()
     }
 

@@ -15,7 +15,7 @@ pub struct CodeLocation {
 }
 
 pub fn location_of(address: usize) -> CodeLocation {
-    let found = with_object_at(address, |object| (object.path.to_vec(), address.wrapping_sub(object.base)));
+    let found = with_object_at(address, |object| (object.path().to_vec(), address.wrapping_sub(object.base)));
     let Some((path, offset)) = found else { return CodeLocation { offset: address, ..CodeLocation::default() } };
     let is_in_program = path.is_empty();
     let path =

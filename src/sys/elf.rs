@@ -31,8 +31,8 @@ struct Relocation {
 }
 
 /// A word that the dynamic linker fills with a symbol's address.
-pub struct Binding {
-    pub name: &'static [u8],
+pub struct Binding<'a> {
+    pub name: &'a [u8],
     pub word: *mut usize,
     /// Whether the object has a definition of its own.
     pub is_defined: bool,
@@ -42,19 +42,19 @@ pub struct Binding {
 }
 
 /// A function that the object exports.
-pub struct Export {
-    pub name: &'static [u8],
+pub struct Export<'a> {
+    pub name: &'a [u8],
     pub address: usize,
     /// The word that gives the dynamic linker its address, less the object's base.
     pub word: *mut usize,
 }
 
-/// The `'static` slices live for as long as the object stays loaded, which whoever makes one must see to.
+/// The `'static` slices live for as long as the object stays loaded, which whoever makes one must see to. What it
+/// gives out is borrowed from it.
 pub struct Object {
     /// How far it lies from where it was linked for. That wraps around if it lies lower.
     pub base: usize,
-    /// Empty for the main program.
-    pub path: &'static [u8],
+    path: &'static [u8],
     segments: &'static [Elf64_Phdr],
     dynamic: &'static [[usize; 2]],
     strings: usize,
@@ -93,7 +93,7 @@ impl Object {
         likelier_first.into_iter().find(|&address| self.segment_at(address).is_some())
     }
 
-    fn string(&self, offset: usize) -> &'static [u8] {
+    fn string(&self, offset: usize) -> &[u8] {
         // SAFETY: the offset is from one of the object's own tables.
         unsafe { CStr::from_ptr((self.strings + offset) as *const c_char) }.to_bytes()
     }
@@ -103,11 +103,16 @@ impl Object {
         unsafe { *self.symbols.add(index) }
     }
 
-    pub fn soname(&self) -> &'static [u8] {
+    /// Empty for the main program.
+    pub fn path(&self) -> &[u8] {
+        self.path
+    }
+
+    pub fn soname(&self) -> &[u8] {
         self.values(DT_SONAME).next().map_or(b"", |offset| self.string(offset))
     }
 
-    pub fn needed(&self) -> impl Iterator<Item = &'static [u8]> {
+    pub fn needed(&self) -> impl Iterator<Item = &[u8]> {
         self.values(DT_NEEDED).map(|offset| self.string(offset))
     }
 
@@ -174,7 +179,7 @@ impl Object {
         Some(self.base.wrapping_add(symbol.st_value as usize))
     }
 
-    pub fn exports(&self) -> impl Iterator<Item = Export> {
+    pub fn exports(&self) -> impl Iterator<Item = Export<'_>> {
         self.all_symbols().filter_map(|index| {
             let symbol = self.symbol(index);
             (symbol.st_shndx != 0 && symbol.st_info & 0xf == STT_FUNC).then(|| Export {
@@ -201,7 +206,7 @@ impl Object {
     }
 
     /// Only those whose words are aligned.
-    pub fn bindings(&self) -> impl Iterator<Item = Binding> {
+    pub fn bindings(&self) -> impl Iterator<Item = Binding<'_>> {
         self.relocations().filter(|(_, relocation)| self.word_of(relocation).is_aligned()).map(|(index, relocation)| {
             let symbol = self.symbol(relocation.symbol as usize);
             let (name, word) = (self.string(symbol.st_name as usize), self.word_of(relocation));

@@ -12,6 +12,7 @@ pub fn note_untold_loss() {
 
 /// A call has failed for one of those.
 pub fn note_told() {
+    // An error only says that the count is 0 already.
     UNTOLD_LOSSES.fetch_update(Relaxed, Relaxed, |losses| losses.checked_sub(1)).ok();
 }
 

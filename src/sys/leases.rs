@@ -10,7 +10,7 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-use super::ranks::local_rank;
+use super::node_share::local_rank;
 
 /// Enough for a worker on each processor of a large node to have one, and few enough to be tried in turn.
 pub const SLICES: usize = 256;

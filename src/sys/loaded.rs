@@ -25,10 +25,12 @@ pub fn while_nothing_changes<T>(work: impl FnOnce(&libc::dl_phdr_info) -> T) -> 
     result
 }
 
-pub fn main_namespace() -> Vec<Object> {
+/// # Safety
+/// No object may be unloaded while the result is in use.
+pub unsafe fn main_namespace() -> Vec<Object> {
     let mut objects = Vec::new();
     each_loaded(|info| {
-        // SAFETY: the linker describes a loaded object. Our callers run where nothing is unloaded.
+        // SAFETY: the linker describes a loaded object. The caller promises that it stays loaded.
         objects.extend(unsafe {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             Object::new(info.dlpi_addr as usize, info.dlpi_name, segments)
@@ -40,5 +42,9 @@ pub fn main_namespace() -> Vec<Object> {
 
 /// Asks something of the object in the main namespace that holds an address.
 pub fn with_object_at<T>(address: usize, ask: impl FnOnce(&Object) -> T) -> Option<T> {
-    while_nothing_changes(|_| main_namespace().iter().find(|object| object.span().contains(&address)).map(ask))?
+    while_nothing_changes(|_| {
+        // SAFETY: the objects are dropped before anything can change.
+        let objects = unsafe { main_namespace() };
+        objects.iter().find(|object| object.span().contains(&address)).map(ask)
+    })?
 }

@@ -17,7 +17,7 @@ use crate::sys::{injection, postponed};
 
 /// A release is a plain store, so it can miss a thread that has only just asked to be woken. That thread then looks
 /// again after this long. An atomic exchange would close the gap, and add a twentieth to the time of a small append.
-pub const NAP: Duration = Duration::from_millis(1);
+pub const SHORT_SLEEP: Duration = Duration::from_millis(1);
 /// Any later release is sure to wake a sleeper. It looks this often only to see whether it should give up.
 pub const LONG_SLEEP: Duration = Duration::from_millis(200);
 
@@ -76,7 +76,7 @@ impl RawLock {
             if gives_up() {
                 return false;
             }
-            sleep_while_one(&self.sleepers, if may_be_missed { NAP } else { interval });
+            sleep_while_one(&self.sleepers, if may_be_missed { SHORT_SLEEP } else { interval });
         }
     }
 

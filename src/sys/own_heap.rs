@@ -54,8 +54,10 @@ fn map(size: usize) -> *mut u8 {
         match map_anew(wanted).map(|start| std::mem::replace(&mut *reserve, (start, wanted))) {
             None => super::faults::note(),
             Some((_, 0)) => {}
-            // SAFETY: nothing of it has been given out.
-            Some((start, size)) => _ = unsafe { libc::munmap(start as _, size) },
+            Some((start, size)) => {
+                // SAFETY: nothing of it has been given out. If this fails, only addresses are wasted.
+                unsafe { libc::munmap(start as _, size) };
+            }
         }
     }
     block as *mut u8

@@ -12,7 +12,7 @@ use super::process::{keeping_errno, thread_id};
 const PLACES: usize = 64;
 /// It does so too once its thread has kept one waiting for this many seconds, so that a second Ctrl-C ends a call that
 /// is stuck.
-const PATIENCE: i64 = 2;
+const LONGEST_WAIT: i64 = 2;
 
 /// A `siginfo_t`.
 pub type Info = [u64; 16];
@@ -57,7 +57,7 @@ pub fn postpone(signal: c_int, info: Info, lock: usize) -> bool {
                 && place.process.load(Relaxed) == process
         })
     };
-    if own().any(|place| now - place.since.load(Relaxed) > PATIENCE) {
+    if own().any(|place| now - place.since.load(Relaxed) > LONGEST_WAIT) {
         return false;
     }
     // The kernel too keeps only one of each.

@@ -146,7 +146,9 @@ fn change_mask(how: c_int, signals: &[c_int]) -> libc::sigset_t {
     // SAFETY: zero is an empty set, and the pointers are to locals.
     unsafe {
         let (mut set, mut before) = std::mem::zeroed();
-        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         libc::pthread_sigmask(how, &set, &mut before);
         before
     }

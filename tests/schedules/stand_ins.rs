@@ -107,7 +107,7 @@ pub mod own_heap {
     }
 }
 
-pub mod ranks {
+pub mod node_share {
     pub fn share_of_processors() -> usize {
         2
     }

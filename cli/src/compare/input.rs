@@ -71,7 +71,9 @@ impl Input {
     pub fn for_next_run(&mut self) -> Result<Stdio> {
         match self {
             Self::Shared => {}
-            Self::Rewound { file, start } => _ = file.seek(SeekFrom::Start(*start))?,
+            Self::Rewound { file, start } => {
+                file.seek(SeekFrom::Start(*start))?;
+            }
             Self::Recorded(recording) => {
                 let ((reader, writer), recording) = (io::pipe()?, Arc::clone(recording));
                 std::thread::Builder::new().spawn(move || recording.play(writer))?;

@@ -155,7 +155,7 @@ fn show([observed, tamed]: &[Run; 2], program: &Program, warns_of_pipe: bool) {
 pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
     let (library, program) = (arguments.location.find()?, &arguments.program);
     let supervisor = Supervisor::new()?;
-    let (folder, temporary) = match flags.get("log").filter(|value| !value.is_empty()) {
+    let (folder, mut temporary) = match flags.get("log").filter(|value| !value.is_empty()) {
         Some(value) => (log_folder(value.as_bytes())?, None),
         None => private_folder().map(|made| (Some(made.path().to_owned()), Some(made)))?,
     };
@@ -181,7 +181,9 @@ pub fn run(arguments: &Arguments, flags: Flags) -> Result<Ending> {
     let may_yet_be_written = runs.iter().any(|run| run.usage.left_running > 0);
     if let Some(logs) = logs[1].as_ref().filter(|_| may_yet_be_written || report.as_ref().is_some_and(attachment::any))
     {
-        _ = temporary.map(tempfile::TempDir::keep);
+        if let Some(folder) = &mut temporary {
+            folder.disable_cleanup(true);
+        }
         say(format_args!("for what was found and cured, type:\n  {} report {}", own_name(), logs.for_shell()));
     }
     Ok(runs[1].ending)

@@ -11,9 +11,9 @@ use procfs::process::{Process, Stat};
 
 use crate::launch::{Ending, Family, Supervisor};
 
-/// Between looks at the processes' memory. Allocating much more than 100 MiB takes longer than this.
+/// Between samples of the processes' memory. Allocating much more than 100 MiB takes longer than this.
 const SAMPLE_PAUSE: Duration = Duration::from_millis(50);
-/// A look walks the processes' page tables, so the pause is also this many times its cost: 2% of one processor.
+/// A sample walks the processes' page tables, so the pause is also this many times its cost: 2% of one processor.
 const REST_FACTOR: u32 = 50;
 /// For the processes that the program leaves. What they and their children used is known only when they end.
 const GRACE: Duration = Duration::from_secs(2);
@@ -82,7 +82,11 @@ fn own_cpu_time() -> Duration {
 /// Fails if the program cannot be started.
 pub fn measure(supervisor: &mut Supervisor, command: Command) -> io::Result<(Ending, Usage)> {
     let (family, mut usage) = (Family::from_now(), Usage::default());
-    let mut count = |pid: pid_t, used: &rusage| _ = family.includes(pid).then(|| usage.add(used));
+    let mut count = |pid: pid_t, used: &rusage| {
+        if family.includes(pid) {
+            usage.add(used);
+        }
+    };
     let (ending, elapsed, was_suspended, together_bytes) = std::thread::scope(|scope| {
         let ((running, ended), family) = (mpsc::channel(), &family);
         let sampler = std::thread::Builder::new().spawn_scoped(scope, move || highest_sample(family, &ended))?;

@@ -26,7 +26,7 @@ static AT_START: OnceLock<Inherited> = OnceLock::new();
 static NOTE: extern "C" fn() = note;
 
 extern "C" fn note() {
-    _ = AT_START.set(Inherited {
+    AT_START.get_or_init(|| Inherited {
         ignored: (1..=libc::SIGRTMAX()).filter(|&signal| signals::is_ignored(signal)).collect(),
         mask: SigSet::thread_get_mask().unwrap_or(SigSet::empty()),
         closed_streams: (0..=libc::STDERR_FILENO).filter(|&stream| flags(stream).is_none()).collect(),

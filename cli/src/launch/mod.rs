@@ -32,7 +32,7 @@ use self::witness::Witness;
 
 const INTERRUPTS: [Signal; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const STOPS: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
-/// Between looks at whether the processes that a program left have ended.
+/// Between checks of whether the processes that a program left have ended.
 const LINGER_STEP: Duration = Duration::from_millis(10);
 
 /// How a program ended, or how the command is to.
@@ -50,8 +50,8 @@ impl Ending {
         std::process::exit(match self {
             Self::Status(status) => status,
             Self::Signal(signal) => {
-                // Our core dump would replace the program's.
-                _ = prctl::set_dumpable(false);
+                // Our core dump would replace the program's. If this is refused, the signal still has to end us.
+                prctl::set_dumpable(false).ok();
                 signals::undergo(signal);
                 // A container's first process cannot signal itself.
                 128 + signal
@@ -91,7 +91,7 @@ impl Supervisor {
         // While it is ignored, the kernel discards exit statuses.
         signals::use_default_action(SIGCHLD);
         // Where that is refused, orphans are merely not seen.
-        _ = prctl::set_child_subreaper(true);
+        prctl::set_child_subreaper(true).ok();
         Ok(Self { witness: Witness::start().context("cannot start a process")?, interrupt: None })
     }
 
@@ -165,7 +165,8 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        _ = Inherited::at_start().restore_mask();
+        // It fails only for an invalid mask, and this one came from the kernel.
+        Inherited::at_start().restore_mask().ok();
     }
 }
 

@@ -22,7 +22,7 @@ const NAME: &str = "signal-witness";
 const FORGET_ALL: u8 = 0;
 const NOBODY: pid_t = -1;
 /// An answer takes microseconds. After this long the witness must have been stopped, and the signal waits no more.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Witness {
     process: Child,
@@ -37,12 +37,18 @@ impl Line {
     fn ask(&self, question: u8) -> io::Result<pid_t> {
         let (mut socket, mut answer) = (&self.0, [0; size_of::<pid_t>()]);
         let exchange = socket.write_all(&[question]).and_then(|()| socket.read_exact(&mut answer));
-        exchange.inspect_err(|_| _ = socket.shutdown(std::net::Shutdown::Both)).map(|()| pid_t::from_ne_bytes(answer))
+        if let Err(error) = exchange {
+            // A socket that cannot be shut down is dead already.
+            socket.shutdown(std::net::Shutdown::Both).ok();
+            return Err(error);
+        }
+        Ok(pid_t::from_ne_bytes(answer))
     }
 
     /// For the program between `fork` and `exec`: what the group got before it joined still has to be passed on.
     pub fn forget_all(&self) {
-        _ = self.ask(FORGET_ALL);
+        // After a failure no later question is answered, so nothing stale is.
+        self.ask(FORGET_ALL).ok();
     }
 }
 
@@ -50,7 +56,7 @@ impl Witness {
     /// It inherits the caller's mask, which must block every signal.
     pub fn start() -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
+        ours.set_read_timeout(Some(LONGEST_WAIT))?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0(NAME).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         let witness = Self { process: command.spawn()?, line: Line(ours) };
@@ -72,8 +78,9 @@ impl Witness {
 impl Drop for Witness {
     fn drop(&mut self) {
         if let Ok(None) = self.process.try_wait() {
-            _ = self.process.kill();
-            _ = self.process.wait();
+            // These fail only if it has ended meanwhile.
+            self.process.kill().ok();
+            self.process.wait().ok();
         }
     }
 }

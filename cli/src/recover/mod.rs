@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Ending {
         match recover(path, arguments.check) {
             Ok(Verdict { status, text }) => {
                 // A reader that has gone must not keep the other files from being mended.
-                _ = writeln!(std::io::stdout(), "{name}: {text}");
+                writeln!(std::io::stdout(), "{name}: {text}").ok();
                 worst = worst.max(status);
             }
             Err(error) => {

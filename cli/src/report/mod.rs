@@ -141,7 +141,8 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
 }
 
 fn remark(sentence: &str) {
-    _ = writeln!(io::stderr(), "h5tame: {sentence}");
+    // Without a stderr there is nobody to tell.
+    writeln!(io::stderr(), "h5tame: {sentence}").ok();
 }
 
 impl Report {

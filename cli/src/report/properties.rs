@@ -121,8 +121,8 @@ proptest! {
         prop_assert_eq!(totals.peak_rss_bytes, values(&log, "memory", "rss_bytes").max());
         prop_assert_eq!(report.processes[0].peak_rss_bytes, totals.peak_rss_bytes);
         prop_assert_eq!(totals.processes, values(&log, "process", "pid").count() as u64);
-        let settled = Vec::from_iter(log.iter().filter(|record| record["when"] != "running").cloned());
-        prop_assert_eq!(totals.leaked_identifiers, values(&settled, "leak", "count").sum::<u64>());
+        let ended = Vec::from_iter(log.iter().filter(|record| record["when"] != "running").cloned());
+        prop_assert_eq!(totals.leaked_identifiers, values(&ended, "leak", "count").sum::<u64>());
         let listed: u64 = report.leaks.iter().filter(|leak| leak.when != "running").map(|leak| leak.count).sum();
         prop_assert_eq!(listed + report.rolled_up.leaked_identifiers, totals.leaked_identifiers);
     }

@@ -61,8 +61,8 @@ pub fn after_read(library: &Library, read: Read) -> bool {
     let loaded = descriptor.loads.note(all_loads, serial, offset, block, began);
     // HDF5's own threads read only raw data, which may look like a global heap, and must never call HDF5.
     let is_overdue = content == ContentKind::Metadata && descriptor.loads.reloads.is_overdue();
-    if loaded.calls_for_look {
-        disk.events.ask_for_look(fd);
+    if loaded.needs_upkeep {
+        disk.events.ask_for_upkeep(fd);
     }
     if stats::makes_findings() {
         traffic::watch_metadata(library, &mut disk, fd, block, Some(loaded.metadata));
@@ -108,7 +108,7 @@ pub fn flush(library: &Library, fd: RawFd, is_closing: bool) {
     }
     descriptor.note_flushed_data();
     if descriptor.is_unprotected() && descriptor.stock_metadata.is_ours_smaller() {
-        disk.events.ask_for_look(fd);
+        disk.events.ask_for_upkeep(fd);
     }
     journal::commit(library, &mut disk, fd);
     // Only now, so that a second try after a panic commits too.

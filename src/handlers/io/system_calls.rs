@@ -141,7 +141,7 @@ fn after_change(disk: &mut DiskState, fd: RawFd) {
     if let Some(error) = journal.take_refusal() {
         disk.note_refused_data(fd, error);
     } else if journal::holds_too_much(disk, fd) {
-        disk.events.ask_for_look(fd);
+        disk.events.ask_for_upkeep(fd);
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Refusal {
 #[derive(Default)]
 pub struct Events {
     closed: Vec<RawFd>,
-    needing_a_look: Vec<RawFd>,
+    needing_upkeep: Vec<RawFd>,
     refusals: Vec<Refusal>,
 }
 
@@ -35,17 +35,17 @@ impl Events {
     }
 
     /// For a file whose metadata cache or journal may need a change.
-    pub fn ask_for_look(&mut self, fd: RawFd) {
-        add_once(&mut self.needing_a_look, fd);
+    pub fn ask_for_upkeep(&mut self, fd: RawFd) {
+        add_once(&mut self.needing_upkeep, fd);
     }
 
-    pub fn take_needing_a_look(&mut self) -> Vec<RawFd> {
-        std::mem::take(&mut self.needing_a_look)
+    pub fn take_needing_upkeep(&mut self) -> Vec<RawFd> {
+        std::mem::take(&mut self.needing_upkeep)
     }
 
     #[inline]
     pub(super) fn has_news(&self) -> bool {
-        !self.closed.is_empty() || !self.needing_a_look.is_empty()
+        !self.closed.is_empty() || !self.needing_upkeep.is_empty()
     }
 
     /// One refusal is enough to fail a call, but each loss has to be counted.

@@ -12,7 +12,7 @@ use crate::stats::AccountId;
 use crate::storage::{ContentKind, KeptBlocks, STOCK_CACHE_BYTES, Snapshot};
 
 /// A file's cache is looked at whenever this much more has been loaded into it, which is its smallest size.
-const LOOK_BYTES: u64 = 256 * KIB;
+const UPKEEP_BYTES: u64 = 256 * KIB;
 /// The time of a larger read tells of copying, not of the storage.
 const SMALL_READ: u64 = 16 * KIB;
 
@@ -57,7 +57,7 @@ impl AllLoads {
 pub struct Loaded {
     pub metadata: MetadataBlock,
     /// Whether a handler should look at the size of the file's cache.
-    pub calls_for_look: bool,
+    pub needs_upkeep: bool,
 }
 
 /// What has been loaded from one file.
@@ -101,9 +101,9 @@ impl Loads {
         if let Some(began) = began.filter(|_| metadata.bytes <= SMALL_READ) {
             self.reloads.timed(began.elapsed().as_nanos() as f64);
         }
-        let looks = self.reloads.loaded_bytes() / LOOK_BYTES;
+        let steps_before = self.reloads.loaded_bytes() / UPKEEP_BYTES;
         let is_due = self.reloads.loaded(&mut all.history, (serial, offset), metadata);
-        Loaded { metadata, calls_for_look: is_due || self.reloads.loaded_bytes() / LOOK_BYTES > looks }
+        Loaded { metadata, needs_upkeep: is_due || self.reloads.loaded_bytes() / UPKEEP_BYTES > steps_before }
     }
 
     /// The largest heap of a group's names so far.

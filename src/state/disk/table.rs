@@ -252,7 +252,7 @@ impl DiskState {
         let Some(descriptor) = self.open.get_mut(&fd) else { return };
         descriptor.note_refusal();
         self.events.add_refusal(Refusal { name: descriptor.name().into(), error, is_final: false });
-        self.events.ask_for_look(fd);
+        self.events.ask_for_upkeep(fd);
     }
 
     /// The same for a write whose bytes the journal has kept.

@@ -8,6 +8,7 @@ mod blocks;
 mod reporting;
 #[cfg(test)]
 mod tests;
+mod watched;
 mod watching;
 
 use std::collections::VecDeque;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
-use self::watching::{Watched, Watching};
+use self::watched::{Watched, Watching};
 use super::Counters;
 use super::records::{FileNotes, LogRecord};
 use crate::MIB;

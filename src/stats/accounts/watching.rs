@@ -1,12 +1,11 @@
-//! Gives the accounts of datasets and files their watches, and brings those before the docket.
+//! Gives the accounts of datasets and files their profiles, and has those judged.
 
+use super::watched::{Watched, Watching};
 use super::{Account, AccountId, Accounts, Kind};
 use crate::KIB;
 use crate::hdf5::Space;
 use crate::selection::Selection;
-use crate::stats::findings::{
-    Circumstances, CountedTransfer, DatasetProfile, Docket, FileProfile, Finding, Hearing, Need, Piles, Threads, Waits,
-};
+use crate::stats::findings::{Cases, Circumstances, CountedTransfer, DatasetProfile, FileProfile, Finding, Need};
 use crate::sys::{clock, process, resources};
 
 /// The models of a library's caches know this many chunks, at about 100 bytes each, and then begin again.
@@ -15,32 +14,6 @@ const KNOWN_CHUNKS: u64 = 1 << 16;
 /// That keeps it to a few percent of their time.
 const EFFORT_BYTES: u64 = 8 * KIB;
 const EFFORT_PER_ACCOUNT: u64 = 4;
-
-#[derive(Default)]
-pub enum Watched {
-    #[default]
-    Not,
-    Dataset(Box<DatasetProfile>),
-    File(Box<FileProfile>),
-}
-
-/// What is gathered across a library's datasets.
-#[derive(Default)]
-pub struct Watching {
-    /// As of the last round.
-    circumstances: Circumstances,
-    transfers: u64,
-    /// The bytes of reads that may have been the first of their data.
-    pub fresh_bytes: u64,
-    /// How many files in a row have been opened with a transfer between them, and the transfers by the last.
-    opened_in_turn: (u64, u64),
-    effort: u64,
-    known_chunks: u64,
-    threads: Threads,
-    pub waits: Waits,
-    piles: Piles,
-    docket: Docket,
-}
 
 impl Account {
     #[inline]
@@ -117,13 +90,13 @@ impl Accounts {
     /// One more file is open, and at least `unused` have no open dataset. Those that are opened together, before any
     /// transfer, are yet to be used.
     pub fn files_are_open(&mut self, unused: u64, are_thinned: bool) {
-        let Watching { transfers, opened_in_turn: (files, transfers_then), piles, .. } = &mut self.watching;
+        let Watching { transfers, opened_in_turn: (files, transfers_then), buildup, .. } = &mut self.watching;
         *files = if *transfers > *transfers_then { *files + 1 } else { 1 };
         *transfers_then = *transfers;
-        piles.most_files = (unused.min(*files), are_thinned).max(piles.most_files);
+        buildup.most_files = (unused.min(*files), are_thinned).max(buildup.most_files);
     }
 
-    /// A handle of a dataset has closed. If it was the last, its cache goes, so the pile may be at its highest.
+    /// A handle of a dataset has closed. If it was the last, its cache goes, so the caches together may be at their largest.
     pub(super) fn handle_closed(&mut self, dataset: AccountId) {
         let account = self.at(dataset);
         account.handles = account.handles.saturating_sub(1);
@@ -142,8 +115,8 @@ impl Accounts {
 
     #[cold]
     fn survey(&mut self) {
-        let Watching { piles, transfers, circumstances, effort, .. } = &mut self.watching;
-        let mut survey = piles.gone;
+        let Watching { buildup, transfers, circumstances, effort, .. } = &mut self.watching;
+        let mut survey = buildup.gone;
         for (_, account) in &self.accounts {
             if let Watched::Dataset(profile) = &account.watched {
                 survey.add(
@@ -154,12 +127,12 @@ impl Accounts {
                 );
             }
         }
-        piles.surveyed(survey);
+        buildup.surveyed(survey);
         *effort = 0;
     }
 
-    fn hear(&mut self, id: usize, is_gone: bool) {
-        let (Some(account), Watching { docket, piles, circumstances, .. }) =
+    fn judge(&mut self, id: usize, is_gone: bool) {
+        let (Some(account), Watching { ranking, buildup, circumstances, .. }) =
             (self.accounts.get(id), &mut self.watching)
         else {
             return;
@@ -169,16 +142,16 @@ impl Accounts {
             Watched::Not => {}
             Watched::File(profile) => profile.judge(
                 account.total.reads,
-                &mut Hearing { docket, place: [name, b""], is_gone, circumstances: *circumstances },
+                &mut Cases { ranking, place: [name, b""], is_gone, circumstances: *circumstances },
             ),
             Watched::Dataset(profile) => {
                 let file = self.accounts[account.parent.0 as usize].name.as_deref().unwrap_or_default();
                 profile.judge(
                     &account.total,
-                    &mut Hearing { docket, place: [file, name], is_gone, circumstances: *circumstances },
+                    &mut Cases { ranking, place: [file, name], is_gone, circumstances: *circumstances },
                 );
                 if let Some(chunked) = profile.chunked().filter(|_| is_gone) {
-                    piles.gone.add_losses(profile, chunked, &account.total, circumstances);
+                    buildup.gone.add_losses(profile, chunked, &account.total, circumstances);
                 }
             }
         }
@@ -194,7 +167,7 @@ impl Accounts {
 
     /// Before an account loses its name.
     pub(super) fn end_watch(&mut self, id: AccountId) {
-        self.hear(id.0 as usize, true);
+        self.judge(id.0 as usize, true);
         self.at(id).watched = Watched::Not;
     }
 
@@ -204,16 +177,16 @@ impl Accounts {
 
     /// Chunks in HDF5's caches that are not among its live bytes, as of the last survey.
     pub fn unseen_bytes(&self) -> u64 {
-        self.watching.piles.latest.unseen_bytes
+        self.watching.buildup.latest.unseen_bytes
     }
 
     /// The findings that are new, or have changed enough.
     pub fn findings(&mut self, circumstances: Circumstances) -> Vec<Finding> {
         self.set_circumstances(circumstances);
         self.survey();
-        (0..self.accounts.capacity()).for_each(|id| self.hear(id, false));
-        let Watching { docket, piles, threads, waits, .. } = &mut self.watching;
-        let news = docket.end_round(circumstances.is_last).into_iter().chain(piles.news(&circumstances));
+        (0..self.accounts.capacity()).for_each(|id| self.judge(id, false));
+        let Watching { ranking, buildup, threads, waits, .. } = &mut self.watching;
+        let news = ranking.end_round(circumstances.is_last).into_iter().chain(buildup.news(&circumstances));
         news.chain(threads.news(*waits, &circumstances, resources::slowdown))
             .map(|news| Finding { library: self.library, ..news })
             .collect()

@@ -1,6 +1,6 @@
 //! The numbers and the code that advice gives: cache sizes and chunk shapes.
 
-use super::profile::ChunkedLayout;
+use super::facts::ChunkedLayout;
 use crate::hdf5::Dims;
 use crate::policy::chunk_cache::next_prime;
 use crate::{KIB, MIB};

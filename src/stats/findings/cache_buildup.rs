@@ -1,10 +1,11 @@
-//! The findings about memory in caches: HDF5's that pile up, and h5tame's own when it is too small.
+//! The findings about memory in caches: HDF5's that add up, and h5tame's own when it is too small.
 
 use super::advice::{self, Cache};
 use super::chunked::{Chunked, NODE_CHUNKS};
 use super::datasets::DECODING;
-use super::profile::{DatasetProfile, Layout, VirtualSources};
-use super::ranking::{Hearing, NOTABLE, Written};
+use super::facts::VirtualSources;
+use super::profile::{DatasetProfile, Layout};
+use super::ranking::{Cases, NOTABLE, Written};
 use super::threads::SMALL_TRANSFER;
 use super::{Circumstances, Cured, Finding, evidence};
 use crate::policy::budget::OVERHEAD;
@@ -13,14 +14,14 @@ use crate::stats::words::{counted, size};
 use crate::{KIB, MIB};
 
 const CODE: &str = "caches_piling_up";
-/// So many datasets that hold so much to no purpose are a pile. A few large caches are what their program asked for.
-const PILES: [(u64, u64); 3] = [(128, 32 * MIB), (16, 64 * MIB), (4, 512 * MIB)];
+/// So many datasets that hold so much to no purpose are a buildup. A few large caches are what their program asked for.
+const BUILDUPS: [(u64, u64); 3] = [(128, 32 * MIB), (16, 64 * MIB), (4, 512 * MIB)];
 /// What HDF5 takes for an open dataset, and for an open file with one, apart from chunks.
 const OPEN_DATASET: u64 = 96 * KIB;
 const OPEN_FILE: u64 = 640 * KIB;
-/// The hash table of a file's metadata cache, and how many idle ones are a pile. xarray keeps 128 files open.
+/// The hash table of a file's metadata cache, and how many idle ones are a buildup. xarray keeps 128 files open.
 const FILE_TABLE: u64 = 512 * KIB;
-const PILE_OF_FILES: u64 = 256;
+const MANY_IDLE_FILES: u64 = 256;
 /// A node of the usual chunk index takes this much memory, and eight times what the metadata cache charges for it.
 const NODE: u64 = 20 * KIB;
 const UNDERCHARGE: u64 = 8;
@@ -32,8 +33,8 @@ const STATED_LIMIT: u64 = 32 * MIB;
 /// A budget takes no change to the program, so it is worth a word for this much less than other findings.
 const EASY: f64 = 10.0;
 
-fn is_pile(caches: u64, bytes: u64) -> bool {
-    PILES.iter().any(|&(least_caches, least_bytes)| caches >= least_caches && bytes >= least_bytes)
+fn is_buildup(caches: u64, bytes: u64) -> bool {
+    BUILDUPS.iter().any(|&(least_caches, least_bytes)| caches >= least_caches && bytes >= least_bytes)
 }
 
 /// All datasets of a library at one moment.
@@ -122,7 +123,7 @@ impl Survey {
 
 /// The worst that the surveys have found.
 #[derive(Default)]
-pub struct Piles {
+pub struct CacheBuildup {
     /// The losses of datasets that are gone, from which each survey begins.
     pub gone: Survey,
     pub latest: Survey,
@@ -133,11 +134,11 @@ pub struct Piles {
     written: [Written; 2],
 }
 
-impl Piles {
+impl CacheBuildup {
     pub fn surveyed(&mut self, survey: Survey) {
         self.latest = survey;
         self.needed_bytes = self.needed_bytes.max(survey.needed_bytes);
-        if is_pile(survey.caches, survey.spare_bytes) && survey.spare_bytes >= self.highest.spare_bytes {
+        if is_buildup(survey.caches, survey.spare_bytes) && survey.spare_bytes >= self.highest.spare_bytes {
             self.highest = survey;
         }
     }
@@ -145,14 +146,14 @@ impl Piles {
     pub fn news(&mut self, circumstances: &Circumstances) -> impl Iterator<Item = Finding> + use<> {
         // One would replace the other in a report.
         let (files, _) = self.most_files;
-        let pile = match files >= PILE_OF_FILES && files * FILE_TABLE > self.highest.spare_bytes {
-            true => self.pile_of_files(circumstances),
-            false => self.pile(circumstances),
+        let buildup = match files >= MANY_IDLE_FILES && files * FILE_TABLE > self.highest.spare_bytes {
+            true => self.of_files(circumstances),
+            false => self.of_datasets(circumstances),
         };
-        [pile, self.budget(circumstances)].into_iter().flatten()
+        [buildup, self.budget(circumstances)].into_iter().flatten()
     }
 
-    fn pile_of_files(&mut self, circumstances: &Circumstances) -> Option<Finding> {
+    fn of_files(&mut self, circumstances: &Circumstances) -> Option<Finding> {
         let (files, are_thinned) = self.most_files;
         let (bytes, cured) = (files * FILE_TABLE, if are_thinned { Cured::Yes } else { Cured::No });
         self.written[0].is_news(bytes as f64, files, cured, circumstances.is_last).then(|| Finding {
@@ -174,11 +175,12 @@ impl Piles {
         })
     }
 
-    fn pile(&mut self, circumstances: &Circumstances) -> Option<Finding> {
+    fn of_datasets(&mut self, circumstances: &Circumstances) -> Option<Finding> {
         let Survey { caches, idle, spare_bytes, actual_bytes, needed_cache_bytes, .. } = self.highest;
         let cured = Cured::of(actual_bytes as f64, spare_bytes as f64);
-        (caches > 0 && self.written[0].is_news(spare_bytes as f64, caches, cured, circumstances.is_last))
-            .then_some(())?;
+        if caches == 0 || !self.written[0].is_news(spare_bytes as f64, caches, cured, circumstances.is_last) {
+            return None;
+        }
         let cache = Cache::for_chunks(1, needed_cache_bytes);
         let (advice, advice_c, advice_h5py) = match idle > caches / 2 {
             true => (
@@ -223,8 +225,10 @@ impl Piles {
         let enough = advice::round((self.needed_bytes.min(1 << 50) / 7 * 8).max(1) + MIB);
         let would_do = enough > budget && enough <= circumstances.memory / 2;
         let cost = lost_bytes * DECODING + lost_writes as f64 * SMALL_TRANSFER;
-        (would_do && self.needed_bytes > budget / 8 * 7 && cost >= NOTABLE / EASY).then_some(())?;
-        self.written[1].is_news(cost, enough, Cured::No, circumstances.is_last).then_some(())?;
+        let matters = would_do && self.needed_bytes > budget / 8 * 7 && cost >= NOTABLE / EASY;
+        if !matters || !self.written[1].is_news(cost, enough, Cured::No, circumstances.is_last) {
+            return None;
+        }
         let outcome = match (circumstances.observes, lost_bytes * DECODING >= cost / 2.0) {
             (true, _) => "So tame mode could not hold them all".into(),
             (false, true) => format!("So {} of chunks were decoded again", size(lost_bytes as u64)),
@@ -258,17 +262,17 @@ impl Piles {
 }
 
 impl DatasetProfile {
-    /// Piles that belong to one dataset.
-    pub fn judge_memory(&self, total: &Counters, hearing: &mut Hearing) {
+    /// Buildups that belong to one dataset.
+    pub fn judge_memory(&self, total: &Counters, cases: &mut Cases) {
         match &self.layout {
-            Layout::Chunked(chunked) => self.judge_index(chunked, total, hearing),
-            Layout::Virtual(sources) => self.judge_sources(sources, total, hearing),
+            Layout::Chunked(chunked) => self.judge_index(chunked, total, cases),
+            Layout::Virtual(sources) => self.judge_sources(sources, total, cases),
             _ => {}
         }
     }
 
     /// Stock's metadata cache grows only while lookups miss, which takes jumping about.
-    fn judge_index(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
+    fn judge_index(&self, chunked: &Chunked, total: &Counters, cases: &mut Cases) {
         let (layout, jumps) = (&chunked.layout, chunked.loads.jumps);
         let limit = FIRST_LIMIT.max(jumps * GROWTH_PER_JUMP).min(layout.metadata_limit.unwrap_or(u64::MAX));
         let most = self.index_bytes.min(limit * UNDERCHARGE).min((layout.chunks() / NODE_CHUNKS).saturating_mul(NODE));
@@ -282,7 +286,7 @@ impl DatasetProfile {
         if stock <= STATED_LIMIT {
             return;
         }
-        hearing.add(CODE, NOTABLE * stock as f64 / STATED_LIMIT as f64, || Finding {
+        cases.add(CODE, NOTABLE * stock as f64 / STATED_LIMIT as f64, || Finding {
             message: format!(
                 "HDF5's metadata cache fills with about {} of this dataset's chunk index, as the program jumps among \
                  its {}. The cache counts a node at an eighth of its real size.",
@@ -309,17 +313,17 @@ impl DatasetProfile {
     }
 
     /// The sources of a virtual dataset have no ids, so only HDF5's memory and its reads tell of them.
-    fn judge_sources(&self, sources: &VirtualSources, total: &Counters, hearing: &mut Hearing) {
+    fn judge_sources(&self, sources: &VirtualSources, total: &Counters, cases: &mut Cases) {
         let (caches, each) = if self.most_files > 0 { (self.most_files, OPEN_FILE) } else { (sources.mappings, 0) };
         let chunk_bytes = total.bytes_read / self.raw_reads.max(1);
         let actual = total.peak_bytes.saturating_sub(caches.saturating_mul(each + OPEN_DATASET + chunk_bytes));
         let filled =
             sources.stock_cache_bytes.unwrap_or(0).saturating_mul(caches).min(total.bytes_read / self.opens.max(1));
         let stock = actual.max(filled.saturating_sub(caches.saturating_mul(chunk_bytes)));
-        if !is_pile(caches, stock) {
+        if !is_buildup(caches, stock) {
             return;
         }
-        hearing.add(CODE, NOTABLE * stock as f64 / STATED_LIMIT as f64, || {
+        cases.add(CODE, NOTABLE * stock as f64 / STATED_LIMIT as f64, || {
             let cache =
                 Cache::for_chunks(1, (total.bytes_read / total.reads.max(1)).max(chunk_bytes).min(stock / caches / 2));
             Finding {

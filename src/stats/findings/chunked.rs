@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::profile::{ChunkedLayout, CountedTransfer, MadeBy};
+use super::facts::{ChunkedLayout, CountedTransfer, MadeBy};
 use super::stock_cache::{StockCache, Visit};
 use crate::KIB;
 use crate::hdf5::{Dims, Slab};
@@ -149,7 +149,7 @@ impl Chunked {
         (self.model, self.bounds) = (None, SmallVec::new());
     }
 
-    /// Whether a hyperslab lies in the same chunk as the last transfer, and so costs nothing. This spares a shortcut
+    /// Whether a hyperslab lies in the same chunk as the last transfer, and so costs nothing. This spares the fast path
     /// the making of a selection.
     #[inline]
     pub fn stays(&self, slabs: &[Slab]) -> bool {
@@ -338,9 +338,13 @@ impl Chunked {
         let in_box = product(bounds.iter().map(|(first, last)| last - first + 1));
         if !bounds.is_empty() && in_box == self.loads.first && in_box <= MOST_MODELLED {
             let (chunks, ones) = (Selection::of_box(bounds.iter().copied()), Dims::from_elem(1, bounds.len()));
-            each_key(&chunks, &ones, &self.bits, 0, &mut |key| _ = model.visit(key));
+            each_key(&chunks, &ones, &self.bits, 0, &mut |key| {
+                model.visit(key);
+            });
         }
-        (!was_open).then(|| model.reopened());
+        if !was_open {
+            model.reopened();
+        }
         model
     }
 

@@ -1,11 +1,11 @@
 //! The findings about how one dataset is chunked and opened.
 //!
-//! Each has a pattern, which tells the kind of trouble, and a cost, by which the docket tells whether it matters.
+//! Each has a pattern, which tells the kind of trouble, and a cost, by which the ranking tells whether it matters.
 
 use super::advice::{self, Cache, LARGE_CHUNK, SMALL_CHUNK, joined};
 use super::chunked::Chunked;
 use super::profile::DatasetProfile;
-use super::ranking::Hearing;
+use super::ranking::Cases;
 use super::{Cured, Finding, evidence};
 use crate::KIB;
 use crate::stats::Counters;
@@ -63,13 +63,13 @@ impl Chunked {
 }
 
 impl DatasetProfile {
-    pub fn judge(&self, total: &Counters, hearing: &mut Hearing) {
-        self.judge_opens(total, hearing);
-        self.judge_memory(total, hearing);
+    pub fn judge(&self, total: &Counters, cases: &mut Cases) {
+        self.judge_opens(total, cases);
+        self.judge_memory(total, cases);
         if let Some(chunked) = self.chunked().filter(|chunked| chunked.used() > 0) {
-            self.judge_decoding(chunked, total, hearing);
-            self.judge_shape(chunked, total, hearing);
-            self.judge_size(chunked, hearing);
+            self.judge_decoding(chunked, total, cases);
+            self.judge_shape(chunked, total, cases);
+            self.judge_size(chunked, cases);
         }
     }
 
@@ -80,12 +80,12 @@ impl DatasetProfile {
         if self.served > 0 || layout.is_resized { Cured::of(actual - unavoidable, loads) } else { Cured::No }
     }
 
-    fn judge_decoding(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
+    fn judge_decoding(&self, chunked: &Chunked, total: &Counters, cases: &mut Cases) {
         if !chunked.is_decoded_again(total) {
             return;
         }
         let (again, used, chunk_bytes) = (chunked.loads.again, chunked.used(), chunked.layout.chunk_bytes);
-        hearing.add("chunks_decoded_again", again * chunked.load_cost(), || {
+        cases.add("chunks_decoded_again", again * chunked.load_cost(), || {
             let (times, bytes) = ((again / used as f64) as u64 + 1, (again as u64 + used).saturating_mul(chunk_bytes));
             let ((cache_bytes, slots), needed, working_set) =
                 (chunked.too_small, chunked.cache_needed(), chunked.working_set());
@@ -130,7 +130,7 @@ impl DatasetProfile {
         });
     }
 
-    fn judge_shape(&self, chunked: &Chunked, total: &Counters, hearing: &mut Hearing) {
+    fn judge_shape(&self, chunked: &Chunked, total: &Counters, cases: &mut Cases) {
         let (layout, loads, all) = (&chunked.layout, &chunked.loads, chunked.all_loads());
         let (bytes, (writes, moved)) = (all * layout.chunk_bytes as f64, chunked.moved(total));
         let wanted = loads.wanted_bytes.max(moved).max(1);
@@ -138,7 +138,7 @@ impl DatasetProfile {
             return;
         }
         let rarity = if loads.transfers < HABIT { HABIT as f64 } else { 1.0 };
-        hearing.add("chunk_shape_mismatch", all * chunked.load_cost() / WORTH_REWRITING / rarity, || {
+        cases.add("chunk_shape_mismatch", all * chunked.load_cost() / WORTH_REWRITING / rarity, || {
             let shape = advice::shape_near(&chunked.access, layout, SMALL_CHUNK, LARGE_CHUNK);
             let (mut advice, mut advice_c, mut advice_h5py) =
                 (advice::rechunk(&shape), advice::chunks_in_c(&shape), advice::chunks_in_h5py(&shape));
@@ -184,12 +184,12 @@ impl DatasetProfile {
     }
 
     /// The smaller the chunks, the fewer it takes: more of them than each has bytes.
-    fn judge_size(&self, chunked: &Chunked, hearing: &mut Hearing) {
+    fn judge_size(&self, chunked: &Chunked, cases: &mut Cases) {
         let (layout, used) = (&chunked.layout, chunked.used());
         if layout.chunk_bytes >= TINY_CHUNK || used < layout.chunk_bytes.max(MANY_OPENS) {
             return;
         }
-        hearing.add("chunks_too_small", used as f64 * CHUNK, || {
+        cases.add("chunks_too_small", used as f64 * CHUNK, || {
             // Jumping about wants the smallest that will do, and a scan a few times that.
             let least = if chunked.loads.jumps > self.transfers / 2 { SMALL_CHUNK } else { 4 * SMALL_CHUNK };
             let shape = advice::shape_near(&layout.shape, layout, least, LARGE_CHUNK);
@@ -218,7 +218,7 @@ impl DatasetProfile {
         });
     }
 
-    fn judge_opens(&self, total: &Counters, hearing: &mut Hearing) {
+    fn judge_opens(&self, total: &Counters, cases: &mut Cases) {
         if self.opens < MANY_OPENS || self.transfers > TRANSFERS_PER_OPEN * self.opens {
             return;
         }
@@ -232,7 +232,7 @@ impl DatasetProfile {
         if opening + loading == 0.0 {
             return;
         }
-        hearing.add("dataset_reopened", opening + loading, || {
+        cases.add("dataset_reopened", opening + loading, || {
             let mut finding = Finding {
                 message: format!(
                     "The dataset was opened {} times for {}.",

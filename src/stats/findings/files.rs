@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::ranking::{Hearing, NOTABLE};
+use super::ranking::{Cases, NOTABLE};
 use super::{Cured, Finding, evidence};
 use crate::policy::groups::HUGE_NAMES_BYTES;
 use crate::stats::words::{counted, number, printable, size, text};
@@ -64,8 +64,8 @@ pub struct FileProfile {
     /// Tiny datasets that were created, and those that were there already.
     created: u64,
     opened: Distinct,
-    /// How often any has been looked at, and the sum of their sizes.
-    looks: u64,
+    /// How often any has been created or opened, and the sum of their sizes.
+    tiny_opens: u64,
     tiny_bytes: u64,
     groups: Vec<HugeGroup>,
     /// The address and size of each large heap of names that has passed to or from the disk.
@@ -79,7 +79,7 @@ pub struct FileProfile {
 
 impl FileProfile {
     pub fn add_tiny(&mut self, member: TinyDataset) {
-        (self.looks, self.tiny_bytes) = (self.looks + 1, self.tiny_bytes + member.bytes);
+        (self.tiny_opens, self.tiny_bytes) = (self.tiny_opens + 1, self.tiny_bytes + member.bytes);
         if member.was_created { self.created += 1 } else { self.opened.add(member.address) }
     }
 
@@ -108,19 +108,19 @@ impl FileProfile {
         }
     }
 
-    pub fn judge(&self, reads: u64, hearing: &mut Hearing) {
-        self.judge_groups(reads, hearing);
+    pub fn judge(&self, reads: u64, cases: &mut Cases) {
+        self.judge_groups(reads, cases);
         let datasets = self.created.max(self.opened.count());
         if datasets < VERY_MANY {
             return;
         }
-        hearing.add("many_tiny_datasets", NOTABLE * datasets as f64 / VERY_MANY as f64, || Finding {
+        cases.add("many_tiny_datasets", NOTABLE * datasets as f64 / VERY_MANY as f64, || Finding {
             message: format!(
                 "The program used {}{} datasets of {} on average in this file. Each takes 0.3 to 3 kB of metadata, and \
                  longer to create or open than its data takes to move.",
                 if datasets == self.created { "" } else { "about " },
                 number(datasets),
-                size(self.tiny_bytes / self.looks),
+                size(self.tiny_bytes / self.tiny_opens),
             ),
             advice: "Stack them in one chunked dataset. If their lengths differ, join them along the first axis and \
                      keep the offsets in a second dataset."
@@ -132,13 +132,13 @@ impl FileProfile {
                 "d = f.create_dataset(name, (0, *shape), maxshape=(None, *shape), chunks=True); then for each \
                           batch, d.resize(n + len(batch), 0); d[n:] = batch"
                     .into(),
-            evidence: evidence!(datasets: datasets, mean_dataset_bytes: self.tiny_bytes / self.looks),
+            evidence: evidence!(datasets: datasets, mean_dataset_bytes: self.tiny_bytes / self.tiny_opens),
             count: Some(datasets),
             ..Finding::default()
         });
     }
 
-    fn judge_groups(&self, reads: u64, hearing: &mut Hearing) {
+    fn judge_groups(&self, reads: u64, cases: &mut Cases) {
         let (heaps, largest) = self.heaps.iter().fold((0, 0), |(all, most), heap| (all + heap.1, heap.1.max(most)));
         let is_reloaded = self.loaded_bytes >= (RELOADED.0 * heaps).max(RELOADED.1);
         if self.groups.is_empty() && largest < HUGE_NAMES_BYTES && !is_reloaded {
@@ -146,13 +146,13 @@ impl FileProfile {
         }
         let path = self.groups.first().map(|group| &group.path).or(self.suspect.as_ref().map(|known| &known.1));
         // A finding keeps its path for good, so it waits for a call that tells the group's, while no harm is done.
-        let can_wait = !is_reloaded && !hearing.is_gone && !hearing.circumstances.is_last;
+        let can_wait = !is_reloaded && !cases.is_gone && !cases.circumstances.is_last;
         if path.is_none() && can_wait {
             return;
         }
         let names = heaps.max(self.groups.iter().map(|group| group.names_bytes).sum());
         let cost = NOTABLE * (1.0 + names as f64 / HUGE_NAMES_BYTES as f64) + self.loaded_bytes as f64;
-        hearing.add("huge_old_style_group", cost, || {
+        cases.add("huge_old_style_group", cost, || {
             let groups = self.heaps.len().max(self.groups.len()) as u64;
             let path = path.map(|path| text(path)).unwrap_or_default();
             let converted = self.groups.iter().filter(|group| group.is_converted).count();

@@ -100,7 +100,9 @@ impl Growth {
 
     pub fn news(&mut self, is_last: bool) -> Option<Finding> {
         let (first, last, grown) = self.found?;
-        self.written.is_news(grown as f64, 1, Cured::No, is_last).then_some(())?;
+        if !self.written.is_news(grown as f64, 1, Cured::No, is_last) {
+            return None;
+        }
         let (time, read) = (last.age - first.age, last.bytes_read.saturating_sub(first.bytes_read));
         let hint = match (grown / 2..grown * 2).contains(&read) {
             true => format!(" The program read {} meanwhile, so it may be keeping what it reads.", size(read)),

@@ -1,11 +1,27 @@
 //! What is wrong with a program's use of HDF5, and what to change. docs/reference/findings.md describes each.
 //!
 //! The handlers say what they see; the judging is done here, without HDF5.
+//!
+//! # To add a finding
+//!
+//! 1. Record what it needs in a `DatasetProfile` or a `FileProfile`. A new fact about how a dataset is stored goes in
+//!    `facts.rs`, and `handlers/diagnostics/access_patterns.rs` asks HDF5 for it.
+//! 2. Write a `judge_...` method on the profile, and call it from that profile's `judge`, in `datasets.rs` or
+//!    `files.rs`. It returns early unless it sees its pattern.
+//! 3. End it with `cases.add(code, cost, || Finding { .. })`. The cost is the nanoseconds that stock wastes, estimated
+//!    from counts and never timed. `ranking.rs` then decides whether it is reported, and fills in the file and path.
+//! 4. Give the `Finding` a message, its three kinds of advice, its `evidence!`, and whether h5tame has `Cured` it.
+//! 5. Give the code a title in `cli/src/report/merge/findings.rs`, and describe it in docs/reference/findings.md.
+//! 6. Test in `tests/diagnostics/` that a program gets it, and that one which follows its advice does not.
+//!
+//! A finding about a whole library has no profile. Like `threads.rs`, it has a `news` method that `Accounts::findings`
+//! calls, and a `Written` that keeps it from repeating itself.
 
 mod advice;
 mod cache_buildup;
 mod chunked;
 mod datasets;
+mod facts;
 mod files;
 mod growth;
 mod leaked;
@@ -19,13 +35,13 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-pub(super) use cache_buildup::Piles;
+pub(super) use cache_buildup::CacheBuildup;
+pub use facts::{ChunkedLayout, CountedTransfer, Description, MadeBy, Need, VirtualSources};
 pub use files::{FileProfile, HugeGroup, NEW_STYLE_IN_C, NEW_STYLE_IN_H5PY, TINY_DATASET, TinyDataset};
 pub(super) use growth::{Growth, Level};
 pub use leaked::client_at;
 pub(super) use profile::DatasetProfile;
-pub use profile::{ChunkedLayout, CountedTransfer, Description, MadeBy, Need, VirtualSources};
-pub(super) use ranking::{Docket, Hearing};
+pub(super) use ranking::{Cases, Ranking};
 pub(super) use threads::{Threads, Waits};
 
 /// What findings need to know of the run.

@@ -49,34 +49,34 @@ struct Others {
 }
 
 #[derive(Default)]
-struct Roll {
+struct CasesOfCode {
     named: Vec<Case>,
     /// Those that are gone, and those of the present round.
     others: [Others; 2],
 }
 
 #[derive(Default)]
-pub struct Docket(BTreeMap<&'static str, Roll>);
+pub struct Ranking(BTreeMap<&'static str, CasesOfCode>);
 
 /// The cases of one dataset or file.
-pub struct Hearing<'a> {
-    pub docket: &'a mut Docket,
+pub struct Cases<'a> {
+    pub ranking: &'a mut Ranking,
     pub place: Place<'a>,
-    /// Whether it is heard for the last time, rather than in each round.
+    /// Whether it is judged for the last time, rather than in each round.
     pub is_gone: bool,
     pub circumstances: Circumstances,
 }
 
-impl Hearing<'_> {
+impl Cases<'_> {
     pub fn add(&mut self, code: &'static str, cost: f64, finding: impl FnOnce() -> Finding) {
-        let (roll, place) = (self.docket.0.entry(code).or_default(), self.place);
+        let (of_code, place) = (self.ranking.0.entry(code).or_default(), self.place);
         let case = || {
             let found = finding();
             let path = if found.path.is_empty() { text(place[1]) } else { found.path };
             let finding = Finding { code, file: text(place[0]), path, ..found };
             Case { place: place.map(Vec::from), cost, finding, written: Written::default() }
         };
-        if let Some(named) = roll.named.iter_mut().find(|named| named.place == place) {
+        if let Some(named) = of_code.named.iter_mut().find(|named| named.place == place) {
             // A dataset that has come back after long begins again from nothing.
             if cost >= named.cost {
                 let (new, path) = (case().finding, std::mem::take(&mut named.finding.path));
@@ -84,24 +84,24 @@ impl Hearing<'_> {
                 (named.finding, named.cost) = (Finding { path, ..new }, cost);
             }
         } else if cost >= NOTABLE
-            && (roll.named.len() < NAMED || roll.named.iter().all(|named| cost > STANDS_OUT * named.cost))
+            && (of_code.named.len() < NAMED || of_code.named.iter().all(|named| cost > STANDS_OUT * named.cost))
         {
-            roll.named.push(case());
+            of_code.named.push(case());
         } else {
-            let others = &mut roll.others[usize::from(!self.is_gone)];
+            let others = &mut of_code.others[usize::from(!self.is_gone)];
             (others.count, others.cost) = (others.count + 1, others.cost + cost);
-            if roll.named.is_empty() && others.worst.as_ref().is_none_or(|worst| cost > worst.cost) {
+            if of_code.named.is_empty() && others.worst.as_ref().is_none_or(|worst| cost > worst.cost) {
                 others.worst = Some(case());
             }
         }
     }
 }
 
-impl Docket {
-    /// Ends a round in which everything that is still there has been heard, and gives the news.
+impl Ranking {
+    /// Ends a round in which everything that is still there has been judged, and gives the news.
     pub fn end_round(&mut self, is_last: bool) -> Vec<Finding> {
         let mut news = Vec::new();
-        for Roll { named, others } in self.0.values_mut() {
+        for CasesOfCode { named, others } in self.0.values_mut() {
             let is_notable = others[0].cost + others[1].cost >= NOTABLE;
             if is_notable && named.is_empty() {
                 let [gone, present] = others.each_ref().map(|others| others.worst.as_ref().map(|worst| worst.cost));
@@ -131,9 +131,9 @@ impl Docket {
 mod tests {
     use super::*;
 
-    fn hear(docket: &mut Docket, number: u64, cost: f64, is_gone: bool) {
+    fn judge(ranking: &mut Ranking, number: u64, cost: f64, is_gone: bool) {
         let path = number.to_string();
-        Hearing { docket, place: [b"f.h5", path.as_bytes()], is_gone, circumstances: Circumstances::default() }.add(
+        Cases { ranking, place: [b"f.h5", path.as_bytes()], is_gone, circumstances: Circumstances::default() }.add(
             "code",
             cost,
             Finding::default,
@@ -142,19 +142,19 @@ mod tests {
 
     #[test]
     fn a_million_cases_make_a_few_findings_that_count_them_all_and_name_the_worst() {
-        let mut docket = Docket::default();
-        (0..1_000_000).for_each(|n| hear(&mut docket, n, if n == 777 { 100.0 * NOTABLE } else { NOTABLE }, true));
-        let news = docket.end_round(true);
+        let mut ranking = Ranking::default();
+        (0..1_000_000).for_each(|n| judge(&mut ranking, n, if n == 777 { 100.0 * NOTABLE } else { NOTABLE }, true));
+        let news = ranking.end_round(true);
         assert_eq!(news.iter().map(|finding| finding.count.unwrap_or(1)).sum::<u64>(), 1_000_000);
         assert_eq!((news.len(), &news[NAMED].path[..]), (NAMED + 1, "777"));
     }
 
     #[test]
     fn small_cases_add_up_within_a_round_but_not_across_rounds() {
-        let mut docket = Docket::default();
+        let mut ranking = Ranking::default();
         for (cases, counts) in [(9, vec![]), (9, vec![]), (11, vec![Some(11)]), (12, vec![]), (30, vec![Some(30)])] {
-            (0..cases).for_each(|n| hear(&mut docket, n, NOTABLE / 10.0, false));
-            assert_eq!(Vec::from_iter(docket.end_round(false).iter().map(|finding| finding.count)), counts);
+            (0..cases).for_each(|n| judge(&mut ranking, n, NOTABLE / 10.0, false));
+            assert_eq!(Vec::from_iter(ranking.end_round(false).iter().map(|finding| finding.count)), counts);
         }
     }
 }

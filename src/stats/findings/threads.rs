@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::profile::MadeBy;
+use super::facts::MadeBy;
 use super::ranking::Written;
 use super::{Circumstances, Cured, Finding, evidence};
 use crate::stats::words::{counted, number};
@@ -29,7 +29,7 @@ struct Stretch {
     /// The clock, and the library's time in HDF5, when it began.
     began: (u64, u64),
     takeovers: u64,
-    shortcuts: u64,
+    fast_transfers: u64,
     /// Each thread's transfers.
     threads: SmallVec<[(usize, u64); 4]>,
 }
@@ -43,7 +43,7 @@ pub struct Threads {
     /// Of the stretches that were crowded.
     crowded_ns: f64,
     transfers: u64,
-    shortcuts: u64,
+    fast_transfers: u64,
     most_threads: u64,
     written: Written,
 }
@@ -63,7 +63,7 @@ impl Threads {
             self.take_over(thread, clocks, tick_ns);
         }
         self.in_a_row += 1;
-        self.stretch.shortcuts += u64::from(made_by == MadeBy::FastPath);
+        self.stretch.fast_transfers += u64::from(made_by == MadeBy::FastPath);
     }
 
     fn take_over(&mut self, thread: usize, clocks: impl Fn() -> (u64, u64), tick_ns: fn() -> f64) {
@@ -84,14 +84,14 @@ impl Threads {
         if elapsed < STRETCH {
             return;
         }
-        let Stretch { began, shortcuts, threads, takeovers } =
+        let Stretch { began, fast_transfers, threads, takeovers } =
             std::mem::replace(stretch, Stretch { began: now, ..Stretch::default() });
         let (all, most) = threads.iter().fold((0, 0), |(all, most), thread| (all + thread.1, thread.1.max(most)));
-        let demand = now.1.saturating_sub(began.1) as f64 * tick_ns() + shortcuts as f64 * SMALL_TRANSFER;
+        let demand = now.1.saturating_sub(began.1) as f64 * tick_ns() + fast_transfers as f64 * SMALL_TRANSFER;
         let have_returned = takeovers > threads.len() as u64;
         if have_returned && (all - most) * MINORITY >= all && demand >= CROWDED * elapsed {
             self.crowded_ns += demand;
-            (self.transfers, self.shortcuts) = (self.transfers + all, self.shortcuts + shortcuts);
+            (self.transfers, self.fast_transfers) = (self.transfers + all, self.fast_transfers + fast_transfers);
             self.most_threads = self.most_threads.max(threads.len() as u64);
         }
     }
@@ -104,9 +104,11 @@ impl Threads {
         if cost < NOTABLE.0.max(NOTABLE.1 * circumstances.age.as_nanos() as f64) || cost / slowdown() < NOTABLE.0 {
             return None;
         }
-        let locked = Cured::of(self.transfers.saturating_sub(self.shortcuts) as f64, self.transfers as f64);
+        let locked = Cured::of(self.transfers.saturating_sub(self.fast_transfers) as f64, self.transfers as f64);
         let cured = locked.min(Cured::of(waited, self.crowded_ns).max(Cured::Partly));
-        self.written.is_news(cost, 1, cured, circumstances.is_last).then_some(())?;
+        if !self.written.is_news(cost, 1, cured, circumstances.is_last) {
+            return None;
+        }
         let mut message = "HDF5 lets one thread in at a time.".to_owned();
         if self.transfers > 0 {
             message += &format!(
@@ -115,8 +117,8 @@ impl Threads {
                 counted(self.transfers, "transfer")
             );
         }
-        if self.shortcuts > 0 {
-            message += &format!(" h5tame answered {} of those without the lock.", number(self.shortcuts));
+        if self.fast_transfers > 0 {
+            message += &format!(" h5tame answered {} of those without the lock.", number(self.fast_transfers));
         }
         if waits.count > 0 {
             message += &format!(
@@ -141,7 +143,7 @@ impl Threads {
             evidence: evidence!(
                 threads: self.most_threads.max(2),
                 transfers: self.transfers,
-                transfers_without_lock: self.shortcuts,
+                transfers_without_lock: self.fast_transfers,
                 waits: waits.count,
                 waited_ns: waits.ns,
             ),

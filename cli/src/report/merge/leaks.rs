@@ -74,7 +74,7 @@ impl Footprint for Entry {
 
 pub struct Leaks {
     /// By place and moment.
-    settled: Bounded<(Place, String), Entry>,
+    ended: Bounded<(Place, String), Entry>,
     /// Levels, which later records replace.
     running: Bounded<(Origin, Place), Entry>,
     /// All that were open at `H5close` or exit.
@@ -85,8 +85,8 @@ pub struct Leaks {
 
 impl Leaks {
     pub fn new(room: usize) -> Self {
-        let (settled, running) = (Bounded::new(room / 2), Bounded::new(room / 2));
-        Self { settled, running, identifiers: 0, rolled_up_identifiers: 0, dropped_levels: 0 }
+        let (ended, running) = (Bounded::new(room / 2), Bounded::new(room / 2));
+        Self { ended, running, identifiers: 0, rolled_up_identifiers: 0, dropped_levels: 0 }
     }
 
     pub fn add(&mut self, process: u64, record: records::Leak) {
@@ -102,8 +102,8 @@ impl Leaks {
             self.dropped_levels += self.running.shed(largest_first).len() as u64;
         } else {
             self.identifiers = self.identifiers.saturating_add(count);
-            self.settled.update((key.1, when), |entry| entry.add(origin, new));
-            for (_, entry) in self.settled.shed(largest_first) {
+            self.ended.update((key.1, when), |entry| entry.add(origin, new));
+            for (_, entry) in self.ended.shed(largest_first) {
                 self.rolled_up_identifiers = self.rolled_up_identifiers.saturating_add(entry.count);
             }
         }
@@ -116,9 +116,9 @@ impl Leaks {
         running.sort_unstable_by_key(|((origin, _), _)| *origin);
         for ((origin, place), level) in running {
             growing = growing.saturating_add(level.count);
-            self.settled.update((place, RUNNING.into()), |entry| entry.add(origin, *level));
+            self.ended.update((place, RUNNING.into()), |entry| entry.add(origin, *level));
         }
-        let mut entries = self.settled.into_entries();
+        let mut entries = self.ended.into_entries();
         largest_first(&mut entries);
         let row = |((place, when), entry): ((Place, String), Box<Entry>)| Leak {
             count: entry.count,

@@ -145,6 +145,7 @@ fn has_the_name_of_a_log(path: &Path) -> bool {
 pub fn begins_as_a_log(path: &Path) -> bool {
     const KINDS: [&str; 8] = ["process", "library", "dataset", "file", "totals", "memory", "leak", "finding"];
     let mut head = Vec::new();
-    _ = File::open(path).and_then(decoded).and_then(|text| text.take(64).read_to_end(&mut head));
+    // A damaged file is judged by as much as could be read.
+    File::open(path).and_then(decoded).and_then(|text| text.take(64).read_to_end(&mut head)).ok();
     KINDS.iter().any(|kind| head.starts_with(format!("{}{kind}\"", records::OPENING).as_bytes()))
 }

@@ -189,7 +189,9 @@ impl<'de> Visitor<'de> for CountedFields {
                 "metadata_cache_bytes" => body.metadata_cache_bytes = fields.next_value()?,
                 _ => match body.counters.named(name) {
                     Some(counter) => *counter = fields.next_value()?,
-                    None => _ = fields.next_value::<IgnoredAny>()?,
+                    None => {
+                        fields.next_value::<IgnoredAny>()?;
+                    }
                 },
             }
         }

@@ -115,7 +115,9 @@ mod tests {
         });
         let others = [ranks[1].id(), ranks[2].id(), std::process::id()];
         let is_own = others.map(|other| all_have(&format!("{}\n{other}\n", ranks[0].id()), "RANK=1"));
-        ranks.iter_mut().for_each(|rank| _ = rank.wait());
+        for rank in &mut ranks {
+            rank.wait().unwrap();
+        }
         assert_eq!(is_own, [true, false, false]);
     }
 }

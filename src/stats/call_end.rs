@@ -1,0 +1,62 @@
+//! What follows a counted call: its time is charged, the log is kept going, and now and then memory is measured.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::accounts::AccountId;
+use super::library::LibraryStats;
+use super::recorder::{BATCH, with_recorder};
+use super::switches::{makes_findings, tracks_allocations};
+use super::timer;
+use crate::sys::process::contain;
+use crate::sys::resources;
+
+/// Calls until another try, if the process's status cannot be read, as when it is out of descriptors.
+const RETRY: u32 = 4096;
+/// Calls until memory is next measured for growth. Threads may lose one another's counts, which only lengthens a gap.
+static CALLS_LEFT: AtomicU32 = AtomicU32::new(0);
+
+impl LibraryStats {
+    /// Ends a counted call: charges its time to its owner, closes an account that was the call's alone, and keeps the
+    /// log going.
+    #[inline]
+    pub fn end_call(&self, owner: AccountId, ticks: u64, closes: bool) {
+        self.add_ticks(ticks);
+        if owner != AccountId::LIBRARY {
+            let mut accounts = self.accounts();
+            accounts.add(owner, |total| total.hdf5_ns += ticks);
+            if closes {
+                accounts.close(owner);
+            }
+            let has_batch = accounts.closed.len() >= BATCH as usize;
+            drop(accounts);
+            if has_batch {
+                contain(|| with_recorder(|recorder| recorder.write_closed(self)));
+            }
+            after_call();
+        }
+        timer::keep_going();
+    }
+}
+
+/// After a call of the program's on a file or an object, while no accounts are locked.
+#[inline]
+pub(super) fn after_call() {
+    if makes_findings() && tracks_allocations() {
+        match CALLS_LEFT.load(Relaxed).checked_sub(1) {
+            Some(left) => CALLS_LEFT.store(left, Relaxed),
+            None => CALLS_LEFT.store(contain(measure_growth).flatten().unwrap_or(RETRY), Relaxed),
+        }
+    }
+}
+
+/// In a forked child.
+pub(super) fn restart() {
+    CALLS_LEFT.store(0, Relaxed);
+}
+
+#[cold]
+fn measure_growth() -> Option<u32> {
+    let status = resources::status()?;
+    Some(with_recorder(|recorder| recorder.measure_growth(&status)))
+}
