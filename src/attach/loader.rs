@@ -1,4 +1,7 @@
 //! How we learn that the dynamic linker has loaded something, and what.
+//!
+//! Another `dlmopen` namespace has no copy of us, so there a wrapper attaches, after the constructors have run.
+//! docs/reference/command.md lists the loads that we miss.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_long, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;

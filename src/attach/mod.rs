@@ -1,7 +1,8 @@
 //! Finds each loaded libhdf5, routes its public functions through the gate, and hooks its own imports.
 //!
-//! We export no H5 symbol. Wheels load a renamed libhdf5 locally, and one process may hold several, so the names that
-//! the program binds are changed where they are: in each library's own symbol table.
+//! We export no H5 symbol. Wheels load a renamed libhdf5 locally, one process may hold several versions whose ids
+//! collide, and some programs load copies to escape HDF5's lock. So the names that the program binds are changed where
+//! they are: in each library's own symbol table, and in the objects that have bound them already.
 
 mod all_locks;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -124,7 +125,8 @@ fn attach(object: &Object, namespace: &[Object]) -> Result<(), &'static str> {
         let api = unsafe { Api::new(version, driver, |name| object.find(name), |name| variable(object, name)) };
         let stats = stats::attached(object.path(), &version.to_string());
         let library = Library::new(api, stats, is_thread_safe, heap, Passes::new(gate::passes_of(slot)));
-        // Each error that HDF5 pushes is formatted by one of these.
+        // Each error that HDF5 pushes is formatted by one of these. Counting their calls is how the fast path knows
+        // that the error stack is empty, as it must be after a call that succeeds.
         let is_absent = |hook| imports[hook as usize].address() == 0;
         if is_absent(Hook::vasprintf) && is_absent(Hook::vasprintf_chk) {
             library.threads.forbid_fast_path();

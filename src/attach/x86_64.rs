@@ -1,4 +1,7 @@
 //! The stubs and the gate's assembly for x86-64, and its relocation types.
+//!
+//! aarch64.rs is its twin, step for step, so a change to one belongs in both. The only other code for a kind of
+//! processor is in sys/processor.rs.
 
 use std::arch::{global_asm, naked_asm};
 use std::mem::offset_of;

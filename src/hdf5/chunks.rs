@@ -26,6 +26,7 @@ pub enum ChunkLocation {
 }
 
 impl Session<'_> {
+    /// For an unfiltered chunk this may be less than HDF5 would read, so it must not size a buffer.
     pub fn stored_chunk_bytes(&self, dataset: Id, offset: &[u64]) -> Option<u64> {
         let mut bytes = 0;
         // SAFETY: the offset has room for any rank.
@@ -88,6 +89,9 @@ impl Session<'_> {
         Ok(mask)
     }
 
+    /// HDF5 drops the chunk from its cache unwritten, even if it is dirty there. The chunk may keep its old filter
+    /// mask, so one that was stored with a filter skipped has to go through `H5Dwrite` instead.
+    ///
     /// # Safety
     /// `stored` must be a whole chunk that has been through all the dataset's filters, or be replaced before it is
     /// read. HDF5 does not check that a chunk decodes to its full size, and would read past the end of a short one.

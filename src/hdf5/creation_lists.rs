@@ -42,6 +42,7 @@ pub struct ChunkContent {
     pub filters: Option<Vec<Filter>>,
     /// `None` if HDF5 does not fill.
     pub fill: Option<Vec<u8>>,
+    /// Such chunks still report a mask of 0, so they look like filtered ones.
     pub has_unfiltered_edges: bool,
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Such a group keeps all its names in one cache entry. Once the entries in use outgrow the metadata cache, every new
 //! link reads and writes one of them whole. New links are sampled, and each sample stands for the names since the last.
+//!
+//! In stock, two groups get there at about 1.4 million short names each, and a link then moves 23 MB.
 
 use crate::{KIB, MIB};
 

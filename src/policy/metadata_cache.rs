@@ -1,4 +1,8 @@
 //! The size of one file's metadata cache, and the HDF5 configurations that bring it about.
+//!
+//! HDF5 charges a node of a chunk index 2 to 3 kB, but it takes about 20, so a large cache costs far more than it says.
+//! Yet a cache that cannot hold an old-style group's names reloads them at every call. HDF5's hit rate shows neither,
+//! so the size goes by what reloads.rs measures.
 
 use std::time::{Duration, Instant};
 

@@ -50,7 +50,8 @@ impl CHeap {
 
     /// Makes glibc keep blocks up to this size in its heap, and twice as much free at the heap's end.
     ///
-    /// Freeing a mapped block raises both thresholds. `mallopt` could too, but would end their tuning for good.
+    /// Otherwise it shrinks and regrows the heap around each compressed chunk, and small gzip writes take six times as
+    /// long. Freeing a mapped block raises both thresholds. `mallopt` could too, but would end their tuning for good.
     pub fn expect_blocks_of(&self, bytes: usize) {
         // SAFETY: the block is freed at once, untouched; freeing null is allowed.
         unsafe { (self.free)(black_box((self.malloc)(bytes))) };

@@ -4,7 +4,8 @@
 //! signals would take two system calls for each append. So once a dataset is served, the kernel is given a handler of
 //! ours in front of the program's, and the functions that set handlers hide that.
 //!
-//! With a log, a handler of ours also stands in for the default action of the usual requests to end.
+//! With a log, a handler of ours also stands in for the default action of the usual requests to end. It brings the
+//! log up to date and raises the signal again. It stores no data.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null;

@@ -1,6 +1,7 @@
 //! What is wrong with a program's use of HDF5, and what to change. docs/reference/findings.md describes each.
 //!
-//! The handlers say what they see; the judging is done here, without HDF5.
+//! The handlers say what they see; the judging is done here, without HDF5. It goes by a model of stock's chunk cache,
+//! so a problem that h5tame cures is still found.
 //!
 //! # To add a finding
 //!
