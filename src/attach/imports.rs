@@ -134,7 +134,9 @@ pub unsafe fn resolve(library: &Object) -> ([Import; HOOKS], Vec<(*mut usize, Ho
                     block = result;
                 }
                 let free: Option<unsafe extern "C" fn(Block)> = cast(imports[Hook::free as usize].address());
-                free.inspect(|free| free(block));
+                if let Some(free) = free {
+                    free(block);
+                }
             }
             let unbound = is_lazy().then(|| (AtomicUsize::from_ptr(word), clue));
             imports[hook as usize] = Import { real: word.read_volatile().into(), unbound };

@@ -223,7 +223,9 @@ unsafe extern "C" fn wrapped_dlmopen(
         if let Some(map) = handle.cast::<LinkMap>().as_ref() {
             contain(|| {
                 let objects = while_nothing_changes(|_| with_dependencies(map.base, namespace_of(map)));
-                objects.inspect(|objects| super::attach_among(objects, objects));
+                if let Some(objects) = objects {
+                    super::attach_among(&objects, &objects);
+                }
             });
         }
         handle

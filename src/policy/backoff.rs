@@ -10,7 +10,7 @@ const PROBE: u32 = 64;
 const SMALL: u64 = 1 << 14;
 /// Handling a chunk of this size repays an examination by itself.
 const LARGE_CHUNK: usize = 256 << 10;
-/// Twice the most transfers in a row that are left to HDF5 without a look.
+/// Twice the most transfers in a row that are left to HDF5 without being examined.
 const LONGEST_REST: u32 = 4095;
 const STEADY: u32 = 16;
 /// After serving has proved a loss, HDF5 gets this many times as many transfers as it took to find that out. Each

@@ -86,8 +86,12 @@ impl Log {
         };
         let path = directory.join(OsStr::from_bytes(&expand(pattern, self.rank)));
         // Nobody else can know the name of such a folder in advance.
-        if is_first && Path::new(OsStr::from_bytes(pattern)).parent().is_some_and(varies) {
-            path.parent().map(std::fs::create_dir_all);
+        if is_first
+            && Path::new(OsStr::from_bytes(pattern)).parent().is_some_and(varies)
+            && let Some(folder) = path.parent()
+        {
+            // If this fails, so does opening the log, which says why.
+            std::fs::create_dir_all(folder).ok();
         }
         if let Err(error) = append(&path, &records) {
             process::warn(&format!("cannot write the log {path:?}: {error}; going on without it"));

@@ -2,9 +2,6 @@
 //!
 //! The file has a *committed length*. Nothing that was committed refers to what lies beyond it, so writes there go
 //! straight to disk. Writes below it are held in an overlay until the next commit, and so is making the file shorter.
-//!
-//! Held data is written up to three times: to the spill, to the journal and to its place. Replacing a large dataset
-//! that way took 7 times stock's CPU, which is why raw data goes straight to disk wherever that is harmless.
 
 use std::io::{Error, Result};
 use std::ops::{Deref, Range};
@@ -12,19 +9,18 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::commit::Commit;
-use super::extents::{Extent, Extents, split_at_multiples};
+use super::extents::{Extent, split_at_multiples};
 use super::forks::Forks;
 use super::format::device::Device;
 use super::format::journal::PAGE;
 use super::format::superblock::{self, Superblock};
+use super::harmless::HarmlessRanges;
 use super::overlay::Overlay;
 use super::refused::RefusedBytes;
 use super::spill::Spiller;
 
 /// Large writes are held, and spilled, in parts of this size, which bounds the memory and dwarfs a system call.
 const PART: u64 = 1 << 20;
-/// How many ranges may be open to overwriting: more chunks than HDF5's caches usually hold.
-const MOST_OVERWRITABLE: usize = 16 << 10;
 /// Cutting a journal off adds a third to a small commit. When commits come faster than this, it is put off.
 const FAST_COMMITS: Duration = Duration::from_millis(1);
 /// A longer journal is not left in place, since the next would have to be padded to its length.
@@ -65,10 +61,7 @@ pub struct JournaledFile<F> {
     holds_raw_data: bool,
     spiller: Spiller,
     refused: RefusedBytes,
-    /// Where raw data may go straight to disk: over unfiltered data of its own dataset, and where the last commit has
-    /// nothing.
-    overwritable: Extents,
-    free: Extents,
+    harmless: HarmlessRanges,
 
     /// Whether HDF5's lock keeps other writers out, and whether the program may write to the file by itself.
     is_locked: bool,
@@ -92,8 +85,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
             holds_raw_data: false,
             spiller: Spiller::new(spill_folder, PART),
             refused: RefusedBytes::default(),
-            overwritable: Extents::default(),
-            free: Extents::default(),
+            harmless: HarmlessRanges::default(),
             is_locked: false,
             is_known_to_program: false,
             has_been_written: false,
@@ -194,28 +186,19 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         }
     }
 
-    /// Lets raw data go straight to a range that belongs to the dataset being written, and is not filtered. A kill
-    /// then leaves each element old or new. A range with held bytes may have been another object's at the last commit.
+    /// Lets raw data go straight to a range that belongs to the dataset being written, and is not filtered.
     pub fn allow_overwriting(&mut self, range: Range<u64>) {
-        if self.overwritable.len() >= MOST_OVERWRITABLE {
-            self.end_overwriting();
-        }
-        if range.start < range.end.min(self.committed)
-            && !self.overwritable.has_whole(range.clone())
-            && !self.held.overlaps(range.clone())
-        {
-            self.overwritable.insert(range.into());
-        }
+        self.harmless.add_overwritable(range, self.committed, &self.held);
     }
 
     /// For when any of those ranges may be freed.
     pub fn end_overwriting(&mut self) {
-        self.overwritable = Extents::default();
+        self.harmless.forget_overwritable();
     }
 
     /// Straight after a commit: nothing in the file refers to this range.
     pub fn note_free(&mut self, range: Range<u64>) {
-        self.free.insert(range.into());
+        self.harmless.add_free(range);
     }
 
     /// Makes `bytes`, which have been read from the disk at `offset`, what HDF5 has written there.
@@ -265,8 +248,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         let range = offset..offset + bytes.len() as u64;
         self.catch_up_with_children()?;
         self.before_growth(range.end)?;
-        let is_harmless = content == ContentKind::RawData
-            && (self.overwritable.has_whole(range.clone()) || self.free.has_whole(range.clone()));
+        let is_harmless = content == ContentKind::RawData && self.harmless.has_whole(range.clone());
         let held = match self.state {
             FileState::Torn | FileState::Inherited => bytes.len(),
             FileState::Usual if is_harmless => 0,
@@ -397,7 +379,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         self.state = FileState::Usual;
         self.held.clear();
         self.holds_raw_data = false;
-        self.free = Extents::default();
+        self.harmless.forget_free();
         self.spiller.committed();
         self.refused.committed();
         Ok(())
@@ -501,7 +483,7 @@ impl<F: Deref<Target: Device + Sized>> JournaledFile<F> {
         };
         forks.before_fork();
         // The child may commit something there.
-        self.free = Extents::default();
+        self.harmless.forget_free();
         self.cut_leftovers()
     }
 

@@ -4,8 +4,8 @@
 //! tear what the first one stored. A [`JournaledFile`] prevents that by holding back every write that would change
 //! the file as it was last flushed. A *commit* then puts those bytes in their places, by way of a journal.
 //!
-//! - Holding: `journaled` decides what is held, `overlay` and `extents` hold it, `spill` bounds its memory, and
-//!   `refused` deals with a full disk.
+//! - Holding: `journaled` decides what is held, and `harmless` knows what need not be. `overlay` and `extents` hold
+//!   it, `spill` bounds its memory, and `refused` deals with a full disk.
 //! - Committing: `commit` writes, `format` is what lies on disk, and `forks` says which process may commit.
 //! - Changes by other processes: `stamp` notices them, and `kept` and `snapshot` hide them where stock's cache would.
 //!
@@ -16,6 +16,7 @@ mod commit;
 mod extents;
 mod forks;
 pub mod format;
+mod harmless;
 mod journaled;
 mod kept;
 mod overlay;

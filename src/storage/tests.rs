@@ -324,3 +324,16 @@ fn refused_data_that_is_dropped_lets_the_rest_be_committed_unless_it_was_kept() 
         assert_eq!(disk.content().starts_with(&model), !is_kept);
     }
 }
+
+#[test]
+fn raw_data_goes_straight_to_free_space_only_until_the_next_commit() {
+    let disk = five_pages();
+    let mut file = disk.journaled();
+    file.note_free(100..200);
+    file.write(100, &[7], ContentKind::RawData).unwrap();
+    file.write(101, &[7], ContentKind::Metadata).unwrap();
+    assert_eq!(disk.content()[100..102], [7, 1]);
+    file.commit().unwrap();
+    file.write(100, &[8], ContentKind::RawData).unwrap();
+    assert_eq!(disk.content()[100..102], [7, 7]);
+}

@@ -75,8 +75,10 @@ pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     }
     const PTHREAD_CANCEL_DISABLE: i32 = 1;
     let mut earlier = PTHREAD_CANCEL_DISABLE;
-    // SAFETY: the pointer is to a local.
-    (!is_single_threaded()).then(|| unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut earlier) });
+    if !is_single_threaded() {
+        // SAFETY: the pointer is to a local.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut earlier) };
+    }
     let result = keeping_errno(work);
     // SAFETY: as above.
     (earlier != PTHREAD_CANCEL_DISABLE).then(|| unsafe { pthread_setcancelstate(earlier, &mut earlier) });

@@ -159,8 +159,10 @@ fn change_mask(how: c_int, signals: &[c_int]) -> libc::sigset_t {
 pub fn before_dying(write: impl FnOnce()) {
     let mask = IS_LOGGING.load(SeqCst).then(|| change_mask(libc::SIG_BLOCK, &LOGGED));
     write();
-    // SAFETY: the pointer is to a mask that the system has given.
-    mask.map(|mask| unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()) });
+    if let Some(mask) = mask {
+        // SAFETY: the pointer is to a mask that the system has given.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()) };
+    }
 }
 
 /// What to give the kernel for a handler of the program's.

@@ -182,7 +182,9 @@ impl Job {
             false if sender == self.pid => None,
             _ => Some(self.pid),
         };
-        target.inspect(|&target| signals::send(target, signal));
+        if let Some(target) = target {
+            signals::send(target, signal);
+        }
         if STOPS.contains(&signal) {
             self.is_asked_to_stop = true;
             self.is_owed_continue |= target.is_some();

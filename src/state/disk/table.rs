@@ -48,7 +48,7 @@ impl Summary {
         self.0
     }
 
-    /// Whether a descriptor has closed, or needs a look.
+    /// Whether a descriptor has closed, or needs upkeep.
     #[inline]
     pub fn has_news(self) -> bool {
         self.0 & HAS_NEWS != 0

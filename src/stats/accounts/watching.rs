@@ -102,7 +102,9 @@ impl Accounts {
         account.handles = account.handles.saturating_sub(1);
         if account.handles == 0 && matches!(account.watched, Watched::Dataset(_)) {
             self.survey_after(1);
-            self.profile(dataset).map(DatasetProfile::closed);
+            if let Some(profile) = self.profile(dataset) {
+                profile.closed();
+            }
         }
     }
 

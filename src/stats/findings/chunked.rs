@@ -269,7 +269,9 @@ impl Chunked {
             let fits = in_box <= self.layout.capacity();
             return Visits { first, reopened: u64::from(fits) * again, later: u64::from(!fits) * again, again: 0 };
         }
-        (loads > first).then(|| self.note_distance(in_box.try_into().unwrap_or(u32::MAX), loads - first));
+        if loads > first {
+            self.note_distance(in_box.try_into().unwrap_or(u32::MAX), loads - first);
+        }
         Visits { first, again: loads - first, ..Visits::default() }
     }
 

@@ -89,12 +89,16 @@ impl FileProfile {
 
     pub fn add_group(&mut self, group: HugeGroup) {
         self.groups.retain(|known| known.path != group.path);
-        (self.groups.len() < GROUPS).then(|| self.groups.push(group));
+        if self.groups.len() < GROUPS {
+            self.groups.push(group);
+        }
     }
 
     pub fn add_heap(&mut self, address: u64, bytes: u64) {
         self.heaps.retain(|heap| heap.0 != address);
-        (self.heaps.len() < GROUPS).then(|| self.heaps.push((address, bytes)));
+        if self.heaps.len() < GROUPS {
+            self.heaps.push((address, bytes));
+        }
     }
 
     /// HDF5 has read this much metadata at once, which only a heap of names takes.

@@ -152,7 +152,9 @@ impl DatasetProfile {
     /// Its last handle has closed, and with it HDF5's cache.
     pub fn closed(&mut self) {
         (self.is_open, self.files) = (false, 0);
-        self.chunked_mut().map(Chunked::closed);
+        if let Some(chunked) = self.chunked_mut() {
+            chunked.closed();
+        }
     }
 
     /// Whether the program has moved on from it. After one transfer, it may be waiting for its turn among `others`.
