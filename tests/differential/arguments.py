@@ -2,6 +2,7 @@
 
 import math
 
+import plugins
 import properties
 from script import Dataset, Script, listed
 
@@ -46,16 +47,28 @@ def memory_type(script: Script, dataset: Dataset) -> str | None:
     return script.maybe(0.25, *next(family for family in FAMILIES if dataset.type in family))
 
 
+def deflate_at_any_level(script: Script) -> str:
+    return f"deflate{script.choice([0, 1, 1, 4, 6, 9])}"
+
+
+def lossless_filters(script: Script, type_: str) -> list[str]:
+    """Mostly such as compress."""
+    if script.chance(script.codec_share):
+        return plugins.pipeline(script, type_ in NUMBERS)
+    deflate = deflate_at_any_level(script)
+    return script.choice([[], [deflate], [deflate], ["shuffle", deflate], ["shuffle", deflate, "fletcher32"]])
+
+
 def filters(script: Script, type_: str) -> list[str]:
-    deflate = f"deflate{script.choice([0, 1, 1, 4, 6, 9])}"
+    deflate = deflate_at_any_level(script)
     if type_ in POINTERS:
         return script.choice([[], [deflate]])
+    if script.chance(script.codec_share):
+        return plugins.pipeline(script, type_ in NUMBERS)
     if type_ == "i17" and script.chance(0.5):
         return script.choice([["nbit"], ["nbit", deflate]])
     if type_ in ("i32", "u16", "i64", "f32", "f64") and script.chance(0.07):
         return ["scale-float" if type_ in FLOATS else "scale-int", *script.choice([[], [deflate]])]
-    if type_ in NUMBERS and script.chance(script.unusual / 4):
-        return ["szip"]
     if script.chance(0.7):
         return script.choice([[], [], [deflate], [deflate], ["shuffle", deflate], ["shuffle", deflate, "fletcher32"]])
     return script.sample(["shuffle", deflate, "fletcher32", *script.choice([[], ["scramble"]])], script.randint(1, 3))

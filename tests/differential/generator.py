@@ -10,9 +10,13 @@ from functools import partial
 
 import arguments
 import dataspaces
+import indexes
 import objects
+import plugins
 import processes
+import reopening
 import transfers
+import walks
 from program import Program
 from runner import LOG
 from script import Dataset, Script, operation
@@ -109,6 +113,44 @@ def reader(script: Script) -> None:
     wander(script, script.randint(10, 50))
 
 
+def lose_plugin(script: Script, name: str) -> None:
+    """For a while, in which the files are only read: a write would fail whichever call happens to evict its chunk."""
+    objects.reopen_everything(script, writable=False)
+    for dataset in script.datasets:
+        script.emit("read", objects.handle(script, dataset))
+    objects.close_everything(script)
+    script.emit("unplug", name)
+    if script.chance(0.6):
+        script.emit("restart")
+        script.spaces.clear()
+    for is_back in (False, True):
+        if is_back:
+            script.emit(plugins.plugging(script, name))
+        objects.reopen_everything(script, writable=False)
+        wander(script, script.randint(2, 8), {transfers.read: 4, transfers.loop: 1, transfers.ask: 1})
+        objects.close_everything(script)
+    objects.reopen_everything(script)
+
+
+def filtered(script: Script) -> None:
+    """Every dataset has szip or a plug-in's filter. A plug-in may be missing from the start, or go missing."""
+    script.codec_share, script.absent_plugin = 1, script.maybe(0.3, *plugins.VARIETIES)
+    new_files(script)
+    populate(script, script.randint(1, 3))
+    if script.chance(0.5):
+        type_, size = script.choice([("u16", 2), ("f32", 4), ("i64", 8)])
+        populate(script, 1, shape=arguments.large_chunks_shape(script, size), type_=type_)
+    elif script.chance(0.3):
+        long_appends(script, [new_series(script)])
+    wander(script, script.randint(3, 15))
+    name = plugins.codec_in(script.choice(script.datasets).filters)
+    if name in plugins.VARIETIES and name != script.absent_plugin and script.chance(0.35):
+        lose_plugin(script, name)
+    else:
+        objects.reopen_everything(script)
+    wander(script, script.randint(3, 12))
+
+
 def sized(script: Script, shape: tuple[list[int], list[int]], type_: str | None) -> None:
     new_files(script)
     populate(script, 1, shape=shape, type_=type_)
@@ -155,6 +197,7 @@ def appender(script: Script) -> None:
 
 def lifetimes(script: Script) -> None:
     """Dataspaces from before, during and after the time when h5tame starts to reuse them."""
+    script.codec_share = 0
     new_files(script)
     populate(script, script.randint(1, 2), series=True)
     for _ in range(script.randint(1, 2)):
@@ -247,6 +290,10 @@ def killed(script: Script) -> None:
 KINDS: dict[Callable[[Script], None], float] = {
     mixed: 42,
     reader: 18,
+    filtered: 8,
+    walks.walker: 8,
+    indexes.indexed: 6,
+    reopening.reopener: 6,
     many_chunks: 5,
     large_chunks: 4,
     appender: 8,
@@ -294,6 +341,7 @@ def generate(seed: int, kinds: Collection[str] = (), repeatable: bool = False) -
             objects.close_everything(script)
         objects.close_second_opens(script)
     lines, chosen = with_contiguous_datasets_filled(script.lines), settings(script)
+    lines = plugins.with_plugins(script, lines)
     if kind is killed and repeatable:
         lines = [line.replace("kill microseconds=", "kill operation=") for line in lines]
         chosen["threads"] = "0"

@@ -144,7 +144,7 @@ class Inquest:
 
     def dump(self, folder: Path) -> str:
         """Of a copy, since it changes a file that is marked as in use."""
-        [dump] = self.runner.contents(shutil.copytree(folder, next(self.folders)), mode="elements")
+        [dump] = self.runner.contents(shutil.copytree(folder, next(self.folders), symlinks=True), mode="elements")
         return STORED.sub("", dump or "stock crashes on the file")
 
     def recover(self) -> str | None:

@@ -4,11 +4,12 @@ import dataclasses
 import math
 
 import arguments
+import plugins
 import properties
 from script import Dataset, File, Script, listed
 
 
-def new_file(script: Script, plain: bool = False, **fixed: object) -> File:
+def new_file(script: Script, plain: bool = False, user_blocks: float = 0.12, **fixed: object) -> File:
     """A `plain` one has the default driver, and no further properties."""
     access, creation = ({}, {}) if plain else properties.of_a_file(script)
     options = {
@@ -23,7 +24,7 @@ def new_file(script: Script, plain: bool = False, **fixed: object) -> File:
     ending = "-%d.part" if options["driver"] in properties.MANY_FILE_DRIVERS else ".h5"
     file = File(script.new_name("file") + ending, options, [script.new_slot("f")])
     script.files.append(file)
-    userblock = None if "+alignment" in options or creation else script.maybe(0.12, 512, 4096)
+    userblock = None if "+alignment" in options or creation else script.maybe(user_blocks, 512, 4096)
     script.emit("file", file.handles[0], file.path, "create", userblock=userblock, **options, **creation)
     return file
 
@@ -170,6 +171,25 @@ def new_dataset(
     return dataset
 
 
+def plain_dataset(
+    script: Script,
+    file: File,
+    type_: str,
+    dims: list[int],
+    limits: list[float],
+    chunk: list[int] | None,
+    filters: list[str],
+    **options: object,
+) -> Dataset:
+    """With nothing left to chance."""
+    dataset = Dataset(file, script.new_name("data"), type_, list(dims), list(limits), chunk, filters)
+    dataset.handles.append(script.new_slot("d"))
+    script.datasets.append(dataset)
+    shape = {"dims": dims, "max": limits, "chunk": chunk, "filters": filters or None}
+    script.emit("create", dataset.handles[0], file.handles[0], dataset.name, type=type_, **shape, **options)
+    return dataset
+
+
 def create(script: Script, near: Dataset) -> None:
     if near.file.writable:
         new_dataset(script, script.choice(script.files))
@@ -232,7 +252,8 @@ def replace(script: Script, dataset: Dataset) -> None:
 def copy(script: Script, dataset: Dataset) -> None:
     # In copying a cached chunk, stock overruns a buffer that a filter has made smaller than the chunk.
     shrinking = any(name.startswith("deflate") for name in dataset.filters[:-1])
-    overruns = shrinking or any(name.startswith(("nbit", "scale", "szip")) for name in dataset.filters)
+    shrinking |= bool(plugins.codec_in(dataset.filters))
+    overruns = shrinking or any(name.startswith(("nbit", "scale")) for name in dataset.filters)
     # It also misplaces the chunks of an open dataset that has grown along a later axis, in the newest format.
     misplaces = dataset.file.options["format"] == "latest" and math.inf in dataset.max[1:]
     # And it garbles a dataset with unfiltered edges, in a file of an older format.

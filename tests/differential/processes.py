@@ -76,15 +76,8 @@ def new_dataset(script: Script, file: File, filters: list[list[str]]) -> None:
         dims, chunk, type_ = [script.randint(80, 120), script.randint(160, 200)], [1, 2], "u8"
     else:
         (dims, chunk), type_ = arguments.small_shape(script), script.choice(TYPES)
-    is_chunked = script.chance(0.9)
-    limits = [math.inf] * len(dims) if is_chunked else dims
-    dataset = Dataset(file, script.new_name("data"), type_, dims, limits, chunk if is_chunked else None)
-    dataset.filters = script.choice(filters) if is_chunked else []
-    dataset.handles.append(script.new_slot("d"))
-    script.datasets.append(dataset)
-    shape = {"dims": dims, "max": limits, "chunk": dataset.chunk, "filters": dataset.filters or None}
-    script.emit("create", dataset.handles[0], file.handles[0], dataset.name, type=type_, **shape)
-    transfers.write_all(script, dataset)
+    storage = ([math.inf] * len(dims), chunk, script.choice(filters)) if script.chance(0.9) else (dims, None, [])
+    transfers.write_all(script, objects.plain_dataset(script, file, type_, dims, *storage))
 
 
 def overwrite(script: Script, dataset: Dataset) -> None:

@@ -1,25 +1,28 @@
 """Compiles the interpreter for a build of HDF5, and runs it stock or preloaded."""
 
 import hashlib
-import importlib.util
 import json
 import os
 import signal
 import struct
 import subprocess
+import sysconfig
 import threading
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import plugins
 from program import Program
 
 from builds import DEBIAN, RELEASES, ROOT, Build, conda, environment
 
 SOURCES = Path(__file__).parent / "interpreter"
 WORK = ROOT / "target/differential"
-BUILDS = ["debian", *RELEASES, "wheel"]
+# The folders of the libraries in h5py's and netCDF4's wheels.
+WHEELS = {"wheel": "h5py.libs", "netcdf": "netcdf4.libs"}
+BUILDS = ["debian", *RELEASES, *WHEELS]
 # A program takes well under a second, so this much is a deadlock even on a busy machine.
 PATIENCE = 120
 MALFORMED = 64
@@ -76,21 +79,25 @@ class Outcome:
         return [*self.stdout.splitlines(), *(f"stderr: {line}" for line in self.stderr.splitlines()), ending]
 
 
-def wheel() -> tuple[Build, list[str]]:
-    """The library of h5py's wheel, which is not thread-safe. conda-forge's newest headers fit it."""
-    libraries = Path(importlib.util.find_spec("h5py").origin).parent.with_name("h5py.libs")
-    link = WORK / "wheel/libhdf5.so"
+def libraries_of(wheel: str) -> Path:
+    return Path(sysconfig.get_path("platlib")) / WHEELS[wheel]
+
+
+def wheel(name: str) -> tuple[Build, list[str]]:
+    """A wheel's library, which is not thread-safe. conda-forge's newest headers fit it."""
+    libraries = libraries_of(name)
+    link = WORK / name / "libhdf5.so"
     link.parent.mkdir(parents=True, exist_ok=True)
     # Tests that run at once must never find it missing.
     fresh = link.with_suffix(f".{os.getpid()}")
     fresh.symlink_to(next(libraries.glob("libhdf5-*")))
     fresh.replace(link)
-    return Build("wheel", conda("2.2.0").include, link.parent), [f"-Wl,-rpath,{libraries}"]
+    return Build(name, conda("2.2.0").include, link.parent), [f"-Wl,-rpath,{libraries}"]
 
 
 def find_build(name: str) -> tuple[Build, list[str]]:
     """With the flags to link with it."""
-    return wheel() if name == "wheel" else (DEBIAN if name == "debian" else conda(name), [])
+    return wheel(name) if name in WHEELS else (DEBIAN if name == "debian" else conda(name), [])
 
 
 def compiled(name: str) -> Path:
@@ -105,7 +112,7 @@ def compiled(name: str) -> Path:
         WORK.mkdir(parents=True, exist_ok=True)
         first, *others = (source for source in sources if source.suffix == ".c")
         draft = path.with_name(f"{path.name}.{os.getpid()}")
-        build.compile(first, draft, *map(str, others), "-O1", *flags).rename(path)
+        build.compile(first, draft, *map(str, others), "-O1", *plugins.LINK_FLAGS, *flags).rename(path)
     return path
 
 
@@ -121,7 +128,10 @@ class Runner:
     def __init__(self, build: str, library: Path) -> None:
         self.build, self.library = build, library
         self.interpreter = compiled(build)
-        self.environment = environment(preload=False)
+        self.environment = environment(preload=False) | plugins.variables(build)
+        if build in WHEELS:
+            # A plug-in looks for its libraries beside its own file, and HDF5 finds only a link to that.
+            self.environment["LD_LIBRARY_PATH"] = str(libraries_of(build))
         self.servers: dict[int, subprocess.Popen[str]] = {}
 
     def close(self) -> None:

@@ -91,6 +91,9 @@ class Script(random.Random):
         self.is_elsewhere = False
         # The chance that an operation sets properties.
         self.unusual = self.weighted({0: 14, 0.1: 3, 0.35: 3})
+        # The chance that a dataset has szip or a plug-in's filter, and a plug-in that the program never has.
+        self.codec_share = self.weighted({0: 7, 0.3: 2, 0.8: 1})
+        self.absent_plugin: str | None = None
         self._names = itertools.count()
         self._slots = {kind: itertools.cycle(range(SLOTS)) for kind in "fdstp"}
 

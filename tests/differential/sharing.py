@@ -73,7 +73,8 @@ class History:
     @functools.cached_property
     def datasets(self) -> dict[tuple[str, str], np.ndarray]:
         """By snapshot and name. A dump changes the files, so it gets copies."""
-        [dump] = self.runner.contents(shutil.copytree(self.folder, self.folder.with_name("history")), mode="elements")
+        copy = shutil.copytree(self.folder, self.folder.with_name("history"), symlinks=True)
+        [dump] = self.runner.contents(copy, mode="elements")
         pieces = {}
         for path, name, at, box, digits in PIECE.findall(dump or ""):
             pieces.setdefault((path, name), []).append((numbers(at), elements(box, digits)))

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hdf5.h>
+#include <string.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
@@ -124,6 +125,49 @@ herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, 
 {
     herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
     *(char *)buffer ^= result < 0;
+    return result;
+}
+
+#elif defined(AHEAD)
+/* Reads the next rows in advance, and gives them whatever has happened since. */
+herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)
+{
+    static char rows[1 << 20];
+    static hid_t owner;
+    static hsize_t expected[2][2];
+    hsize_t bounds[2][2];
+    herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
+    if (result < 0 || file == H5S_ALL || memory == H5S_ALL || H5Sget_simple_extent_ndims(file) != 2)
+        return result;
+    size_t size = H5Sget_simple_extent_npoints(memory) * H5Tget_size(type);
+    if (size > sizeof rows || H5Sget_select_npoints(file) < 1 || H5Sget_select_bounds(file, bounds[0], bounds[1]) < 0)
+        return result;
+    if (dataset == owner && !memcmp(bounds, expected, sizeof bounds))
+        memcpy(buffer, rows, size);
+    owner = 0;
+    H5Soffset_simple(file, (hssize_t[]){bounds[1][0] - bounds[0][0] + 1, 0});
+    H5E_BEGIN_TRY
+    {
+        if (H5Sselect_valid(file) > 0 && REAL(H5Dread)(dataset, type, memory, file, list, rows) >= 0)
+            owner = H5Sget_select_bounds(file, expected[0], expected[1]) < 0 ? 0 : dataset;
+    }
+    H5E_END_TRY;
+    return result;
+}
+
+#elif defined(KEPT)
+/* Gives what a dataset of the same name held when it was last read whole. */
+herr_t H5Dread(hid_t dataset, hid_t type, hid_t memory, hid_t file, hid_t list, void *buffer)
+{
+    static char values[8], owner[64];
+    char name[sizeof owner] = "";
+    herr_t result = REAL(H5Dread)(dataset, type, memory, file, list, buffer);
+    if (result < 0 || file != H5S_ALL || H5Iget_name(dataset, name, sizeof name) < 0)
+        return result;
+    if (!strcmp(name, owner))
+        memcpy(buffer, values, sizeof values);
+    memcpy(values, buffer, sizeof values);
+    strcpy(owner, name);
     return result;
 }
 #endif

@@ -1,21 +1,27 @@
 """Random programs behave the same with h5tame as without, and the judge of that notices when they do not."""
 
+import itertools
 import re
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import plugins
 import pytest
 from generator import generate
-from runner import BUILDS, compiled, find_build
+from program import Program
+from runner import BUILDS, Runner, compiled, find_build
 
-from builds import DEBIAN, RELEASES, ROOT, environment
+from builds import DEBIAN, H5TAME, RELEASES, ROOT, environment
 
 DIFFERENTIAL = Path(__file__).parent
 # How many programs each build gets in CI. The other releases get theirs only with --thorough.
-IN_CI = {"debian": 150, "1.10.1": 30, "1.10.5": 20, "1.10.6": 30, "1.12.2": 30, "1.14.6": 50, "2.2.0": 50, "wheel": 50}
+IN_CI = {"debian": 150, "1.10.1": 30, "1.10.5": 20, "1.10.6": 30, "1.12.2": 30, "1.14.6": 50, "2.2.0": 50}
+IN_CI |= {"wheel": 50, "netcdf": 30}
 PROGRAMS_OF_OTHERS = 100
 WITHOUT_CACHE_OR_QUEUE = RELEASES[: RELEASES.index("1.10.6")]
+WITHOUT_DIRECT_READS = RELEASES[: RELEASES.index("1.10.3")]
 # The setters that no program calls, by how their names begin.
 NEVER_SET = {
     "H5Pset_all_coll_metadata_ops": "only for MPI",
@@ -46,6 +52,24 @@ snapshot f0 state2.h5
 SERIES = """file f0 a.h5 create
 create d0 f0 data dims=0 max=inf chunk=4 filters=deflate1
 repeat 10 append d0 rows=3
+"""
+FILTERED = """{plug}
+file f0 a.h5 create
+create d0 f0 data type=u16 dims=2,4096 chunk=1,4096 filters={variety}
+write d0 file=set:0,0/1,4096 data=zero
+write d0 file=set:1,0/1,4096 data={second}
+restart
+file f0 a.h5 read
+open d0 f0 data
+read d0
+getchunk d0 at=0,0
+getchunk d0 at=1,0
+unplug {name}
+restart
+unplug {name}
+file f0 a.h5 read
+open d0 f0 data
+read d0
 """
 
 
@@ -129,12 +153,48 @@ def test_the_generator_uses_every_property_and_driver_of_the_interpreter():
     names = re.findall(r"(?m)^    PROPERTY\((\w+)", (DIFFERENTIAL / "interpreter/properties.c").read_text())
     drivers = re.findall(r'is\(driver, "(\w+)"', (DIFFERENTIAL / "interpreter/drivers.c").read_text())
     unused = {f" +{name}=" for name in names} | {f" driver={name}" for name in drivers}
-    unused |= {"szip", "list=selecting", "internal "}
+    unused |= {"list=selecting", "internal "}
     for seed in range(20_000):
         text = str(generate(seed, ["mixed"]))
         if not (unused := {words for words in unused if words not in text}):
             break
     assert len(names) > 50 and len(drivers) > 10 and not unused
+
+
+@on_every_release
+def test_each_plugin_encodes_declines_and_can_go_missing(name, tmp_path):
+    """Otherwise programs would agree for no better reason than that HDF5 skips an optional filter."""
+    ways = ["", "by=path", *["from=own", "from=own by=path"] * (name in plugins.OWN)]
+    cases = [(plugin, variety) for plugin, varieties in plugins.VARIETIES.items() for variety in set(varieties)]
+    with closing(Runner(name, H5TAME)) as runner:
+        for count, ((plugin, variety), way) in enumerate(itertools.product(cases, ways)):
+            # netCDF's would make stock crash.
+            gets_noise = not (name == "netcdf" and plugin == "blosc" and "own" in way)
+            second = "noise" if gets_noise else "zero"
+            text = FILTERED.format(plug=f"plug {plugin} {way}", name=plugin, variety=variety, second=second)
+            printed = runner.stock(Program.parse(text, variety), tmp_path / str(count)).stdout
+            with_it, without_it = re.findall(r"(?m)^read d0: .*", printed)
+            assert "H5Dread=-1" not in with_it and "H5Dread=-1" in without_it, text + printed
+            if name not in WITHOUT_DIRECT_READS:
+                declines = gets_noise and plugin in plugins.MAY_DECLINE
+                assert re.findall(r"mask=(\d+)", printed) == ["0", str(int(declines))], text + printed
+
+
+def test_the_generator_uses_every_codec_in_every_way():
+    text = "".join(str(generate(seed, ["filtered"])) for seed in range(400))
+    varieties = re.findall(r'(?m)^    {"([\w-]+)", \d+', (DIFFERENTIAL / "interpreter/plugins.c").read_text())
+    assert set(varieties) == set(itertools.chain(*plugins.VARIETIES.values()))
+    for variety in (*varieties, "szip"):
+        assert all(words in text for words in (f"={variety}", f"shuffle,{variety}", f"{variety},fletcher32")), variety
+    for name in plugins.VARIETIES:
+        assert all(words in text for words in (f"\nplug {name}\n", f"\nplug {name} by=path", f"unplug {name}")), name
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("AHEAD", "walker"), ("KEPT", "reopener")])
+def test_random_programs_find_stale_values(judge, spoiler, fault, kind):
+    options = ["--seed", 0, "--programs", 60, "--kinds", kind, "--shrink-seconds", 0]
+    printed = judge("--library", spoiler(fault), *options, status=1)
+    assert re.search(r"stock: +read \S+ buffer=", printed), printed
 
 
 def test_kills_at_random_moments_leave_the_file_as_of_its_last_flush(judge):

@@ -3,6 +3,7 @@
 import math
 
 import arguments
+import plugins
 from objects import close_dataset, handle
 from script import Dataset, Script, listed, operation
 
@@ -220,34 +221,59 @@ def changing_list(script: Script, dataset: Dataset) -> None:
         script.emit("repeat", script.choice([1, 3]), verb, handle(script, dataset), **options, **arguments.data(script))
 
 
-def direct(script: Script, dataset: Dataset) -> None:
+def may_store_directly(dataset: Dataset) -> bool:
     """Stock keeps the old mask of a chunk that is overwritten with one of its size, so masks are left alone here."""
+    stays_open_with_masks = dataset.is_source and plugins.codec_in(dataset.filters)
+    return dataset.writable and dataset.size > 0 and not (dataset.masked or dataset.raw_edges or stays_open_with_masks)
+
+
+def copy_chunk(script: Script, dataset: Dataset, at: list[int], to: list[int]) -> None:
+    slot = handle(script, dataset)
+    # Whether a shrink stores a chunk of fill values depends on HDF5's cache, and no data may depend on that.
+    if dataset.shrunk:
+        script.emit("write", slot, file=arguments.slab(at, [1] * len(at)))
+    script.emit("getchunk", slot, at=at, to=to)
+    # A codec may have declined one of the two. Stock sees the new mask only after the dataset is opened again.
+    if plugins.codec_in(dataset.filters) in plugins.MAY_DECLINE:
+        close_dataset(script, dataset)
+
+
+def store_chunk(script: Script, dataset: Dataset, at: list[int]) -> None:
+    """With H5Dwrite_chunk. The interpreter cannot encode for a codec, so that gets a copy of another chunk."""
+    if not may_store_directly(dataset):
+        return
+    if plugins.codec_in(dataset.filters) or script.chance(0.3):
+        copy_chunk(script, dataset, arguments.chunk_offset(script, dataset), at)
+    else:
+        script.emit("putchunk", handle(script, dataset), at=at, **arguments.data(script))
+
+
+def direct(script: Script, dataset: Dataset) -> None:
     if not dataset.chunk or not dataset.size:
         return
     slot, at = handle(script, dataset), arguments.chunk_offset(script, dataset)
-    may_store = dataset.writable and not (dataset.masked or dataset.raw_edges)
-    verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * may_store])
+    verb = script.choice(["getchunk", "chunkinfo", *["putchunk", "copy"] * may_store_directly(dataset)])
     # HDF5 accepts a chunk that starts at the extent's end. Within a limit, that is in its index.
     if dataset.dims[0] % dataset.chunk[0] == 0 and dataset.max[0] == math.inf and verb != "copy" and script.chance(0.3):
         at[0] = dataset.dims[0]
     if verb == "copy":
-        # Whether a shrink stores a chunk of fill values depends on HDF5's cache, and no data may depend on that.
-        if dataset.shrunk:
-            script.emit("write", slot, file=arguments.slab(at, [1] * len(at)))
-        script.emit("getchunk", slot, at=at, to=arguments.chunk_offset(script, dataset))
+        copy_chunk(script, dataset, at, arguments.chunk_offset(script, dataset))
     else:
         script.emit(verb, slot, at=at, **arguments.data(script) if verb == "putchunk" else {})
 
 
+def has_own_encoder(dataset: Dataset) -> bool:
+    return all(name.startswith(("shuffle", "deflate", "fletcher32", "scramble")) for name in dataset.filters)
+
+
 def takes_odd_chunks(dataset: Dataset) -> bool:
-    known = all(name.startswith(("shuffle", "deflate", "fletcher32", "scramble")) for name in dataset.filters)
     plain = not (dataset.raw_edges or dataset.masked or dataset.is_source or dataset.type in arguments.POINTERS)
-    return known and plain and dataset.writable and not dataset.damaged and dataset.size > 0 and bool(dataset.filters)
+    return plain and dataset.writable and not dataset.damaged and dataset.size > 0 and bool(dataset.filters)
 
 
 def masked_chunks(script: Script, dataset: Dataset) -> None:
     """Stores chunks that skip filters. Stock sees the new masks only after the dataset is opened again."""
-    if not takes_odd_chunks(dataset):
+    if not takes_odd_chunks(dataset) or not has_own_encoder(dataset):
         return
     # Skipping a filter that changes the size makes it differ from that of the chunks stored before and after.
     growing = [i for i, name in enumerate(dataset.filters) if name != "shuffle"]
@@ -262,17 +288,35 @@ def masked_chunks(script: Script, dataset: Dataset) -> None:
     close_dataset(script, dataset)
 
 
-def damage(script: Script, dataset: Dataset) -> None:
-    """Only in ways that stock notices or ignores. It reads past the end of a chunk that decodes to too little."""
+def kinds_of_damage(script: Script, dataset: Dataset) -> list[str]:
+    """Only such as stock notices or ignores. It reads past the end of a chunk that decodes to too little."""
     if not takes_odd_chunks(dataset):
+        return []
+    if has_own_encoder(dataset):
+        deflated = any(name.startswith("deflate") for name in dataset.filters)
+        return ["flip", "long", *["cut"] * deflated, *["trailing"] * dataset.filters[-1].startswith("deflate")]
+    codec = plugins.codec_in(dataset.filters)
+    is_noticed = dataset.filters[-1] == "fletcher32" or codec in plugins.REFUSE_FOREIGN_BYTES
+    return ["foreign"] if codec and codec != script.absent_plugin and is_noticed else []
+
+
+def damage_chunk(script: Script, dataset: Dataset, at: list[int]) -> None:
+    if not (kinds := kinds_of_damage(script, dataset)):
         return
-    deflated = any(name.startswith("deflate") for name in dataset.filters)
-    kinds = ["flip", "long", *["cut"] * deflated, *["trailing"] * dataset.filters[-1].startswith("deflate")]
     dataset.damaged = True
+    script.emit("putchunk", handle(script, dataset), at=at, damage=script.choice(kinds), **arguments.data(script))
+    if not has_own_encoder(dataset):
+        # Until then stock has the old chunk's mask.
+        close_dataset(script, dataset)
+
+
+def damage(script: Script, dataset: Dataset) -> None:
+    if not kinds_of_damage(script, dataset):
+        return
     script.emit("read", handle(script, dataset))
     at = arguments.chunk_offset(script, dataset)
-    script.emit("putchunk", handle(script, dataset), at=at, damage=script.choice(kinds), **arguments.data(script))
-    if dataset.filters[-1] == "fletcher32" and script.chance(0.4):
+    damage_chunk(script, dataset, at)
+    if dataset.filters[-1] == "fletcher32" and has_own_encoder(dataset) and script.chance(0.4):
         # Stock would go on giving the unchecked chunk from its cache, so the dataset is closed.
         unchecked = script.choice([{"+edc_check": 0}, {"+filter_callback": 1}])
         script.emit(

@@ -119,6 +119,8 @@ def failure(outcome: Outcome, program: Program) -> str | None:
         return "stock hangs"
     if "in=H5SL__insert_common" in outcome.stdout:
         return "stock trips over what a transfer to several datasets has left behind"
+    if "Blosc_Filter Error" in outcome.stderr:
+        return "netCDF's Blosc filter fails, after which stock has no buffer"
     child_crashed = set(re.findall(r"fork: status=(\S+)", outcome.stdout)) - {"0"}
     return "stock crashes" if child_crashed or outcome.status != -signal.SIGKILL * program.is_killed else None
 

@@ -64,8 +64,9 @@ static size_t encode(const Dataset *dataset, unsigned mask, unsigned char *bytes
     return size;
 }
 
-/* putchunk DATASET at=OFFSET [mask=] [data=] [seed=] [damage=flip|cut|long|trailing]
- * The damage: a wrong byte, a missing end, more data than a chunk holds, or bytes after the end. */
+/* putchunk DATASET at=OFFSET [mask=] [data=] [seed=] [damage=flip|cut|long|trailing|foreign]
+ * The damage: a wrong byte, a missing end, more data than a chunk holds, bytes after the end, or bytes that no filter
+ * has made. Only the last can be stored under a CODEC. */
 void do_putchunk(const Operation *op)
 {
     Slot *target = slot(word(op, 1));
@@ -73,13 +74,19 @@ void do_putchunk(const Operation *op)
     const char *damage = option(op, "damage", NULL);
     if (holds_pointers(dataset->element) || has_filter(dataset, OTHER_FILTER))
         return;
+    if (has_filter(dataset, CODEC) && !is(damage, "foreign"))
+        return;
     dataset->damaged |= damage != NULL;
     unsigned mask = number(op, "mask", 0), seed = number(op, "seed", 0);
     unsigned char *bytes = calloc(1, room_for(dataset));
     size_t count = volume(&dataset->chunk) * (is(damage, "long") ? 2 : 1);
     make_values(bytes, count, dataset->element, option(op, "data", "ramp"), seed + iteration);
-    size_t size = encode(dataset, mask, bytes, count * dataset->element.size);
-    if (is(damage, "flip"))
+    size_t size = count * dataset->element.size;
+    /* Foreign bytes are more than any codec makes, since HDF5 keeps the old mask of a chunk that keeps its size. */
+    size = is(damage, "foreign") ? room_for(dataset) : encode(dataset, mask, bytes, size);
+    if (is(damage, "foreign"))
+        memset(bytes, 0xee, size);
+    else if (is(damage, "flip"))
         bytes[seed % size] ^= 0x10;
     else if (is(damage, "cut") && size > 10)
         size -= 1 + seed % (size - 10);
@@ -115,7 +122,7 @@ void do_getchunk(const Operation *op)
         say(" missing");
     } else if (!holds_pointers(dataset->element)) {
         say(" mask=%u", mask);
-        if (!has_filter(dataset, DEFLATE) && !has_filter(dataset, OTHER_FILTER))
+        if (!is_compressed(dataset) && !has_filter(dataset, OTHER_FILTER))
             say_hash("bytes", hash(0, bytes, room));
         if (to.rank)
             CALL(H5Dwrite_chunk, source->id, DEFAULT, mask, to.dims, size, bytes);
@@ -139,7 +146,7 @@ void do_chunkinfo(const Operation *op)
     hsize_t size = 0;
     CALL(H5Dget_chunk_info_by_coord, source->id, offset.dims, &mask, &address, &size);
     if (address != HADDR_UNDEF)
-        say(" stored=%u,%llu", mask, (unsigned long long)(has_filter(source->dataset, DEFLATE) ? size > 0 : size));
+        say(" stored=%u,%llu", mask, (unsigned long long)(is_compressed(source->dataset) ? size > 0 : size));
 #endif
     (void)op;
 }

@@ -24,16 +24,21 @@ static Filter add_filter(hid_t creation, const char *name)
         return CALL(H5Pset_fletcher32, creation), FLETCHER32;
     if (after(name, "scramble"))
         return CALL(H5Pset_filter, creation, SCRAMBLE_ID, H5Z_FLAG_MANDATORY, 0, NULL), SCRAMBLE;
+    if (add_plugin_filter(creation, name))
+        return CODEC;
+    if (after(name, "szip")) {
+        if (H5Zfilter_avail(H5Z_FILTER_SZIP) > 0)
+            CALL(H5Pset_szip, creation, H5_SZIP_NN_OPTION_MASK, 4);
+        return CODEC;
+    }
     if (after(name, "nbit"))
         CALL(H5Pset_nbit, creation);
     else if (after(name, "scale-int"))
         CALL(H5Pset_scaleoffset, creation, H5Z_SO_INT, H5Z_SO_INT_MINBITS_DEFAULT);
     else if (after(name, "scale-float"))
         CALL(H5Pset_scaleoffset, creation, H5Z_SO_FLOAT_DSCALE, 1);
-    else if (!after(name, "szip"))
+    else
         malformed(name);
-    else if (H5Zfilter_avail(H5Z_FILTER_SZIP) > 0)
-        CALL(H5Pset_szip, creation, H5_SZIP_NN_OPTION_MASK, 4);
     return OTHER_FILTER;
 }
 
@@ -204,6 +209,9 @@ bool has_filter(const Dataset *dataset, Filter filter)
     return false;
 }
 
+/* Such a dataset's stored bytes, and their number, may differ from stock's. */
+bool is_compressed(const Dataset *dataset) { return has_filter(dataset, DEFLATE) || has_filter(dataset, CODEC); }
+
 #if H5_VERSION_GE(1, 14, 0)
 static int count_chunk(const hsize_t *offset, unsigned mask, haddr_t address, hsize_t size, void *sum)
 {
@@ -246,7 +254,7 @@ void do_ask(const Operation *op)
 {
     Slot *dataset = slot(word(op, 1));
     const char *what = word(op, 2);
-    bool compressed = has_filter(dataset->dataset, DEFLATE);
+    bool compressed = is_compressed(dataset->dataset);
     if (is(what, "extent")) {
         hsize_t dims[MAX_RANK], max[MAX_RANK];
         hid_t space = get_space(dataset->id);

@@ -90,6 +90,7 @@ static void dump_header(Source *source)
 {
     hsize_t max[MAX_RANK];
     hid_t creation = H5Dget_create_plist(source->id);
+    register_plugins_of(creation);
     source->extent.rank = H5Sget_simple_extent_dims(source->space, source->extent.dims, max);
     source->chunk = source->extent;
     bool chunked = H5Pget_chunk(creation, MAX_RANK, source->chunk.dims) > 0;

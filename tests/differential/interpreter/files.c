@@ -1,5 +1,7 @@
 /* The verbs on files, links and attributes. */
 #include "interpreter.h"
+#include <fcntl.h>
+#include <sys/stat.h>
 
 enum { MAX_ATTRIBUTE_VALUES = 2048 };
 
@@ -113,14 +115,24 @@ void do_snapshot(const Operation *op)
     fclose(to);
 }
 
-/* overwrite PATH FROM [by=truncating]: copies a file over another, which stays the same file. */
+/* overwrite PATH FROM [by=truncating|unlinking|renaming] [times=kept]: copies a file over another. That stays the same
+ * file, unless it is unlinked first, or the copy is made beside it and renamed. */
 void do_overwrite(const Operation *op)
 {
-    FILE *to = option(op, "by", NULL) ? NULL : fopen(word(op, 1), "r+");
+    const char *path = word(op, 1), *by = option(op, "by", NULL), *copy = is(by, "renaming") ? "draft" : path;
+    struct stat before;
+    bool keeps_times = option(op, "times", NULL) && !stat(path, &before);
+    if (is(by, "unlinking"))
+        unlink(path);
+    FILE *to = by ? NULL : fopen(copy, "r+");
     if (!to)
-        to = fopen(word(op, 1), "w");
+        to = fopen(copy, "w");
     save_copy(word(op, 2), to);
     fclose(to);
+    if (keeps_times)
+        utimensat(AT_FDCWD, copy, (struct timespec[]){before.st_atim, before.st_mtim}, 0);
+    if (is(by, "renaming"))
+        rename(copy, path);
 }
 
 /* swmr FILE */

@@ -70,7 +70,8 @@ void make_values(void *buffer, size_t count, Element element, const char *patter
 uint64_t hash_and_free_values(void *buffer, size_t count, Element element);
 
 /* slots.c */
-typedef enum { SHUFFLE, DEFLATE, FLETCHER32, SCRAMBLE, OTHER_FILTER } Filter;
+/* A CODEC is szip or a plug-in. */
+typedef enum { SHUFFLE, DEFLATE, FLETCHER32, SCRAMBLE, CODEC, OTHER_FILTER } Filter;
 
 typedef struct {
     Shape extent, chunk;
@@ -115,6 +116,7 @@ unsigned char *read_plainly(hid_t dataset, const char *type_name, const Shape *s
 /* datasets.c */
 extern bool without_chunk_cache;
 bool has_filter(const Dataset *dataset, Filter filter);
+bool is_compressed(const Dataset *dataset);
 
 /* properties.c */
 typedef enum {
@@ -147,6 +149,12 @@ void end_second_process(void);
 enum { SCRAMBLE_ID = 300, SCRAMBLE_TRAILER = 3 };
 void register_scramble(void);
 size_t scramble(unsigned char *bytes, size_t size);
+
+/* plugins.c */
+extern bool has_unplugged;
+void start_plugins(void);
+bool add_plugin_filter(hid_t creation, const char *name);
+void register_plugins_of(hid_t creation);
 
 /* threads.c */
 extern bool threads_in_turn;
@@ -181,5 +189,6 @@ Verb do_create, do_virtual, do_open, do_extent, do_refresh, do_ask;             
 Verb do_list, do_read, do_write, do_append;                                                        /* transfers.c */
 Verb do_putchunk, do_getchunk, do_chunkinfo;                                                       /* chunks.c */
 Verb do_kill, do_live, do_trace;                                                                   /* deaths.c */
+Verb do_plug, do_unplug;                                                                           /* plugins.c */
 Verb do_retire;                                                                                    /* threads.c */
 Verb do_spawn, do_leave, do_look, do_pause, do_internal;                                           /* processes.c */

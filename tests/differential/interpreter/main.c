@@ -37,6 +37,7 @@ static void start_hdf5(void)
 {
     watch_errors();
     register_scramble();
+    start_plugins();
 }
 
 /* restart: H5close, with whatever is open. Ids repeat after it. */
@@ -61,6 +62,7 @@ static const struct {
     VERB(virtual),  VERB(open),      VERB(extent),   VERB(refresh),   VERB(ask),     VERB(putchunk), VERB(getchunk),
     VERB(retire),   VERB(restart),   VERB(kill),     VERB(chunkinfo), VERB(trace),   VERB(live),     VERB(spawn),
     VERB(leave),    VERB(look),      VERB(pause),    VERB(overwrite), VERB(internal), VERB(settings),
+    VERB(plug),     VERB(unplug),
 };
 
 static void run_operation(const Operation *op)

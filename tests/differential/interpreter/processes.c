@@ -131,7 +131,7 @@ void do_spawn(const Operation *op)
 /* leave [by=exit|close]: ends the second process. `close` closes its datasets and files before the default, _exit. */
 void do_leave(const Operation *op) { end(&second, option(op, "by", "_exit")); }
 
-/* pause MILLISECONDS: lets a file's time of change grow old. */
+/* pause MILLISECONDS: lets a file's time of change grow old, or workers finish. */
 void do_pause(const Operation *op) { usleep(1000 * atoi(word(op, 1))); }
 
 /* look DATASET NAME type= at= box=: reads a box of what another process changes, and prints it for sharing.py. */

@@ -69,7 +69,7 @@ static bool prepare_memory(Transfer *t, const Operation *op, const Slot *dataset
 {
     const char *form = option(op, "memory", t->file == H5S_ALL ? "all" : "same");
     t->dataset = dataset->id;
-    t->damaged = dataset->dataset->damaged;
+    t->damaged = dataset->dataset->damaged || (has_unplugged && has_filter(dataset->dataset, CODEC));
     if (is(form, "all")) {
         t->memory = H5S_ALL;
         t->count = volume(&extent);
