@@ -7,8 +7,7 @@
 
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::passes::Passes;
 use crate::filters::workers;
@@ -16,6 +15,7 @@ use crate::hdf5::MayCallHdf5;
 use crate::stats::LibraryStats;
 use crate::sys::lock::{LONG_SLEEP, RawLock, SHORT_SLEEP};
 use crate::sys::process::{thread_id, undisturbed};
+use crate::sys::sync::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize, Instant, sleep};
 use crate::sys::waiting::{ThreadClock, without_python_lock};
 
 /// A longer wait is worth letting go of Python's lock.
@@ -304,7 +304,7 @@ impl ApiLock {
     /// Says whether it has got the lock.
     fn wait(&self) -> bool {
         while self.urgent.load(Relaxed) > 0 {
-            std::thread::sleep(SHORT_SLEEP);
+            sleep(SHORT_SLEEP);
         }
         let has_stopped = || self.has_stopped_waiting.load(Relaxed);
         if self.is_thread_safe {
@@ -329,13 +329,13 @@ impl ApiLock {
     fn wait_for_passes(&self, are_in_use: &dyn Fn() -> bool) {
         undisturbed(|| {
             // This lets the first thread's stores be seen.
-            std::thread::sleep(SHORT_SLEEP);
+            sleep(SHORT_SLEEP);
             let began = Instant::now();
             let must_wait = || are_in_use() && (began.elapsed() < STALL || self.last_holder.clock().is_at_work());
             if must_wait() {
                 without_python_lock(|| {
                     for _ in (0..MOST_NAPS).take_while(|_| must_wait()) {
-                        std::thread::sleep(SHORT_SLEEP);
+                        sleep(SHORT_SLEEP);
                     }
                 });
             }

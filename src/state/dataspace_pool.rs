@@ -11,13 +11,14 @@ use crate::api::CallSite;
 use crate::hdf5::{Id, IdMap, SelectionKind, Space};
 use crate::stats;
 use crate::sys::lock::Lock;
+use crate::sys::sync::smaller_in_model;
 
 /// A closed id is not handed out again until the program has closed this many more.
-const QUARANTINE: usize = 1024;
+pub(super) const QUARANTINE: usize = smaller_in_model(1024, 0);
 /// So many may wait that have served their time. HDF5 is left to close any more.
-const SPARE: usize = 64;
+const SPARE: usize = smaller_in_model(64, 2);
 /// Ids enter and leave the quarantine this many at a time, so that its lock is a small part of an append's cost.
-const BATCH: usize = 16;
+pub(super) const BATCH: usize = smaller_in_model(16, 1);
 /// An append has no more open at once.
 const RECENT: usize = 4;
 /// Beyond this many open ones, the program is leaking them.
@@ -326,37 +327,5 @@ impl Pool {
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         self.closed.iter().chain(&self.spare).chain(self.recent_ids.iter().flatten()).chain(self.older.keys()).copied()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::IdSource;
-    use crate::sys::lock_order::Rank;
-
-    #[test]
-    fn a_closed_id_returns_only_after_the_quarantine_and_more_pools_take_few_more_ids() {
-        for pools in [1, 2, 64] {
-            let quarantine = Lock::new(Rank::Quarantine, Quarantine { pools, ..Quarantine::default() });
-            let mut all: Vec<Pool> = (0..pools).map(|_| Pool::default()).collect();
-            let (mut last_closed, mut next_real) = (IdMap::default(), 0);
-            for closes in 0..50_000_usize {
-                // Some pools are busy, and others keep what they have closed for long.
-                let pool = &mut all[if closes % 3 == 0 { closes / 3 % pools } else { 0 }];
-                let site = CallSite { function: IdSource::SCALAR, caller: 0 };
-                let id = pool.hand_out(&[1], &[1], site, &quarantine).unwrap_or_else(|| {
-                    next_real += 1;
-                    pool.adopt(Id(next_real), PooledSpace::adopted(Space::default()));
-                    Id(next_real)
-                });
-                assert!(last_closed.insert(id, closes).is_none_or(|then| closes - then > QUARANTINE));
-                if pool.close(id, &quarantine).is_none() {
-                    assert!(matches!(pool.withdraw(id), Some(Withdrawn::Open(_))));
-                }
-                assert_eq!(pool.close(id, &quarantine), None);
-            }
-            assert!(next_real as usize <= QUARANTINE + 3 * pools * BATCH, "{next_real} for {pools}");
-        }
     }
 }

@@ -3,7 +3,6 @@
 //! HDF5's own idea of a pooled dataspace is out of date. So a handler must ask about any dataspace here, and before a
 //! call that looks at one reaches HDF5, it is *handed back*: HDF5 is told all about it, and it leaves the pool.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::dataspace_pool::{Pool, PooledSpace, Quarantine, Withdrawn};
@@ -14,6 +13,7 @@ use crate::selection::Selection;
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
 use crate::sys::process::contain;
+use crate::sys::sync::AtomicUsize;
 
 /// What the threads' pools share.
 pub struct PooledIds {

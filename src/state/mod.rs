@@ -8,6 +8,8 @@ pub mod activity;
 pub mod adopted_settings;
 pub mod api_lock;
 pub mod dataspace_pool;
+#[cfg(test)]
+mod dataspace_pool_tests;
 pub mod dataspaces;
 pub mod disk;
 pub mod failures;

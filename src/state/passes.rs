@@ -5,12 +5,12 @@
 //! thread first waits for the calls that are under way.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, AtomicUsize};
 
 use crate::sys::process::thread_id;
+use crate::sys::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, smaller_in_model};
 
 /// The most public functions that a library may have. HDF5 2.2 has 874.
-pub const FUNCTIONS: usize = 1024;
+pub const FUNCTIONS: usize = smaller_in_model(1024, 64);
 
 /// A function gets this many at a time, and the call after them stands for all in the count of time. With that call
 /// they are a prime, so as to fall in with no loop.
@@ -103,7 +103,7 @@ impl Passes {
         pass.left.store(count.into(), Relaxed);
         pass.thread.store(thread_id(), SeqCst);
         self.note_given(function);
-        // A second thread may have arrived, and taken back all passes, a moment ago.
+        // A second thread may have arrived, and ended all passes, a moment ago.
         if self.have_ended() {
             pass.thread.store(0, Relaxed);
         }
@@ -163,7 +163,10 @@ impl Passes {
             return;
         }
         self.threads.fetch_max(SECOND_THREAD_WAITS, SeqCst);
-        self.take_back();
+        // `take_back` would not do: it skips a pass that another newcomer has struck off, but not yet ended.
+        for pass in self.table.iter().filter(|pass| pass.thread.load(SeqCst) != 0) {
+            pass.thread.store(0, SeqCst);
+        }
         wait(&|| self.table.iter().any(|pass| pass.calls.load(SeqCst) > 0));
         self.threads.store(SEVERAL_THREADS, SeqCst);
     }

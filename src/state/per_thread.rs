@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use once_cell::race::OnceBox;
 
@@ -16,9 +15,10 @@ use crate::stats::Meter;
 use crate::sys::lock::{Guard, Lock, LockHandle};
 use crate::sys::lock_order::Rank;
 use crate::sys::process::thread_id;
+use crate::sys::sync::{AtomicBool, AtomicU64, AtomicUsize, smaller_in_model};
 
 /// More threads than this take over one another's states.
-const MOST_THREADS: usize = 64;
+const MOST_THREADS: usize = smaller_in_model(64, 2);
 /// A thread knows this many ids, besides two for each open dataset. A program with more leaves most of them unused.
 const MOST_IDS: usize = 1024;
 

@@ -8,11 +8,11 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::sys::lock_order::{self, Rank};
 use crate::sys::process::{is_single_threaded, thread_id};
-use crate::sys::sync::{AtomicU32, AtomicUsize, sleep_while_one, wake_one};
+use crate::sys::sync::{AtomicU32, AtomicUsize, Instant, sleep_while_one, wake_one};
 use crate::sys::{injection, postponed};
 
 /// A release is a plain store, so it can miss a thread that has only just asked to be woken. That thread then looks

@@ -1,10 +1,17 @@
-//! What our locks, queue and workers are built from. tests/schedules puts a model checker's in their place.
+//! The atomics, sleeps and clock of the code that threads share. tests/schedules puts a model checker's in their place.
 
-pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+pub use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 pub use std::sync::{Condvar, Mutex};
+pub use std::thread::sleep;
 use std::time::Duration;
+pub use std::time::Instant;
 
 use super::process::keeping_errno;
+
+/// Gives `size`. The model checker takes the second number, so that a few steps fill what has this size.
+pub const fn smaller_in_model(size: usize, _in_model: usize) -> usize {
+    size
+}
 
 fn futex(word: &AtomicU32, operation: i32, most: Duration) {
     let most = libc::timespec { tv_sec: most.as_secs() as i64, tv_nsec: most.subsec_nanos().into() };

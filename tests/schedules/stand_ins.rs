@@ -3,6 +3,7 @@
 pub mod sync {
     use std::sync::LockResult;
     use std::time::Duration;
+    pub use std::time::Instant;
 
     pub use shuttle::sync::Mutex;
     use shuttle::sync::MutexGuard;
