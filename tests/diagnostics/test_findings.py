@@ -209,6 +209,6 @@ def test_a_finding_is_written_before_a_kill(tmp_path):
 
 def test_the_manual_describes_every_code():
     sources = "".join(path.read_text() for path in (ROOT / "src/stats/findings").glob("*.rs"))
-    codes = set(re.findall(r'(?:code: |CODE: &str = |hearing\.add\()"(\w+)"', sources))
+    codes = set(re.findall(r'(?:code: |CODE: &str = |cases\.add\()"(\w+)"', sources))
     manual = (ROOT / "docs/reference/findings.md").read_text()
     assert len(codes) >= 11 and not [code for code in codes if f"## {code}\n" not in manual]
