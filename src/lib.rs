@@ -34,7 +34,7 @@ mod policy;
 mod stats;
 
 // The chunks that we hold: the cache, reads, pending writes and the write queue.
-#[forbid(unsafe_code)]
+#[deny(unsafe_code)]
 mod chunks;
 
 // What each of HDF5's functions does, and its typed arguments.

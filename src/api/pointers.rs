@@ -8,8 +8,8 @@ use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 
 use crate::hdf5::{Id, Session};
-use crate::sys::bytes::Memory;
 use crate::sys::c_heap::cast;
+use crate::sys::rows::{Input, Output};
 
 /// A `const char *`.
 #[derive(Clone, Copy)]
@@ -137,17 +137,31 @@ impl<'a> ProgramBuffer<'a> {
         Self(word as _, PhantomData)
     }
 
-    /// `None` if it is null, or if no buffer can be that large.
-    ///
-    /// # Safety
-    /// The call's selection must reach `bytes` far, and only the selected elements may be used.
     #[inline]
-    pub unsafe fn memory(self, bytes: usize) -> Option<Memory<'a>> {
-        if self.0.is_null() || bytes > isize::MAX as usize {
-            return None;
-        }
-        // SAFETY: HDF5 would use the same elements.
-        Some(unsafe { Memory::new(self.0, bytes) })
+    pub fn address(self) -> *mut u8 {
+        self.0
+    }
+
+    /// Whether it is not null, and a buffer can be that large.
+    #[inline]
+    pub fn may_hold(self, bytes: usize) -> bool {
+        !self.0.is_null() && bytes <= isize::MAX as usize
+    }
+
+    /// # Safety
+    /// The call must be a write whose selection reaches `bytes` far, which the buffer may hold.
+    #[inline]
+    pub unsafe fn input(self, bytes: usize) -> Input<'a> {
+        // SAFETY: HDF5 would read the same elements.
+        unsafe { Input::new(self.0, bytes) }
+    }
+
+    /// # Safety
+    /// The same for a read, which must have no other `Output`.
+    #[inline]
+    pub unsafe fn output(self, bytes: usize) -> Output<'a> {
+        // SAFETY: HDF5 would fill the same elements.
+        unsafe { Output::new(self.0, bytes) }
     }
 }
 

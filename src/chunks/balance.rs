@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
+use super::format::Format;
+use super::pending_chunk::Origin;
 use super::unfiltered::Spread;
-use super::{Format, Origin};
 use crate::hdf5::{ChunkCache, Filter};
 use crate::selection::ChunkKey;
 use crate::{KIB, MIB};

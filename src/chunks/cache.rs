@@ -8,6 +8,7 @@ use crate::MIB;
 use crate::filters::codec;
 use crate::policy::budget;
 use crate::selection::ChunkKey;
+use crate::stats::Meter;
 use crate::sys::leases::Leases;
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
@@ -27,7 +28,9 @@ static CACHE: Lock<Option<Cache>> = Lock::new(Rank::ChunkCache, None);
 
 impl Evictable for Arc<Held> {
     fn evicted(&self) {
-        self.meter().inspect(|meter| meter.add(|total| total.cache_evictions += 1));
+        if let Some(meter) = self.meter() {
+            meter.add(|total| total.cache_evictions += 1);
+        }
     }
 }
 
@@ -47,13 +50,13 @@ pub fn miss(name: (Serial, ChunkKey), miss: Miss, suits_trial: bool) -> Option<A
     let miss = Miss { bytes: miss.bytes + budget::OVERHEAD, ..miss };
     let (bytes, limit) = (miss.bytes as u64, budget::within_reach());
     with(|chunks| {
-        let admission = Some(chunks.miss(name, miss, limit, limit.saturating_sub(budget::used())));
-        let admission = admission.filter(|&admission| bytes <= limit && (suits_trial || admission != Admission::Trial));
-        match admission {
-            Some(admission) => chunks.make_room(bytes, admission),
-            None => chunks.pass(name),
+        let admission = chunks.miss(name, miss, limit, limit.saturating_sub(budget::used()));
+        if bytes > limit || admission == Admission::Trial && !suits_trial {
+            chunks.pass(name);
+            return None;
         }
-        admission
+        chunks.make_room(bytes, admission);
+        Some(admission)
     })
 }
 
@@ -72,6 +75,18 @@ pub fn holds_any_of(dataset: Serial) -> bool {
 
 pub fn forget(dataset: Serial) {
     with(|chunks| chunks.forget(dataset));
+}
+
+/// Takes so many bytes from the budget, for which clean chunks give way if need be. False if there is no room.
+pub fn take(bytes: u64) -> bool {
+    budget::try_take(bytes) || shed(bytes) && budget::try_take(bytes)
+}
+
+/// An empty buffer with room for a chunk of this size. `None` if the budget has none.
+pub fn allocate(chunk_bytes: usize, meter: Option<Arc<Meter>>) -> Option<Held> {
+    let mut chunk = Held::new(meter);
+    chunk.grow(chunk_bytes + budget::OVERHEAD, chunk_bytes, take).ok()?;
+    Some(chunk)
 }
 
 /// Makes this much of the budget free, by leasing or else by evicting, unless all clean chunks would not be enough.

@@ -3,15 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::cache;
-use crate::policy::budget::{self, OVERHEAD};
+use super::error::ChunkError;
+use crate::policy::budget;
 use crate::stats::Meter;
 use crate::sys::bytes::Buffer;
-
-/// Clean chunks give way if need be.
-fn take(bytes: u64) -> Option<()> {
-    (budget::try_take(bytes) || cache::shed(bytes) && budget::try_take(bytes)).then_some(())
-}
 
 /// A buffer that counts against the budget, and in its dataset's account.
 pub struct Held {
@@ -26,12 +21,6 @@ impl Held {
     #[inline]
     pub fn new(meter: Option<Arc<Meter>>) -> Self {
         Self { buffer: Buffer::default(), charged: 0, counted: 0, meter }
-    }
-
-    pub fn of(len: usize, meter: Option<Arc<Meter>>) -> Option<Self> {
-        let mut held = Self::new(meter);
-        held.grow(len + OVERHEAD, len)?;
-        held.resize(len).map(|()| held)
     }
 
     #[inline]
@@ -49,18 +38,19 @@ impl Held {
         std::mem::swap(&mut self.counted, &mut other.counted);
     }
 
-    /// Raises the charge and the capacity. The capacity may be the larger, since untouched pages take no memory.
-    pub fn grow(&mut self, charge: usize, capacity: usize) -> Option<()> {
+    /// Raises the charge and the capacity. The capacity may be the larger, since untouched pages take no memory. `take`
+    /// takes so many bytes from the budget, or gives false.
+    pub fn grow(&mut self, charge: usize, capacity: usize, take: impl FnOnce(u64) -> bool) -> Result<(), ChunkError> {
         self.buffer.reserve(capacity)?;
         let more = charge.saturating_sub(self.charged);
-        if more > 0 {
-            take(more as u64)?;
+        if more > 0 && !take(more as u64) {
+            return Err(ChunkError::NoRoom);
         }
         if let Some(meter) = &self.meter {
             meter.held(more as i64, std::mem::replace(&mut self.counted, self.buffer.capacity()), self.counted);
         }
         self.charged += more;
-        Some(())
+        Ok(())
     }
 }
 

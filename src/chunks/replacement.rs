@@ -21,6 +21,9 @@ const LEAST_PATIENCE: u64 = 16 * MIB;
 /// Merit may exceed the number of kept chunks by this, which is more than any return needs.
 const SPARE_MERIT: u64 = 16;
 const NONE: usize = usize::MAX;
+/// The two lists.
+const ON_TRIAL: usize = 0;
+const KEPT: usize = 1;
 
 /// Tells a dataset from all others that the process has had.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -32,6 +35,12 @@ pub enum Admission {
     /// On the strength of the dataset's other chunks.
     Expected,
     Returned,
+}
+
+impl Admission {
+    fn list(self) -> usize {
+        if self == Self::Trial { ON_TRIAL } else { KEPT }
+    }
 }
 
 /// A chunk that is about to be loaded.
@@ -61,7 +70,7 @@ struct List {
     bytes: u64,
 }
 
-struct Shelf {
+struct DatasetChunks {
     chunks: FxHashMap<ChunkKey, usize>,
     /// Returns and useful chunks, less first visits.
     merit: u64,
@@ -101,8 +110,7 @@ pub trait Evictable {
 
 pub struct Replacement<T> {
     entries: Slab<Entry<T>>,
-    shelves: FxHashMap<Serial, Shelf>,
-    /// On trial, and kept.
+    datasets: FxHashMap<Serial, DatasetChunks>,
     lists: [List; 2],
     room: u64,
     merit: u64,
@@ -114,14 +122,14 @@ pub struct Replacement<T> {
 impl<T> Default for Replacement<T> {
     fn default() -> Self {
         let lists = [(); 2].map(|()| List { oldest: NONE, newest: NONE, bytes: 0 });
-        let (shelves, room, merit, now, waits, ghosts) = Default::default();
-        Self { entries: Slab::new(), shelves, lists, room, merit, now, waits, ghosts }
+        let (datasets, room, merit, now, waits, ghosts) = Default::default();
+        Self { entries: Slab::new(), datasets, lists, room, merit, now, waits, ghosts }
     }
 }
 
 impl<T: Evictable> Replacement<T> {
     pub fn bytes(&self) -> u64 {
-        self.lists[0].bytes + self.lists[1].bytes
+        self.lists[ON_TRIAL].bytes + self.lists[KEPT].bytes
     }
 
     pub fn work(&self) -> u64 {
@@ -130,7 +138,7 @@ impl<T: Evictable> Replacement<T> {
 
     fn unlink(&mut self, slot: usize) {
         let Entry { older, newer, admission, bytes, .. } = self.entries[slot];
-        let list = &mut self.lists[usize::from(admission != Admission::Trial)];
+        let list = &mut self.lists[admission.list()];
         list.bytes -= bytes;
         *self.entries.get_mut(older).map_or(&mut list.oldest, |entry| &mut entry.newer) = newer;
         *self.entries.get_mut(newer).map_or(&mut list.newest, |entry| &mut entry.older) = older;
@@ -138,7 +146,7 @@ impl<T: Evictable> Replacement<T> {
 
     fn link(&mut self, slot: usize) {
         let entry = &mut self.entries[slot];
-        let list = &mut self.lists[usize::from(entry.admission != Admission::Trial)];
+        let list = &mut self.lists[entry.admission.list()];
         list.bytes += entry.bytes;
         let older = std::mem::replace(&mut list.newest, slot);
         (entry.older, entry.newer) = (older, NONE);
@@ -148,7 +156,9 @@ impl<T: Evictable> Replacement<T> {
     fn evict(&mut self, slot: usize) -> Entry<T> {
         self.unlink(slot);
         let entry = self.entries.remove(slot);
-        self.shelves.get_mut(&entry.name.0).map(|shelf| shelf.chunks.remove(&entry.name.1));
+        if let Some(own) = self.datasets.get_mut(&entry.name.0) {
+            own.chunks.remove(&entry.name.1);
+        }
         self.ghosts.add(entry.name, entry.last_used);
         entry.chunk.evicted();
         entry
@@ -159,7 +169,10 @@ impl<T: Evictable> Replacement<T> {
     fn evict_idle(&mut self, list: usize, longer_than: u64) -> bool {
         let oldest = self.lists[list].oldest;
         let is_idle = self.entries.get(oldest).is_some_and(|entry| self.now.work - entry.last_used.work > longer_than);
-        is_idle.then(|| self.evict(oldest)).is_some()
+        if is_idle {
+            self.evict(oldest);
+        }
+        is_idle
     }
 
     /// False if nothing is left to evict.
@@ -173,25 +186,26 @@ impl<T: Evictable> Replacement<T> {
     pub fn age(&mut self, work: u64) {
         self.now.work += work;
         let patience = self.waits.patience(self.now.work).max(LEAST_PATIENCE);
-        while self.evict_idle(0, patience) {}
-        while self.evict_idle(1, patience) {
-            self.room = self.lists[1].bytes;
+        while self.evict_idle(ON_TRIAL, patience) {}
+        while self.evict_idle(KEPT, patience) {
+            self.room = self.lists[KEPT].bytes;
         }
     }
 
     fn credit(&mut self, dataset: Serial, change: i64) -> u64 {
         let most = self.entries.len() as u64 + SPARE_MERIT;
-        let shelf = self.shelves.entry(dataset).or_insert(Shelf { chunks: FxHashMap::default(), merit: self.merit });
-        for merit in [&mut shelf.merit, &mut self.merit] {
+        let own =
+            self.datasets.entry(dataset).or_insert(DatasetChunks { chunks: FxHashMap::default(), merit: self.merit });
+        for merit in [&mut own.merit, &mut self.merit] {
             *merit = merit.saturating_add_signed(change).min(most);
         }
-        shelf.merit
+        own.merit
     }
 
     /// `wanted` is how many of the chunk's bytes the program reads.
     #[inline]
     pub fn hit(&mut self, dataset: Serial, key: ChunkKey, wanted: u64) -> Option<&T> {
-        let slot = *self.shelves.get(&dataset)?.chunks.get(&key)?;
+        let slot = *self.datasets.get(&dataset)?.chunks.get(&key)?;
         self.unlink(slot);
         self.link(slot);
         let entry = &mut self.entries[slot];
@@ -217,10 +231,10 @@ impl<T: Evictable> Replacement<T> {
             Some(wait) if merit.max(self.merit) >= u64::from((wait.misses + 1).ilog2()) => {
                 self.waits.saw(wait.work, self.now.work);
                 let patience = self.waits.patience(self.now.work);
-                self.evict_idle(1, patience);
+                self.evict_idle(KEPT, patience);
                 // Without room of their own, chunks on trial would displace kept ones.
-                let has_room = free + self.lists[0].bytes >= bytes + TRIAL.max(bytes).min(budget / 8)
-                    || self.evict_idle(1, wait.work + KIB);
+                let has_room = free + self.lists[ON_TRIAL].bytes >= bytes + TRIAL.max(bytes).min(budget / 8)
+                    || self.evict_idle(KEPT, wait.work + KIB);
                 if has_room { Admission::Returned } else { Admission::Trial }
             }
             _ => Admission::Trial,
@@ -239,14 +253,14 @@ impl<T: Evictable> Replacement<T> {
     pub fn make_room(&mut self, bytes: u64, admission: Admission) {
         match admission {
             Admission::Trial => {
-                while self.lists[0].bytes > TRIAL.saturating_sub(bytes) {
-                    self.evict(self.lists[0].oldest);
+                while self.lists[ON_TRIAL].bytes > TRIAL.saturating_sub(bytes) {
+                    self.evict(self.lists[ON_TRIAL].oldest);
                 }
             }
             Admission::Expected => {
                 let room = self.room.saturating_sub(bytes);
-                while self.lists[1].bytes > room {
-                    let left = self.evict(self.lists[1].oldest);
+                while self.lists[KEPT].bytes > room {
+                    let left = self.evict(self.lists[KEPT].oldest);
                     self.room = self.room.saturating_sub(if left.was_hit { 0 } else { left.bytes });
                 }
             }
@@ -257,34 +271,34 @@ impl<T: Evictable> Replacement<T> {
     pub fn insert(&mut self, name: (Serial, ChunkKey), chunk: T, bytes: u64, admission: Admission) {
         self.remove(name.0, name.1);
         self.make_room(bytes, admission);
-        let Some(shelf) = self.shelves.get_mut(&name.0) else { return };
+        let Some(own) = self.datasets.get_mut(&name.0) else { return };
         let entry =
             Entry { chunk, name, bytes, admission, last_used: self.now, was_hit: false, older: NONE, newer: NONE };
         let slot = self.entries.insert(entry);
-        shelf.chunks.insert(name.1, slot);
+        own.chunks.insert(name.1, slot);
         self.link(slot);
         if admission == Admission::Returned {
-            self.room = self.room.max(self.lists[1].bytes);
+            self.room = self.room.max(self.lists[KEPT].bytes);
         }
     }
 
     pub fn remove(&mut self, dataset: Serial, key: ChunkKey) -> Option<T> {
-        let slot = self.shelves.get_mut(&dataset)?.chunks.remove(&key)?;
+        let slot = self.datasets.get_mut(&dataset)?.chunks.remove(&key)?;
         self.unlink(slot);
         Some(self.entries.remove(slot).chunk)
     }
 
     pub fn holds_any_of(&self, dataset: Serial) -> bool {
-        self.shelves.get(&dataset).is_some_and(|shelf| !shelf.chunks.is_empty())
+        self.datasets.get(&dataset).is_some_and(|own| !own.chunks.is_empty())
     }
 
     pub fn forget(&mut self, dataset: Serial) {
-        for slot in self.shelves.remove(&dataset).into_iter().flat_map(|shelf| shelf.chunks.into_values()) {
+        for slot in self.datasets.remove(&dataset).into_iter().flat_map(|own| own.chunks.into_values()) {
             self.unlink(slot);
             self.entries.remove(slot);
         }
         // What was learned of the program stays, for its next file.
-        if self.shelves.is_empty() {
+        if self.datasets.is_empty() {
             (self.entries, self.ghosts) = (Slab::new(), Ghosts::default());
         }
     }
@@ -293,7 +307,7 @@ impl<T: Evictable> Replacement<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chunks::Grid;
+    use crate::selection::Grid;
 
     impl Evictable for () {}
 

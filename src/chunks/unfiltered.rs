@@ -2,10 +2,12 @@
 //!
 //! The kernel caches its bytes already, so holding it saves only system calls and the reading of gaps.
 
-use super::Format;
+use super::deliver::Destination;
+use super::error::ChunkError;
+use super::format::Format;
 use crate::filters::codec::Codec;
 use crate::selection::{BufferLayout, ChunkKey, Piece};
-use crate::sys::bytes::{Memory, Rows, Spacing};
+use crate::sys::rows::{Rows, Spacing};
 
 /// A read from the page cache costs about as much as copying this many bytes more.
 const CALL: usize = 4 << 10;
@@ -35,23 +37,24 @@ impl Spread {
         Self { dense_until: (together < apart).then_some(end), cost: together.min(apart) }
     }
 
-    /// Reads a piece of the chunk at `offset`, and says how many bytes that took from the file.
+    /// Reads a piece of the chunk at `address`, and says how many bytes that took from the file.
     pub fn read(
         self,
         piece: &Piece,
         format: &Format,
         address: u64,
-        (memory, place): (Memory, &BufferLayout),
+        Destination { mut buffer, layout }: Destination,
         codec: &mut Codec,
-    ) -> Option<u64> {
+    ) -> Result<u64, ChunkError> {
         let mut total = 0;
         let mut read = |at: usize, into: &mut [u8]| {
             total += into.len() as u64;
             format.file.read(address + at as u64, into)
         };
         let window = codec.scratch(self.dense_until.map_or(0, |end| end.min(WINDOW)))?;
-        let (mut held, mut outcome) = (0..0, Some(()));
-        let mut read_rows = |mut rows: Rows| {
+        let mut held = 0..0;
+        let mut outcome = Ok(());
+        let mut read_rows = |mut rows: Rows| -> Result<(), ChunkError> {
             while rows.count > 0 {
                 let (at, mut done) = (rows.chunk.at, 1);
                 if let Some(end) = self.dense_until.filter(|_| rows.len <= window.len()) {
@@ -60,20 +63,20 @@ impl Spread {
                         read(at, &mut window[..held.len()])?;
                     }
                     done = rows.count.min((held.end - at - rows.len) / rows.chunk.stride.max(1) + 1);
-                    memory.put(
+                    buffer.copy_from(
                         Rows { count: done, chunk: Spacing { at: at - held.start, ..rows.chunk }, ..rows },
                         window,
                     );
                 } else {
-                    memory.fill(rows.memory.at, rows.len, |into| read(at, into))?;
+                    read(at, buffer.run(rows.memory.at, rows.len))?;
                 }
                 rows.count -= done;
                 rows.chunk.at += done * rows.chunk.stride;
                 rows.memory.at += done * rows.memory.stride;
             }
-            Some(())
+            Ok(())
         };
-        piece.part.each_rows(&format.grid.shape, place, format.element_bytes, |rows| {
+        piece.part.each_rows(&format.grid.shape, layout, format.element_bytes, |rows| {
             outcome = outcome.and_then(|()| read_rows(rows))
         });
         outcome.map(|()| total)

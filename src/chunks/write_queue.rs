@@ -60,7 +60,7 @@ impl Task for Job {
             && let (Some((chunk, encoded)), Some(filters)) = (&mut *data, &self.served.format.filters)
             && !self.is_encoded.load(Relaxed)
         {
-            *encoded = contain(|| codec.encode(filters, &self.served.deflate, &chunk.data)).flatten();
+            *encoded = contain(|| codec.encode(filters, &self.served.deflate, &chunk.data)).and_then(Result::ok);
             self.is_encoded.store(true, Release);
         }
     }
@@ -106,9 +106,9 @@ impl WriteQueue {
         self.unseen.load(Relaxed) >= MOST_BYTES / CALLS_AT
     }
 
-    /// Holds a place for a job, so that adding it cannot fail.
-    pub fn reserve(&self) -> Option<()> {
-        self.chunks.fetch_update(Acquire, Relaxed, |chunks| (chunks < SLOTS).then_some(chunks + 1)).ok().map(drop)
+    /// Holds a place for a job, so that adding it cannot fail. False if there is none.
+    pub fn reserve(&self) -> bool {
+        self.chunks.fetch_update(Acquire, Relaxed, |chunks| (chunks < SLOTS).then_some(chunks + 1)).is_ok()
     }
 
     pub fn unreserve(&self) {

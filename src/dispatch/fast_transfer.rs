@@ -12,7 +12,7 @@ use crate::hdf5::{Id, SelectionKind, Space};
 use crate::selection::{Piece, Run, product};
 use crate::state::Library;
 use crate::state::dataspace_pool::Pool;
-use crate::sys::bytes::Memory;
+use crate::sys::rows::Input;
 
 /// A write to more chunks than this is long enough to wait for the turn.
 const MOST_PIECES: usize = 16;
@@ -48,25 +48,22 @@ impl<'a> FastRequest<'a> {
         })
     }
 
-    /// Most small transfers are one run of bytes on both sides, and need no more geometry than that.
+    /// Most small transfers are one run of bytes on both sides, and need no more geometry than that. Also gives the
+    /// size of the program's buffer.
     #[inline(always)]
-    fn as_run(&self, state: &DatasetState) -> Option<(Run, Memory<'a>)> {
+    fn as_run(&self, state: &DatasetState) -> Option<(Run, usize)> {
         let Space { selection: SelectionKind::All, extent: in_memory, .. } = self.memory_space? else { return None };
         let run = self.format.grid.run(self.file_space?, &state.extent)?;
-        if product(in_memory.iter().copied()) != Some(run.elements) {
+        let bytes = run.elements as usize * self.format.element_bytes;
+        if product(in_memory.iter().copied()) != Some(run.elements) || !self.transfer.buffer.may_hold(bytes) {
             return None;
         }
-        // SAFETY: the dataspace in memory selects all of so many elements, whose type is the dataset's own.
-        let memory = unsafe { self.transfer.buffer.memory(run.elements as usize * self.format.element_bytes) }?;
-        Some((run, memory))
+        Some((run, bytes))
     }
 
     #[inline(always)]
-    fn plan(&self, state: &DatasetState) -> Option<Plan<'a>> {
-        // SAFETY: the dataspaces and the dataset are the transfer's own, and so is the dataset's type.
-        unsafe {
-            request::plan(self.transfer, self.memory_space, self.file_space, &state.extent, self.format.element_bytes)
-        }
+    fn plan(&self, state: &DatasetState) -> Option<Plan> {
+        request::plan(self.transfer, self.memory_space, self.file_space, &state.extent, self.format.element_bytes)
     }
 }
 
@@ -78,14 +75,16 @@ pub fn read(library: &Library, served: &ServedDataset, pool: &Pool, transfer: &T
     }
     let format = &served.format;
     let request = FastRequest::of(library, pool, transfer, format, state)?;
-    let Some((run, memory)) = request.as_run(state) else { return read_pieces(served, state, &request) };
+    let Some((run, bytes)) = request.as_run(state) else { return read_pieces(served, state, &request) };
     if !state.last_read.is_held_by_stock(run.key) {
         if !format.file.is_unchanged() {
             return None;
         }
         state.last_read.note(run.key);
     }
-    chunks::read_held_run(served, state, run, memory)
+    // SAFETY: the dataspace in memory selects all of so many bytes, in the dataset's own type.
+    let mut buffer = unsafe { transfer.buffer.output(bytes) };
+    if chunks::read_held_run(served, state, run, buffer.run(0, bytes)) { Some(bytes as u64) } else { None }
 }
 
 #[inline(never)]
@@ -95,7 +94,11 @@ fn read_pieces(served: &ServedDataset, state: &mut DatasetState, request: &FastR
         return None;
     }
     let plan = request.plan(state)?;
-    chunks::read_held(served, state, &plan)?;
+    // SAFETY: the plan is made of the transfer's own dataspaces, and of its dataset's extent and type.
+    let buffer = unsafe { request.transfer.buffer.output(plan.buffer_bytes) };
+    if !chunks::read_held(served, state, &plan, buffer) {
+        return None;
+    }
     Some(plan.selection.elements() * plan.element_bytes as u64)
 }
 
@@ -112,13 +115,15 @@ pub fn write(library: &Library, served: &Arc<ServedDataset>, pool: &Pool, transf
     if must_store || served.has_failed.load(Relaxed) {
         return None;
     }
-    let _handling = served.handling();
+    let _guard = served.doubtful_on_panic();
     state.last_read.forget();
-    if let Some((run, memory)) = request.as_run(state)
-        && state.pending.extend_run(run, format, memory).is_some()
-    {
-        state.balance.served_on_fast_path(1);
-        return Some(run.elements * format.element_bytes as u64);
+    if let Some((run, bytes)) = request.as_run(state) {
+        // SAFETY: the dataspace in memory selects all of so many bytes, in the dataset's own type.
+        let buffer = unsafe { transfer.buffer.input(bytes) };
+        if state.pending.extend_run(run, format, buffer) {
+            state.balance.served_on_fast_path(1);
+            return Some(bytes as u64);
+        }
     }
     write_pieces(library, served, state, &request)
 }
@@ -135,13 +140,15 @@ fn write_pieces(
     if is_straight_write(format, &plan) || state.pending.may_be_stale(format) {
         return None;
     }
+    // SAFETY: the plan is made of the transfer's own dataspaces, and of its dataset's extent and type.
+    let buffer = unsafe { request.transfer.buffer.input(plan.buffer_bytes) };
     let mut pieces = format.grid.pieces(&plan.selection);
     let first = pieces.next()?;
     let is_gathered = if pieces.is_done {
-        gather(library, served, state, &plan, &[first])
+        gather(library, served, state, &plan, buffer, &[first])
     } else {
         let all: Vec<Piece> = std::iter::once(first).chain(pieces.by_ref()).take(MOST_PIECES).collect();
-        pieces.is_done && gather(library, served, state, &plan, &all)
+        pieces.is_done && gather(library, served, state, &plan, buffer, &all)
     };
     if is_gathered { Some(plan.selection.elements() * plan.element_bytes as u64) } else { None }
 }
@@ -153,6 +160,7 @@ fn gather(
     served: &Arc<ServedDataset>,
     state: &mut DatasetState,
     plan: &Plan,
+    buffer: Input,
     pieces: &[Piece],
 ) -> bool {
     let format = &served.format;
@@ -168,9 +176,9 @@ fn gather(
             state.balance.wrote(format, piece.key, false);
             served.begin_chunk(state, piece.key, Origin::New);
         }
-        let Some(is_finished) = state.pending.gather(piece, format, (plan.memory, &plan.layout)) else { return false };
+        let Ok(is_finished) = state.pending.gather(piece, format, (buffer, &plan.layout)) else { return false };
         // A finished chunk that cannot leave now stays until it is stale.
-        if is_finished && library.queue.reserve().is_some() {
+        if is_finished && library.queue.reserve() {
             match state.pending.take_whole(piece.key, format) {
                 Some(chunk) => library.queue.push(served, state, piece.key, chunk, Delivery::Early),
                 None => library.queue.unreserve(),

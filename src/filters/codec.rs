@@ -1,13 +1,14 @@
 //! Decodes and encodes chunks under deflate, shuffle and Fletcher32, in any order.
 //!
-//! Whatever is unusual gives `None`, and HDF5 then has the last word.
+//! Whatever is unusual is an error, and HDF5 then has the last word.
 
 use libdeflater::Decompressor;
 
 use super::builtin::{fletcher32, shuffle, unshuffle};
 use super::deflate::{Choice, Deflater};
+pub use super::error::CodecError;
 use crate::hdf5::Filter;
-use crate::sys::bytes::Buffer;
+use crate::sys::bytes::{Buffer, OutOfMemory};
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
 use crate::sys::sanitizers::not_a_leak;
@@ -43,13 +44,16 @@ pub fn lock() -> &'static LockHandle {
 }
 
 impl Codec {
-    pub fn scratch(&mut self, len: usize) -> Option<&mut [u8]> {
+    pub fn scratch(&mut self, len: usize) -> Result<&mut [u8], OutOfMemory> {
         self.data.renew(len)
     }
 
     /// Makes room for a stored chunk, unless it is larger than these filters can have made it.
-    pub fn stored(&mut self, len: u64, chunk_bytes: usize) -> Option<&mut [u8]> {
-        (len as usize <= chunk_bytes + chunk_bytes / 8 + 1024).then(|| self.scratch(len as usize))?
+    pub fn stored(&mut self, len: u64, chunk_bytes: usize) -> Result<&mut [u8], CodecError> {
+        if len as usize > chunk_bytes + chunk_bytes / 8 + 1024 {
+            return Err(CodecError::BadData);
+        }
+        Ok(self.scratch(len as usize)?)
     }
 
     /// Decodes what was put in [`stored`](Self::stored), into `out` if there is one. A bit of `mask` skips its filter.
@@ -59,51 +63,47 @@ impl Codec {
         mask: u32,
         chunk_bytes: usize,
         mut out: Option<&'a mut [u8]>,
-    ) -> Option<&'a [u8]> {
+    ) -> Result<&'a [u8], CodecError> {
         let is_applied = |&n: &usize| mask >> n & 1 == 0;
         let first = (0..filters.len()).find(is_applied);
         for n in (0..filters.len()).rev().filter(is_applied) {
             let len = match filters[n] {
                 Filter::Fletcher32 => {
-                    let (data, sum) = self.data.split_last_chunk::<CHECKSUM>().filter(|(data, _)| !data.is_empty())?;
-                    (fletcher32(data) == *sum).then_some(data.len()).and_then(|len| self.data.resize(len))?;
+                    self.remove_checksum()?;
                     continue;
                 }
                 Filter::Shuffle(_) => self.data.len(),
                 Filter::Deflate(_) => {
-                    chunk_bytes
-                        + CHECKSUM * (0..n).filter(is_applied).filter(|&k| filters[k] == Filter::Fletcher32).count()
+                    let checksums = (0..n).filter(is_applied).filter(|&k| filters[k] == Filter::Fletcher32).count();
+                    chunk_bytes + CHECKSUM * checksums
                 }
             };
-            let straight = out.take_if(|_| Some(n) == first && len == chunk_bytes);
-            let mut apply = |to: &mut [u8]| match filters[n] {
-                Filter::Shuffle(size) => {
-                    unshuffle(size, &self.data, to);
-                    Some(())
-                }
-                _ => {
-                    let inflater = self.inflater.get_or_insert_with(|| not_a_leak(Decompressor::new));
-                    (inflater.zlib_decompress(&self.data, to) == Ok(len)).then_some(())
-                }
-            };
-            if let Some(out) = straight {
-                return apply(out).map(|()| &*out);
+            if let Some(out) = out.take_if(|_| Some(n) == first && len == chunk_bytes) {
+                undo(filters[n], &mut self.inflater, &self.data, out)?;
+                return Ok(out);
             }
-            apply(self.room.renew(len)?)?;
+            undo(filters[n], &mut self.inflater, &self.data, self.room.renew(len)?)?;
             std::mem::swap(&mut self.data, &mut self.room);
         }
-        (self.data.len() == chunk_bytes).then_some(())?;
-        Some(match out {
-            Some(out) => {
-                out.copy_from_slice(&self.data);
-                out
-            }
-            None => &self.data,
-        })
+        if self.data.len() != chunk_bytes {
+            return Err(CodecError::BadData);
+        }
+        let Some(out) = out else { return Ok(&self.data) };
+        out.copy_from_slice(&self.data);
+        Ok(out)
+    }
+
+    fn remove_checksum(&mut self) -> Result<(), CodecError> {
+        let (data, sum) = self.data.split_last_chunk::<CHECKSUM>().ok_or(CodecError::BadData)?;
+        if data.is_empty() || fletcher32(data) != *sum {
+            return Err(CodecError::BadData);
+        }
+        self.data.truncate(self.data.len() - CHECKSUM);
+        Ok(())
     }
 
     /// Applies every filter, even a deflate that expands the data: HDF5 can mangle a chunk whose mask changes.
-    pub fn encode(&mut self, filters: &[Filter], choice: &Choice, chunk: &[u8]) -> Option<Buffer> {
+    pub fn encode(&mut self, filters: &[Filter], choice: &Choice, chunk: &[u8]) -> Result<Buffer, CodecError> {
         for (n, &filter) in filters.iter().enumerate() {
             let from = if n == 0 { chunk } else { &self.data };
             match filter {
@@ -117,10 +117,18 @@ impl Codec {
             }
             std::mem::swap(&mut self.data, &mut self.room);
         }
-        let mut encoded = Buffer::of(self.data.len())?;
-        encoded.copy_from_slice(&self.data);
-        Some(encoded)
+        Ok(Buffer::copy_of(&self.data)?)
     }
+}
+
+/// Undoes a shuffle or a deflate, which must fill `to` exactly.
+fn undo(filter: Filter, inflater: &mut Option<Decompressor>, from: &[u8], to: &mut [u8]) -> Result<(), CodecError> {
+    if let Filter::Shuffle(size) = filter {
+        unshuffle(size, from, to);
+        return Ok(());
+    }
+    let inflater = inflater.get_or_insert_with(|| not_a_leak(Decompressor::new));
+    if inflater.zlib_decompress(from, to) == Ok(to.len()) { Ok(()) } else { Err(CodecError::BadData) }
 }
 
 #[cfg(test)]
@@ -129,8 +137,8 @@ mod tests {
 
     fn decoded(filters: &[Filter], stored: &[u8], chunk_bytes: usize) -> Option<Vec<u8>> {
         let (mut codec, mut out) = (Codec::default(), vec![0; chunk_bytes]);
-        codec.stored(stored.len() as u64, chunk_bytes)?.copy_from_slice(stored);
-        let result = codec.decode(filters, 0, chunk_bytes, Some(&mut out)).map(<[u8]>::to_vec);
+        codec.stored(stored.len() as u64, chunk_bytes).ok()?.copy_from_slice(stored);
+        let result = codec.decode(filters, 0, chunk_bytes, Some(&mut out)).map(<[u8]>::to_vec).ok();
         assert!(codec.data.capacity() + codec.room.capacity() < 3 * chunk_bytes + 2048);
         result
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 use flate2::{Compress, Compression, FlushCompress, Status};
 use libdeflater::{CompressionLvl, Compressor};
 
+use super::error::CodecError;
 use crate::sys::bytes::Buffer;
 use crate::sys::sanitizers::not_a_leak;
 
@@ -131,7 +132,7 @@ pub struct Deflater {
 
 impl Deflater {
     /// `level` is zlib's.
-    pub fn compress(&mut self, level: u8, choice: &Choice, from: &[u8], to: &mut Buffer) -> Option<()> {
+    pub fn compress(&mut self, level: u8, choice: &Choice, from: &[u8], to: &mut Buffer) -> Result<(), CodecError> {
         if from.len() < SMALL || level == 0 {
             return self.run(Encoder::Zlib, level, from, to);
         }
@@ -165,23 +166,23 @@ impl Deflater {
                     verdict.set(trial.encoder);
                     choice.suited(trial.encoder);
                     *to = trial.encoded;
-                    return Some(());
+                    return Ok(());
                 }
             }
         }
         let suitable = verdict.get().unwrap_or(Encoder::Zlib);
         choice.suited(suitable);
-        if suitable < usual { self.run(suitable, level, from, to) } else { Some(()) }
+        if suitable < usual { self.run(suitable, level, from, to) } else { Ok(()) }
     }
 
-    fn try_sample(&mut self, level: u8, choice: &Choice, chunk: &[u8]) -> Option<Trial> {
+    fn try_sample(&mut self, level: u8, choice: &Choice, chunk: &[u8]) -> Result<Trial, CodecError> {
         let parts = chunk.chunks_exact(chunk.len() / SLICES).take(SLICES);
         let slices: Vec<_> = parts.map(|part| &part[..WINDOW.min(part.len() / SLICES)]).collect();
         self.try_all(level, choice, &slices.concat(), None)
     }
 
     /// `zlibs` is zlib's encoding of the data, if that is at hand.
-    fn try_all(&mut self, level: u8, choice: &Choice, data: &[u8], zlibs: Option<Buffer>) -> Option<Trial> {
+    fn try_all(&mut self, level: u8, choice: &Choice, data: &[u8], zlibs: Option<Buffer>) -> Result<Trial, CodecError> {
         choice.tried_bytes.fetch_add(data.len(), Relaxed);
         let mut zlibs = zlibs.unwrap_or_default();
         if zlibs.is_empty() {
@@ -191,13 +192,13 @@ impl Deflater {
         for encoder in [Encoder::Faster, Encoder::Alike] {
             self.run(encoder, level, data, &mut encoded)?;
             if encoded.len() <= zlibs.len() + zlibs.len() / TOLERANCE {
-                return Some(Trial { encoder, shrinkage: shrinkage(data, &encoded), encoded });
+                return Ok(Trial { encoder, shrinkage: shrinkage(data, &encoded), encoded });
             }
         }
-        Some(Trial { encoder: Encoder::Zlib, shrinkage: shrinkage(data, &zlibs), encoded: zlibs })
+        Ok(Trial { encoder: Encoder::Zlib, shrinkage: shrinkage(data, &zlibs), encoded: zlibs })
     }
 
-    fn run(&mut self, encoder: Encoder, level: u8, from: &[u8], to: &mut Buffer) -> Option<()> {
+    fn run(&mut self, encoder: Encoder, level: u8, from: &[u8], to: &mut Buffer) -> Result<(), CodecError> {
         // More than either needs for data that does not compress.
         let room = to.renew(from.len() + from.len() / 512 + 64)?;
         let len = if encoder == Encoder::Zlib {
@@ -205,18 +206,21 @@ impl Deflater {
             let (_, zlib) =
                 self.zlib.get_or_insert_with(|| (level, Compress::new(Compression::new(level.into()), true)));
             zlib.reset();
-            matches!(zlib.compress(from, room, FlushCompress::Finish), Ok(Status::StreamEnd))
-                .then(|| zlib.total_out() as usize)?
+            if !matches!(zlib.compress(from, room, FlushCompress::Finish), Ok(Status::StreamEnd)) {
+                return Err(CodecError::BadData);
+            }
+            zlib.total_out() as usize
         } else {
             // libdeflate's first level finds no short matches.
             let own = if encoder == Encoder::Faster { level.div_ceil(2) } else { level.max(2) };
-            let own_level = CompressionLvl::new(own.into()).ok()?;
+            let own_level = CompressionLvl::new(own.into()).map_err(|_| CodecError::BadData)?;
             self.libdeflate[usize::from(own)]
                 .get_or_insert_with(|| not_a_leak(|| Compressor::new(own_level)))
                 .zlib_compress(from, room)
-                .ok()?
+                .map_err(|_| CodecError::BadData)?
         };
-        to.resize(len)
+        to.truncate(len);
+        Ok(())
     }
 }
 

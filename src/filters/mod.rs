@@ -6,4 +6,5 @@ mod builtin;
 pub mod codec;
 #[forbid(unsafe_code)]
 pub mod deflate;
+mod error;
 pub mod workers;

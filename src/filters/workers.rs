@@ -62,7 +62,11 @@ pub fn count() -> usize {
 fn pool() -> &'static Pool {
     if POOL.load(Acquire).is_null() {
         let new = Pool { tasks: ArrayQueue::new(TASKS), running: Mutex::new(0), wake: Condvar::new(), awake: 0.into() };
-        _ = POOL.compare_exchange(std::ptr::null_mut(), Box::into_raw(Box::new(new)), Release, Relaxed);
+        let new = Box::into_raw(Box::new(new));
+        if POOL.compare_exchange(std::ptr::null_mut(), new, Release, Relaxed).is_err() {
+            // SAFETY: another thread was first, so nobody has seen this one.
+            drop(unsafe { Box::from_raw(new) });
+        }
     }
     // SAFETY: a pool is never freed.
     unsafe { &*POOL.load(Acquire) }
@@ -86,18 +90,21 @@ impl Pool {
         let Ok(running) = self.running.lock() else { return false };
         let waited = self.wake.wait_timeout_while(running, LINGER, |_| self.tasks.is_empty());
         let Ok((mut running, wait)) = waited else { return false };
-        match wait.timed_out() {
-            true => *running &= !(1 << number),
-            false => _ = self.awake.fetch_add(1, SeqCst),
+        if wait.timed_out() {
+            *running &= !(1 << number);
+            return false;
         }
-        !wait.timed_out()
+        self.awake.fetch_add(1, SeqCst);
+        true
     }
 }
 
 /// Offers a task to the workers that are awake. If they are far behind, it is dropped.
 pub fn offer(task: Arc<dyn Task>) {
-    if count() > 0 {
-        _ = pool().tasks.push(task);
+    if count() > 0
+        && let Err(refused) = pool().tasks.push(task)
+    {
+        drop(refused);
     }
 }
 
@@ -143,9 +150,12 @@ impl Task for Shared {
         // Neighbours in one go: they share pages of the file and of the program's buffer.
         let step = (self.items / 16).max(1);
         let take = || Some(self.next.fetch_add(step, Relaxed)).filter(|&first| first < self.items);
-        let items = std::iter::from_fn(take).flat_map(|first| first..self.items.min(first + step));
-        // SAFETY: the item has been taken, and is not yet counted as done.
-        let count = items.inspect(|&item| _ = contain(|| unsafe { (*self.work)(item, codec) })).count();
+        let mut count = 0;
+        for item in std::iter::from_fn(take).flat_map(|first| first..self.items.min(first + step)) {
+            // SAFETY: the item has been taken, and is not yet counted as done. It shows itself whether it succeeded.
+            contain(|| unsafe { (*self.work)(item, codec) });
+            count += 1;
+        }
         let mut done = self.done.lock().expect("nothing panics under this lock");
         *done += count;
         if *done == self.items {

@@ -153,7 +153,7 @@ impl Session<'_> {
         let (datatype, count) = self.type_of(dataset).zip(self.selected(selection)).ok_or_else(|| self.errors())?;
         let element_bytes = self.type_bytes(datatype.id).ok_or_else(|| self.errors())?;
         let in_memory = self.new_space(&[count], &[count]).ok_or_else(|| self.errors())?;
-        let mut kept = (count as usize).checked_mul(element_bytes).and_then(Buffer::of).ok_or_else(|| self.errors())?;
+        let mut kept = Buffer::zeroed((count as usize).saturating_mul(element_bytes)).map_err(|_| self.errors())?;
         let ids = TransferIds {
             dataset,
             memory_type: datatype.id,

@@ -44,14 +44,18 @@ impl Grid {
     pub fn run(&self, space: &Space, extent: &[u64]) -> Option<Run> {
         let SelectionKind::Slabs(slabs) = &space.selection else { return None };
         let (slabs, shape, bits, own_extent) = (&slabs[..], &self.shape[..], &self.bits[..], &space.extent[..]);
-        (slabs.len() == shape.len()).then_some(())?;
+        if slabs.len() != shape.len() {
+            return None;
+        }
         let (mut key, mut at, mut elements) = (0u128, 0, 1);
         for (axis, &Slab { start, stride, count, block }) in slabs.iter().enumerate() {
             let (side, len) =
                 (shape[axis], count.checked_mul(block).filter(|&len| len > 0 && (count == 1 || stride == block))?);
             let (coordinate, within) = if start < side { (0, start) } else { (start / side, start % side) };
             let is_inside = len <= side - within && start.checked_add(len)? <= extent[axis].min(own_extent[axis]);
-            (is_inside && (elements == 1 || len == side)).then_some(())?;
+            if !is_inside || elements > 1 && len != side {
+                return None;
+            }
             (key, at, elements) = (key << bits[axis] | u128::from(coordinate), at * side + within, elements * len);
         }
         Some(Run { key: ChunkKey(key), at, elements })
@@ -148,7 +152,7 @@ impl Iterator for Pieces<'_> {
 mod tests {
     use super::*;
     use crate::selection::BufferLayout;
-    use crate::sys::bytes::Rows;
+    use crate::sys::rows::Rows;
 
     /// The offsets of a selection's elements in its extent, in order.
     fn offsets(slabs: &[Slab], extent: &[u64]) -> Vec<u64> {

@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use crate::hdf5::{Dims, SelectionKind, Slab, Space};
-use crate::sys::bytes::{Rows, Spacing};
+use crate::sys::rows::{Rows, Spacing};
 
 /// Sums and products of sizes below this cannot come near `H5S_UNLIMITED`.
 pub const HUGE: u64 = 1 << 62;
@@ -36,7 +36,9 @@ impl Comb {
     #[inline]
     fn of(&Slab { start, stride, count, block }: &Slab, side: u64) -> Option<Self> {
         let reach = stride.checked_mul(count.checked_sub(1)?)?.checked_add(block)?;
-        (block > 0 && start.checked_add(reach)? <= side).then_some(())?;
+        if block == 0 || start.checked_add(reach)? > side {
+            return None;
+        }
         Some(match count == 1 || stride == block {
             true => Self::solid(start, reach, 0),
             false => Self { at: start, len: block, stride, count, index: 0 },
@@ -134,7 +136,9 @@ impl Selection {
             let mut spans: Vec<_> = corners.chunks(2 * rank).map(|block| (block[axis], block[rank + axis])).collect();
             spans.sort_unstable();
             spans.dedup();
-            (spans.is_sorted_by(|a, b| a.1 < b.0) && spans.last()?.1 < extent[axis]).then_some(())?;
+            if !spans.is_sorted_by(|a, b| a.1 < b.0) || spans.last()?.1 >= extent[axis] {
+                return None;
+            }
             product = product.checked_mul(spans.len())?;
             spans.iter().fold(0, |index, &(first, last)| {
                 selection.combs.push(Comb::solid(first, last - first + 1, index));

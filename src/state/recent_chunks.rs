@@ -8,6 +8,7 @@
 //! that such a writer moves by appending: the unfinished ones.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 
 use crate::chunks::FileBytes;
@@ -101,7 +102,7 @@ struct KeepingFile {
 }
 
 impl FileBytes for KeepingFile {
-    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+    fn read(&self, address: u64, into: &mut [u8]) -> io::Result<()> {
         self.file.read(address, into)?;
         let mut chunks = self.recent.chunks.lock();
         if let Some(chunk) = chunks.iter_mut().rfind(|chunk| chunk.address == address)
@@ -111,7 +112,7 @@ impl FileBytes for KeepingFile {
             chunk.charge.set(into.len() as u64);
             chunk.stored = into.to_vec();
         }
-        Some(())
+        Ok(())
     }
 
     fn is_unchanged(&self) -> bool {

@@ -196,7 +196,7 @@ fn is_lack_of_room(error: ErrorKind) -> bool {
 }
 
 fn scratch<'a>(buffer: &'a mut Buffer, range: &Range<u64>) -> Result<&'a mut [u8]> {
-    Ok(buffer.renew((range.end - range.start) as usize).ok_or(ErrorKind::OutOfMemory)?)
+    Ok(buffer.renew((range.end - range.start) as usize)?)
 }
 
 fn relative(range: &Range<u64>, span: &Range<u64>) -> Range<usize> {

@@ -3,7 +3,7 @@
 //! They are kept in the order of their arrival. The older ones may have been spilled to a temporary file.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Result, Seek};
+use std::io::{Read, Result, Seek};
 use std::ops::Range;
 use std::path::Path;
 
@@ -63,24 +63,22 @@ impl Overlay {
 
     pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         let range = offset..offset + bytes.len() as u64;
-        let position = match self.position_in_memory(range.clone()) {
-            Some(position) => position,
+        match self.position_in_memory(range.clone()) {
+            Some(position) => self.memory[position..][..bytes.len()].copy_from_slice(bytes),
             None => {
                 let position = self.memory.len();
                 let needed = position + bytes.len();
                 if needed > self.memory.capacity() {
-                    self.memory.reserve(needed.max(2 * position)).ok_or(ErrorKind::OutOfMemory)?;
+                    self.memory.reserve(needed.max(2 * position))?;
                 }
-                self.memory.resize(needed).ok_or(ErrorKind::OutOfMemory)?;
+                self.memory.extend(bytes)?;
                 self.extents.insert(Extent {
                     start: offset,
                     end: range.end,
                     position: self.spilled() + position as u64,
                 });
-                position
             }
-        };
-        self.memory[position..][..bytes.len()].copy_from_slice(bytes);
+        }
         Ok(())
     }
 
@@ -159,7 +157,7 @@ impl Overlay {
     /// Takes the spill back into memory. After an error, nothing has changed.
     pub fn unspill(&mut self) -> Result<()> {
         if let Some(spill) = &self.spill {
-            let mut all = Buffer::of(self.bytes() as usize).ok_or(ErrorKind::OutOfMemory)?;
+            let mut all = Buffer::zeroed(self.bytes() as usize)?;
             let (older, newer) = all.split_at_mut(spill.length as usize);
             spill.file.read(0, older)?;
             newer.copy_from_slice(&self.memory);

@@ -1,16 +1,27 @@
-//! Memory for the data of chunks: our buffers, the program's, and copying between them.
+//! Our buffers for the data of chunks and files.
 
-use std::marker::PhantomData;
+use std::io;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use super::sanitizers::not_a_leak;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OutOfMemory;
+
+impl From<OutOfMemory> for io::Error {
+    fn from(_: OutOfMemory) -> Self {
+        io::ErrorKind::OutOfMemory.into()
+    }
+}
+
 /// Bytes on the C heap, where they take the place of HDF5's: it has an arena for each thread, and is trimmed anyway.
-/// Growing can fail, and leaves the new bytes as they happen to be.
+/// Growing can fail. Room that is only reserved is not touched, and so takes no memory.
 pub struct Buffer {
     start: NonNull<u8>,
     len: usize,
+    /// So many bytes have been written at some time. That is at least `len`.
+    initialised: usize,
     capacity: usize,
 }
 
@@ -21,16 +32,24 @@ unsafe impl Sync for Buffer {}
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self { start: NonNull::dangling(), len: 0, capacity: 0 }
+        Self { start: NonNull::dangling(), len: 0, initialised: 0, capacity: 0 }
     }
 }
 
 impl Buffer {
-    pub fn of(len: usize) -> Option<Self> {
+    pub fn zeroed(len: usize) -> Result<Self, OutOfMemory> {
         let mut buffer = Self::default();
-        buffer.resize(len).map(|()| buffer)
+        buffer.resize(len)?;
+        Ok(buffer)
     }
 
+    pub fn copy_of(bytes: &[u8]) -> Result<Self, OutOfMemory> {
+        let mut buffer = Self::default();
+        buffer.extend(bytes)?;
+        Ok(buffer)
+    }
+
+    #[inline]
     pub fn capacity(&self) -> usize {
         self.capacity
     }
@@ -40,34 +59,73 @@ impl Buffer {
     }
 
     #[inline]
-    pub fn reserve(&mut self, capacity: usize) -> Option<()> {
-        if capacity > self.capacity {
-            super::injection::point();
-            // SAFETY: the block is null or ours. Hiding where it came from makes its bytes arbitrary, not undefined.
-            let block = std::hint::black_box(not_a_leak(|| unsafe { libc::realloc(self.block(), capacity) }));
-            block.is_null().then(super::faults::note).inspect(|()| super::own_heap::share_reserve());
-            (self.start, self.capacity) = (NonNull::new(block.cast())?, capacity);
-        }
-        Some(())
+    pub fn reserve(&mut self, capacity: usize) -> Result<(), OutOfMemory> {
+        if capacity > self.capacity { self.grow(capacity) } else { Ok(()) }
     }
 
+    fn grow(&mut self, capacity: usize) -> Result<(), OutOfMemory> {
+        super::injection::point();
+        // SAFETY: the block is null or ours.
+        let block = not_a_leak(|| unsafe { libc::realloc(self.block(), capacity) });
+        let Some(start) = NonNull::new(block.cast()) else {
+            super::faults::note();
+            super::own_heap::share_reserve();
+            return Err(OutOfMemory);
+        };
+        self.start = start;
+        self.capacity = capacity;
+        Ok(())
+    }
+
+    /// The bytes that this adds are zeros, or what the buffer has held there before.
     #[inline]
-    pub fn resize(&mut self, len: usize) -> Option<()> {
-        self.reserve(len).map(|()| self.len = len)
+    pub fn resize(&mut self, len: usize) -> Result<(), OutOfMemory> {
+        if len > self.initialised {
+            self.reserve(len)?;
+            // SAFETY: the block holds at least `len` bytes.
+            unsafe { self.start.add(self.initialised).write_bytes(0, len - self.initialised) };
+            self.initialised = len;
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    pub fn extend(&mut self, bytes: &[u8]) -> Result<(), OutOfMemory> {
+        self.reserve(self.len + bytes.len())?;
+        // SAFETY: the copy writes all those bytes, and `bytes` cannot borrow from this buffer.
+        unsafe { self.extend_with(bytes.len(), |end| end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())) };
+        Ok(())
+    }
+
+    /// Adds bytes in room that has been reserved, without zeroing it first.
+    ///
+    /// # Safety
+    /// `write` must write all `more` bytes from the address that it is given.
+    #[inline]
+    pub unsafe fn extend_with(&mut self, more: usize, write: impl FnOnce(*mut u8)) {
+        assert!(more <= self.capacity - self.len);
+        write(self.start.as_ptr().wrapping_add(self.len));
+        self.len += more;
+        self.initialised = self.initialised.max(self.len);
     }
 
     /// It keeps its block.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
     pub fn clear(&mut self) {
-        self.len = 0;
+        self.truncate(0);
     }
 
     /// For scratch space, whose content need not survive.
-    pub fn renew(&mut self, len: usize) -> Option<&mut [u8]> {
+    pub fn renew(&mut self, len: usize) -> Result<&mut [u8], OutOfMemory> {
         if len > self.capacity {
             *self = Self::default();
             self.reserve(len + len / 16)?;
         }
-        self.resize(len).map(|()| &mut **self)
+        self.resize(len)?;
+        Ok(self)
     }
 }
 
@@ -76,7 +134,7 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the block holds at least `len` bytes.
+        // SAFETY: the block holds at least `len` bytes, which are initialised.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -96,115 +154,16 @@ impl Drop for Buffer {
     }
 }
 
-/// Where equally spaced rows lie in a buffer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spacing {
-    pub at: usize,
-    pub stride: usize,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl From<(usize, usize)> for Spacing {
-    fn from((at, stride): (usize, usize)) -> Self {
-        Self { at, stride }
-    }
-}
-
-/// `count` rows of `len` bytes, in a chunk and in the program's buffer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rows {
-    pub len: usize,
-    pub count: usize,
-    pub chunk: Spacing,
-    pub memory: Spacing,
-}
-
-impl Rows {
-    /// The same rows, one after another in the chunk.
-    #[inline]
-    pub fn packed_at(self, at: usize) -> Self {
-        Self { chunk: Spacing { at, stride: self.len }, ..self }
-    }
-
-    #[inline]
-    fn fit(&self, Spacing { at, stride }: Spacing, room: usize) -> bool {
-        let end = stride.checked_mul(self.count.saturating_sub(1)).and_then(|last| last.checked_add(at));
-        end.and_then(|last| last.checked_add(self.len)).is_some_and(|end| end <= room)
-    }
-
-    /// # Safety
-    /// The rows must lie within both buffers, which must be apart.
-    #[inline]
-    unsafe fn copy(&self, (from, source): (*const u8, Spacing), (to, target): (*mut u8, Spacing)) {
-        let each = |len: usize| {
-            for row in 0..self.count {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let row_start = from.add(source.at + row * source.stride);
-                    to.add(target.at + row * target.stride).copy_from_nonoverlapping(row_start, len);
-                }
-            }
-        };
-        // A call of `memcpy` for each element would take five times as long.
-        match self.len {
-            1 => each(1),
-            2 => each(2),
-            4 => each(4),
-            8 => each(8),
-            len => each(len),
-        }
-    }
-}
-
-/// The buffer of a read or write, which several threads may fill at once, each the elements of its own chunk.
-#[derive(Clone, Copy)]
-pub struct Memory<'a> {
-    start: *mut u8,
-    len: usize,
-    borrow: PhantomData<&'a mut [u8]>,
-}
-
-// SAFETY: no element of a transfer lies in two chunks, so threads never touch the same byte.
-unsafe impl Send for Memory<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Memory<'_> {}
-
-impl<'a> From<&'a mut [u8]> for Memory<'a> {
-    fn from(bytes: &'a mut [u8]) -> Self {
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData }
-    }
-}
-
-impl Memory<'_> {
-    /// # Safety
-    /// The selected elements within these bytes must be readable, and writable if they are to be filled.
-    #[inline]
-    pub unsafe fn new(start: *mut u8, len: usize) -> Self {
-        Self { start, len, borrow: PhantomData }
-    }
-
-    pub fn address(&self) -> *mut u8 {
-        self.start
-    }
-
-    #[inline]
-    pub fn put(&self, rows: Rows, chunk: &[u8]) {
-        assert!(rows.fit(rows.chunk, chunk.len()) && rows.fit(rows.memory, self.len));
-        // SAFETY: checked above.
-        unsafe { rows.copy((chunk.as_ptr(), rows.chunk), (self.start, rows.memory)) };
-    }
-
-    #[inline]
-    pub fn get(&self, rows: Rows, chunk: &mut [u8]) {
-        assert!(rows.fit(rows.chunk, chunk.len()) && rows.fit(rows.memory, self.len));
-        // SAFETY: checked above.
-        unsafe { rows.copy((self.start, rows.memory), (chunk.as_mut_ptr(), rows.chunk)) };
-    }
-
-    /// Lends a run of selected elements to be filled.
-    #[inline]
-    pub fn fill<T>(&self, at: usize, len: usize, fill: impl FnOnce(&mut [u8]) -> T) -> T {
-        assert!(at <= self.len && len <= self.len - at);
-        // SAFETY: the run lies within the buffer, and belongs to one chunk.
-        fill(unsafe { std::slice::from_raw_parts_mut(self.start.add(at), len) })
+    #[test]
+    fn a_buffer_shows_nothing_that_an_earlier_block_held() {
+        drop(Buffer::copy_of(&[7; 500]));
+        let mut buffer = Buffer::copy_of(&[1; 100]).unwrap();
+        buffer.truncate(10);
+        buffer.resize(500).unwrap();
+        assert_eq!((&buffer[..100], &buffer[100..]), (&[1; 100][..], &[0; 400][..]));
     }
 }

@@ -11,7 +11,8 @@ static FIRST_PANIC: OnceBox<String> = OnceBox::new();
 /// Our copy of the standard library is not the program's, so the hook is ours alone. It prints nothing.
 pub fn watch_for_panics() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.swap(true, Relaxed) {
+    // A unit test that fails must say why.
+    if !cfg!(test) && !IS_WATCHING.swap(true, Relaxed) {
         std::panic::set_hook(Box::new(|panic| {
             note();
             FIRST_PANIC.get_or_init(|| Box::new(panic.to_string().replace('\n', " ")));

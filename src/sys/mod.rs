@@ -19,6 +19,7 @@ pub mod postponed;
 pub mod process;
 pub mod processor;
 pub mod resources;
+pub mod rows;
 pub mod sanitizers;
 pub mod shared_word;
 pub mod signals;

@@ -67,8 +67,8 @@ impl Format {
     /// Decodes both into a buffer and in place, which must agree.
     fn decode(&self, codec: &mut Codec, stored: &[u8], mask: u32) -> Option<Vec<u8>> {
         let [given, own] = [Some(&mut vec![0xa5; self.bytes][..]), None].map(|out| {
-            codec.stored(stored.len() as u64, self.bytes)?.copy_from_slice(stored);
-            codec.decode(&self.filters, mask, self.bytes, out).map(<[u8]>::to_vec)
+            codec.stored(stored.len() as u64, self.bytes).ok()?.copy_from_slice(stored);
+            codec.decode(&self.filters, mask, self.bytes, out).map(<[u8]>::to_vec).ok()
         });
         assert!(given == own, "{self:?}");
         own

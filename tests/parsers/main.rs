@@ -16,6 +16,8 @@ mod codec;
 mod deflate;
 #[path = "../../src/sys/elf.rs"]
 mod elf;
+#[path = "../../src/filters/error.rs"]
+mod error;
 #[path = "../../src/storage/format/mod.rs"]
 mod format;
 #[path = "../../src/sys/injection.rs"]

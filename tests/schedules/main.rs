@@ -103,7 +103,7 @@ fn each_chunk_is_encoded_once_and_stored_in_its_datasets_order() {
                 let (deflate, queued) = Default::default();
                 let served = Arc::new(ServedDataset { format, deflate, queued });
                 for key in first..first + 3 {
-                    queue.reserve().unwrap();
+                    assert!(queue.reserve());
                     queue.push(
                         &served,
                         &mut DatasetState::default(),

@@ -139,9 +139,9 @@ pub mod chunks {
 
         impl Codec {
             /// Counts how often it runs, in the place of a dataset's choice of encoder.
-            pub fn encode(&mut self, _: &(), runs: &super::AtomicU32, chunk: &[u8]) -> Option<Vec<u8>> {
+            pub fn encode(&mut self, _: &(), runs: &super::AtomicU32, chunk: &[u8]) -> std::io::Result<Vec<u8>> {
                 runs.fetch_add(1, SeqCst);
-                Some(chunk.iter().map(|byte| !byte).collect())
+                Ok(chunk.iter().map(|byte| !byte).collect())
             }
         }
 

@@ -8,7 +8,7 @@ from builds import ROOT
 from structure.imports import Sources
 
 # In attach/, the assembly names the hooks and the hooks name the stubs.
-MAY_HAVE_CIRCLES = {"attach", "chunks"}
+MAY_HAVE_CIRCLES = {"attach"}
 
 
 def test_each_layer_uses_only_those_above_it():

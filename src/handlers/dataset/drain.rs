@@ -199,7 +199,7 @@ fn enqueue_pending(cx: &mut Context, key: ObjectKey, occasion: Occasion) -> Opti
     let served = record.served().clone();
     let format = &served.format;
     let mut state = served.state.lock();
-    let handling = (!state.pending.is_empty()).then(|| served.handling());
+    let handling = (!state.pending.is_empty()).then(|| served.doubtful_on_panic());
     state.close_fast_path();
     let is_stored_by_stock = matches!(occasion, Occasion::Flush | Occasion::Close);
     if is_stored_by_stock {

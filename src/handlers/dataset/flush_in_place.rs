@@ -35,7 +35,7 @@ pub fn try_flush(cx: &mut Context, key: ObjectKey) -> bool {
         return false;
     }
 
-    let _handling = served.handling();
+    let _guard = served.doubtful_on_panic();
     let mut written = 0;
     let outcome = state.pending.write_runs(format, |run| {
         journal::allow_overwriting_chunk(

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::write_back;
-use crate::chunks::{self, Conversion, DatasetState, Plan, ServedDataset, Source};
+use crate::chunks::{self, ChunkError, ChunkSource, Conversion, DatasetState, Plan, ServedDataset};
 use crate::handlers::Context;
 use crate::hdf5::{ChunkLocation, Id, Session};
 use crate::policy::budget;
 use crate::selection::ChunkKey;
 use crate::state::PassThrough;
 use crate::state::recent_chunks::RecentChunks;
+use crate::sys::rows::Output;
 
 /// After an error, HDF5 has to make the whole read.
 pub fn read(
@@ -18,6 +19,7 @@ pub fn read(
     served: &Arc<ServedDataset>,
     state: &mut DatasetState,
     plan: &Plan,
+    buffer: Output,
     conversion: Option<Conversion>,
 ) -> Result<(), PassThrough> {
     if served.format.is_writable {
@@ -29,7 +31,7 @@ pub fn read(
     let extent = state.extent.clone();
     let recent = cx.tables.serving.datasets.get(served.key).and_then(|record| record.recent_chunks());
     let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, recent };
-    chunks::read(served, state, plan, conversion, source).ok_or(PassThrough::UnusualChunk)
+    chunks::read(served, state, plan, buffer, conversion, source).map_err(|_| PassThrough::UnusualChunk)
 }
 
 /// Whether a read takes a small part of more chunks than the budget holds.
@@ -50,23 +52,26 @@ struct InHdf5<'a> {
     recent: Option<&'a RecentChunks>,
 }
 
-impl Source for InHdf5<'_> {
+impl ChunkSource for InHdf5<'_> {
     #[inline]
-    fn locate(&mut self, offset: &[u64]) -> Option<ChunkLocation> {
-        let location = self.hdf5.locate(self.dataset, offset, self.served.format.descriptor)?;
+    fn locate(&mut self, offset: &[u64]) -> Result<ChunkLocation, ChunkError> {
+        let location =
+            self.hdf5.locate(self.dataset, offset, self.served.format.descriptor).ok_or(ChunkError::NotLocated)?;
         if let (Some(recent), ChunkLocation::Stored(stored)) = (self.recent, &location) {
             recent.located(offset, stored.address);
         }
-        Some(location)
+        Ok(location)
     }
 
-    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Option<()> {
+    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError> {
         let format = &self.served.format;
-        self.hdf5.read_box(self.dataset, format.chunk_box(key, self.extent), chunk).ok()?;
+        self.hdf5
+            .read_box(self.dataset, format.chunk_box(key, self.extent), chunk)
+            .map_err(|_| ChunkError::Unreadable)?;
         let offset = format.grid.offset(key);
         if self.recent.is_some_and(|recent| recent.wants(&offset)) {
             // We have not seen its stored bytes, so HDF5's cache keeps it.
-            return Some(());
+            return Ok(());
         }
         // This takes it out of HDF5's cache, which would otherwise hold it too.
         self.locate(&offset).map(drop)

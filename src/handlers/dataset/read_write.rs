@@ -7,7 +7,7 @@ use super::eligibility::{self, Use};
 use super::request::{self, Request};
 use super::{memory_type, read, split, write_buffer};
 use crate::api::{Direction, Transfer};
-use crate::chunks::{Conversion, DatasetState, Plan, ServedDataset};
+use crate::chunks::{ChunkError, Conversion, DatasetState, Plan, ServedDataset};
 use crate::handlers::diagnostics::{access_patterns, accounts};
 use crate::handlers::file::freshness;
 use crate::handlers::{Context, failures};
@@ -129,7 +129,7 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     }
 
     let state = &mut *served.state.lock();
-    let _handling = (transfer.is_write() || !state.pending.is_empty()).then(|| served.handling());
+    let _guard = (transfer.is_write() || !state.pending.is_empty()).then(|| served.doubtful_on_panic());
     eligibility::activate(cx, transfer.dataset, served, state)?;
     if state.balance.is_a_loss(format, many_are_open(cx.tables.objects.dataset_count())) {
         step_aside(cx, served, state);
@@ -141,11 +141,11 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     let keeps_type = state.same_type.is_some_and(|(known, _)| known == transfer.memory_type);
     let converter = memory_type::converter_for(cx, state, transfer)?;
     let element_bytes = converter.as_ref().map_or(format.element_bytes, |converter| converter.element_bytes());
-    // SAFETY: both have just been found out for this transfer.
-    let plan = unsafe { request.plan(&state.extent, element_bytes) }.ok_or(PassThrough::UnusualSelection)?;
+    let plan = request.plan(&state.extent, element_bytes).ok_or(PassThrough::UnusualSelection)?;
     let convert = |count, data: &mut [u8], background: Option<&mut [u8]>| {
+        let converter = converter.as_ref().ok_or(ChunkError::NotConverted)?;
         // SAFETY: the format is this dataset's. After a failure, HDF5 makes the transfer and tells the program why.
-        unsafe { converter.as_ref()?.convert(hdf5, format, count, data, background) }.ok()
+        unsafe { converter.convert(hdf5, format, count, data, background) }.map_err(|_| ChunkError::NotConverted)
     };
     let mut conversion = None;
     if let Some(converter) = &converter {
@@ -157,8 +157,16 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     }
 
     match transfer.direction {
-        Direction::Read => read::read(cx, transfer.dataset, served, state, &plan, conversion)?,
-        Direction::Write => write_buffer::write(cx, transfer.dataset, served, state, &plan, conversion)?,
+        Direction::Read => {
+            // SAFETY: the plan is made of this transfer's dataspaces and type, and of its dataset's extent.
+            let buffer = unsafe { transfer.buffer.output(plan.buffer_bytes) };
+            read::read(cx, transfer.dataset, served, state, &plan, buffer, conversion)?;
+        }
+        Direction::Write => {
+            // SAFETY: as above.
+            let buffer = unsafe { transfer.buffer.input(plan.buffer_bytes) };
+            write_buffer::write(cx, transfer.dataset, served, state, &plan, buffer, conversion)?;
+        }
     }
     access_patterns::count_planned(cx, transfer, MadeBy::Served, &plan);
     cx.library.threads.clear_errors(hdf5);

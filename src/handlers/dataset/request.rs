@@ -27,13 +27,9 @@ impl<'a> Request<'a> {
 
     /// In a dataset of this extent, with elements of this size in memory. `None` if HDF5 would refuse the transfer, or
     /// if a selection is no product of its axes.
-    ///
-    /// # Safety
-    /// Those must be the extent of the transfer's dataset, and the size of its type in memory.
     #[inline]
-    pub unsafe fn plan(&self, extent: &[u64], element_bytes: usize) -> Option<Plan<'a>> {
-        // SAFETY: the dataspaces are the transfer's own, and the rest is the caller's promise.
-        unsafe { plan(&self.transfer, self.memory_space.as_ref(), self.file_space.as_ref(), extent, element_bytes) }
+    pub fn plan(&self, extent: &[u64], element_bytes: usize) -> Option<Plan> {
+        plan(&self.transfer, self.memory_space.as_ref(), self.file_space.as_ref(), extent, element_bytes)
     }
 
     /// The dataspace that describes the program's buffer, unless the dataset's own does.
@@ -56,17 +52,14 @@ impl<'a> Request<'a> {
 }
 
 /// See [`Request::plan`].
-///
-/// # Safety
-/// The dataspaces, the dataset's extent and the size of an element in memory must all be those of this transfer.
 #[inline]
-pub unsafe fn plan<'a>(
-    transfer: &Transfer<'a>,
+pub fn plan(
+    transfer: &Transfer,
     memory_space: Option<&Space>,
     file_space: Option<&Space>,
     extent: &[u64],
     element_bytes: usize,
-) -> Option<Plan<'a>> {
+) -> Option<Plan> {
     let selection = match file_space {
         None => Selection::all(extent)?,
         Some(space) if matches!(space.selection, SelectionKind::All) && space.extent[..] != *extent => return None,
@@ -76,10 +69,11 @@ pub unsafe fn plan<'a>(
         Some(space) => BufferLayout::of(&selection, &Selection::of(space)?, &space.extent)?,
         None => BufferLayout::of(&selection, &selection, file_space.map_or(extent, |space| &space.extent))?,
     };
-    let bytes = usize::try_from(layout.reach(&selection)).ok()?.checked_mul(element_bytes)?;
-    // SAFETY: by the caller's promise, the layout is that of the buffer, and a plan uses only its selected elements.
-    let memory = unsafe { transfer.buffer.memory(bytes) }?;
-    Some(Plan { selection, layout, memory, element_bytes })
+    let buffer_bytes = usize::try_from(layout.reach(&selection)).ok()?.checked_mul(element_bytes)?;
+    if !transfer.buffer.may_hold(buffer_bytes) {
+        return None;
+    }
+    Some(Plan { selection, layout, element_bytes, buffer_bytes })
 }
 
 /// Whether the transfer's list has no effect that we would have to reproduce.

@@ -49,8 +49,8 @@ fn chunk_shape_if_large(cx: &Context, key: ObjectKey, transfer: &Transfer) -> Op
 }
 
 /// A transfer that can be cut up.
-struct Cuts<'a> {
-    plan: Plan<'a>,
+struct Cuts {
+    plan: Plan,
     parts: Grid,
     file: Side,
     memory: Side,
@@ -92,12 +92,11 @@ fn part_shape(chunk_shape: &[u64], extent: &[u64]) -> Dims {
     part
 }
 
-fn find_cuts<'a>(cx: &Context, chunk_shape: &[u64], transfer: &Transfer<'a>) -> Option<Cuts<'a>> {
+fn find_cuts(cx: &Context, chunk_shape: &[u64], transfer: &Transfer) -> Option<Cuts> {
     let request = Request::of(cx, transfer)?;
     let extent = cx.hdf5.extent(transfer.dataset)?;
     let element_bytes = cx.hdf5.type_bytes(transfer.memory_type)?;
-    // SAFETY: HDF5 has just given both for this transfer.
-    let plan = unsafe { request.plan(&extent, element_bytes) }?;
+    let plan = request.plan(&extent, element_bytes)?;
     let parts = Grid::new(&part_shape(chunk_shape, &extent), &extent);
     let callbacks = &cx.tables.callbacks;
     if Grid::new(chunk_shape, &extent).count(&plan.selection) <= MANY_CHUNKS
@@ -138,7 +137,7 @@ fn transfer_large(cx: &mut Context, chunk_shape: &[u64], transfer: &Transfer) ->
         }
         let ids = TransferIds { memory_space: memory_space.id, file_space: file_space.id, ..transfer.ids() };
         // SAFETY: the dataspace in memory selects a part of what the program's own does.
-        unsafe { hdf5.transfer(transfer.direction, ids, plan.memory.address())? };
+        unsafe { hdf5.transfer(transfer.direction, ids, transfer.buffer.address())? };
     }
     access_patterns::count_planned(cx, transfer, MadeBy::Hdf5, &plan);
     Ok(true)

@@ -68,7 +68,7 @@ fn sources_of(cx: &mut Context, key: ObjectKey) -> Option<Vec<SourceName>> {
             return None;
         }
         let mut block = vec![0; bytes as usize];
-        file.read(offset, &mut block)?;
+        file.read(offset, &mut block).ok()?;
         Some(block)
     })
 }

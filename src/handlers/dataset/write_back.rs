@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::chunks::write_queue::{Delivery, Job};
-use crate::chunks::{DatasetState, Origin, ServedDataset, cache, read_stored};
+use crate::chunks::{ChunkError, DatasetState, Origin, ServedDataset, cache, read_stored};
 use crate::filters::workers;
 use crate::handlers::diagnostics::accounts;
 use crate::handlers::io::journal;
@@ -41,9 +41,12 @@ pub fn enqueue(
     let mut errors = Errors::default();
     let mut complete = || {
         let load = |image: &mut [u8]| {
-            load_chunk(cx, served, &state.extent, key, address, image).map_err(|why| errors = why).ok()
+            load_chunk(cx, served, &state.extent, key, address, image).map_err(|why| {
+                errors = why;
+                ChunkError::Unreadable
+            })
         };
-        chunk.complete(&served.format, false, load).is_some()
+        chunk.complete(&served.format, false, load).is_ok()
     };
     let mut is_whole = complete();
     if !is_whole && faults::any() {
@@ -54,7 +57,7 @@ pub fn enqueue(
     if !is_whole {
         return failures::note_lost_data(cx, served, errors);
     }
-    while cx.library.queue.reserve().is_none() {
+    while !cx.library.queue.reserve() {
         store(cx, Haste::Everything);
     }
     cx.library.queue.push(served, state, key, chunk, delivery);
@@ -80,7 +83,7 @@ pub fn load_chunk(
         None => cx.hdf5.locate(id, &format.grid.offset(key), format.descriptor),
     };
     if let Some(ChunkLocation::Stored(stored)) = location
-        && read_stored(format, stored, chunk).is_some()
+        && read_stored(format, stored, chunk).is_ok()
     {
         accounts::add(cx, id, |total| total.disk_bytes_read += stored.bytes);
         return Ok(());
@@ -166,7 +169,7 @@ fn store_job(cx: &mut Context, job: &Job) -> Result<(), Errors> {
     if let Some(meter) = chunk.data.meter() {
         meter.add(|total| {
             total.queued_chunks += 1;
-            total.gathered_writes += chunk.writes;
+            total.gathered_writes += chunk.writes();
             total.stalls += u64::from(job.has_stalled.load(Relaxed));
         });
     }

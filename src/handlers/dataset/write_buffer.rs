@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::write_back::{self, Haste};
 use crate::chunks::write_queue::Delivery;
-use crate::chunks::{Conversion, DatasetState, Format, Origin, Plan, ServedDataset};
+use crate::chunks::{ChunkError, Conversion, DatasetState, Format, Origin, Plan, ServedDataset};
 use crate::handlers::Context;
 use crate::hdf5::{ChunkLocation, Id, StoredChunk};
 use crate::policy::budget;
 use crate::selection::{BufferLayout, ChunkKey, Piece};
 use crate::state::PassThrough;
 use crate::state::open_dataset::Writes;
-use crate::sys::bytes::{Buffer, Memory};
+use crate::sys::bytes::Buffer;
 use crate::sys::resources;
+use crate::sys::rows::Input;
 
 /// HDF5 writes straight from the program's buffer to an unfiltered chunk that its cache cannot hold. From this size
 /// on, that is faster than gathering.
@@ -73,6 +74,7 @@ pub fn write(
     served: &Arc<ServedDataset>,
     state: &mut DatasetState,
     plan: &Plan,
+    buffer: Input,
     conversion: Option<Conversion>,
 ) -> Result<(), PassThrough> {
     let format = &served.format;
@@ -93,7 +95,7 @@ pub fn write(
     state.pending.writes += 1;
     let mut write = Write { cx, dataset, served, state };
     for piece in format.grid.pieces(&plan.selection) {
-        write.add_piece(&piece, plan, conversion.as_ref())?;
+        write.add_piece(&piece, plan, buffer, conversion.as_ref())?;
     }
     write_back::store(cx, Haste::BeforeReturning);
     Ok(())
@@ -108,12 +110,18 @@ fn has_room_on_disk(cx: &mut Context, served: &ServedDataset, bytes: u64) -> boo
 }
 
 /// A piece's elements, packed and in the dataset's type.
-fn converted(piece: &Piece, format: &Format, plan: &Plan, conversion: &Conversion) -> Option<Buffer> {
-    let mut data = Buffer::of(piece.elements as usize * format.element_bytes.max(plan.element_bytes))?;
+fn converted(
+    piece: &Piece,
+    format: &Format,
+    plan: &Plan,
+    buffer: Input,
+    conversion: &Conversion,
+) -> Result<Buffer, ChunkError> {
+    let mut data = Buffer::zeroed(piece.elements as usize * format.element_bytes.max(plan.element_bytes))?;
     let (part, shape) = piece.part.packed();
-    part.each_rows(&shape, &plan.layout, plan.element_bytes, |rows| plan.memory.get(rows, &mut data));
+    part.each_rows(&shape, &plan.layout, plan.element_bytes, |rows| buffer.copy_to(rows, &mut data));
     (conversion.convert)(piece.elements as usize, &mut data, None)?;
-    Some(data)
+    Ok(data)
 }
 
 /// A write in progress.
@@ -125,15 +133,22 @@ struct Write<'a, 'cx> {
 }
 
 impl Write<'_, '_> {
-    fn add_piece(&mut self, piece: &Piece, plan: &Plan, conversion: Option<&Conversion>) -> Result<(), PassThrough> {
+    fn add_piece(
+        &mut self,
+        piece: &Piece,
+        plan: &Plan,
+        buffer: Input,
+        conversion: Option<&Conversion>,
+    ) -> Result<(), PassThrough> {
         let format = &self.served.format;
         self.state.balance.wrote(format, piece.key, conversion.is_some());
         let is_finished = match conversion {
-            None => self.gather(piece, (plan.memory, &plan.layout), false)?,
+            None => self.gather(piece, (buffer, &plan.layout), false)?,
             Some(conversion) => {
-                let mut data = converted(piece, format, plan, conversion).ok_or(PassThrough::ConversionFailed)?;
+                let data =
+                    converted(piece, format, plan, buffer, conversion).map_err(|_| PassThrough::ConversionFailed)?;
                 let changes_size = plan.element_bytes != format.element_bytes;
-                self.gather(piece, ((&mut data[..]).into(), &BufferLayout::packed(&piece.part)), changes_size)?
+                self.gather(piece, (Input::from(&data[..]), &BufferLayout::packed(&piece.part)), changes_size)?
             }
         };
         if is_finished {
@@ -153,18 +168,13 @@ impl Write<'_, '_> {
     }
 
     /// Says whether the piece has finished a new chunk.
-    fn gather(
-        &mut self,
-        piece: &Piece,
-        from: (Memory, &BufferLayout),
-        changes_size: bool,
-    ) -> Result<bool, PassThrough> {
+    fn gather(&mut self, piece: &Piece, from: (Input, &BufferLayout), changes_size: bool) -> Result<bool, PassThrough> {
         loop {
             if !self.state.pending.contains(piece.key) {
                 self.begin_chunk(piece)?;
             }
             if self.make_chunk_accept(piece, changes_size)?
-                && let Some(is_finished) = self.state.pending.gather(piece, &self.served.format, from)
+                && let Ok(is_finished) = self.state.pending.gather(piece, &self.served.format, from)
             {
                 return Ok(is_finished);
             }
@@ -180,7 +190,7 @@ impl Write<'_, '_> {
             && format.is_unfiltered()
         {
             self.state.pending.set_address(piece.key, stored.address);
-            if piece.elements as usize * format.element_bytes == format.chunk_bytes {
+            if format.bytes_in(piece) == format.chunk_bytes {
                 self.state.balance.replaced_in_place(format);
             }
         }
@@ -198,14 +208,15 @@ impl Write<'_, '_> {
             return Ok(true);
         }
         let address = pending.address_of(piece.key);
-        let mut is_unreadable = false;
         let load = |chunk: &mut [u8]| {
-            let outcome = write_back::load_chunk(self.cx, self.served, extent, piece.key, address, chunk);
-            is_unreadable = outcome.is_err();
-            outcome.ok()
+            write_back::load_chunk(self.cx, self.served, extent, piece.key, address, chunk)
+                .map_err(|_| ChunkError::Unreadable)
         };
-        let is_loaded = pending.image(piece.key, format, load).is_some();
-        if is_unreadable { Err(PassThrough::UnreadableChunk) } else { Ok(is_loaded) }
+        match pending.image(piece.key, format, load) {
+            Ok(_) => Ok(true),
+            Err(ChunkError::NoRoom) => Ok(false),
+            Err(_) => Err(PassThrough::UnreadableChunk),
+        }
     }
 
     fn make_room_in_budget(&mut self) -> Result<(), PassThrough> {

@@ -41,11 +41,9 @@ pub fn wipe_leftovers(cx: &Context, write: &Transfer, end_of_file: u64) -> Resul
     if !request::has_plain_list(cx, write) || cx.tables.callbacks.conversion_may_jump() {
         return hdf5.keeping_selection(id, write.file_space, || hdf5.write_zeros(id, bytes));
     }
-    // SAFETY: we use none of it. HDF5 has just accepted it with these dataspaces.
-    let Some(buffer) = (unsafe { write.buffer.memory(0) }) else { return Ok(()) };
     hdf5.write_zeros(id, bytes)?;
     // SAFETY: these are the arguments of the program's own write.
-    unsafe { hdf5.transfer(Direction::Write, write.ids(), buffer.address()) }
+    unsafe { hdf5.transfer(Direction::Write, write.ids(), write.buffer.address()) }
 }
 
 /// How much of the dataset lies in used space, if that shows in any element.

@@ -100,7 +100,7 @@ fn freeze_chunks_of(cx: &Context, served: &ServedDataset, frozen: &mut Overlay) 
         };
         let mut bytes = vec![0; stored.bytes.min(2 * format.chunk_bytes as u64 + FILTER_OVERHEAD) as usize];
         // What we cannot read, stock's cache could not have held either.
-        if format.file.read(stored.address, &mut bytes).is_none() || frozen.write(stored.address, &bytes).is_err() {
+        if format.file.read(stored.address, &mut bytes).is_err() || frozen.write(stored.address, &bytes).is_err() {
             return;
         }
     }

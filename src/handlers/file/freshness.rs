@@ -47,7 +47,7 @@ pub fn hand_over_recent_chunks(cx: &Context, number: FileNumber) {
 /// If this fails, the program's own read finds out why.
 fn load_into_hdf5(cx: &Context, id: Id, format: &Format, extent: &[u64], chunk: &RecentChunk) {
     let disk = &cx.library.disk;
-    let Some(mut decoded) = Buffer::of(format.chunk_bytes) else { return };
+    let Ok(mut decoded) = Buffer::zeroed(format.chunk_bytes) else { return };
     let mut view = Overlay::default();
     if view.write(chunk.address, &chunk.stored).is_err() {
         return;

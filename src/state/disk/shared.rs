@@ -1,5 +1,6 @@
 //! The lock around a library's [`DiskState`], and what can be asked of that without taking it.
 
+use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::RawFd;
 use std::sync::Arc;
@@ -132,11 +133,11 @@ struct SharedFile {
 }
 
 impl FileBytes for SharedFile {
-    fn read(&self, offset: u64, into: &mut [u8]) -> Option<()> {
-        self.file.read(offset, into).ok()?;
+    fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.file.read(offset, into)?;
         match &self.state {
-            Some(state) => state.lock().get_mut(self.fd)?.patch(offset, into).ok(),
-            None => Some(()),
+            Some(state) => state.lock().get_mut(self.fd).ok_or(io::ErrorKind::NotFound)?.patch(offset, into),
+            None => Ok(()),
         }
     }
 

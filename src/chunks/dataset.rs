@@ -1,0 +1,148 @@
+//! A dataset that we serve, as any thread may use it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use super::balance::Balance;
+use super::cache;
+use super::format::Format;
+use super::last_read::LastRead;
+use super::pending::PendingChunks;
+use super::pending_chunk::Origin;
+use super::replacement::Serial;
+use super::unfiltered::Streak;
+use crate::filters::deflate;
+use crate::hdf5::{Dims, Id, ObjectKey};
+use crate::selection::ChunkKey;
+use crate::stats::Meter;
+use crate::sys::lock::Lock;
+use crate::sys::lock_order::Rank;
+
+/// A dataset whose reads and writes we serve. It may outlive the program's handles.
+pub struct ServedDataset {
+    pub(super) serial: Serial,
+    pub key: ObjectKey,
+    pub format: Format,
+    pub state: Lock<DatasetState>,
+    pub deflate: deflate::Choice,
+    /// How many of its chunks are in the write queue.
+    pub queued: AtomicU32,
+    /// Set once a chunk could not be stored.
+    pub has_failed: AtomicBool,
+    /// Set if a panic may have left its pending writes half changed.
+    pub is_doubtful: AtomicBool,
+}
+
+/// Makes a dataset doubtful if a panic drops it.
+pub struct DoubtfulOnPanic<'a>(&'a ServedDataset);
+
+impl Drop for DoubtfulOnPanic<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.is_doubtful.store(true, Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct DatasetState {
+    /// As the program knows it. HDF5 may not have been told of the latest growth.
+    pub extent: Dims,
+    /// Whether a call that does not hold the turn may read it, or write to it.
+    pub allows_fast_reads: bool,
+    pub allows_fast_writes: bool,
+    /// A type in memory that needs no conversion, and the library's count of changes to types when that was so.
+    pub same_type: Option<(Id, u64)>,
+    /// The same for one that does.
+    pub other_type: Option<((Id, u64), OtherType)>,
+    pub balance: Balance,
+    pub meter: Option<Arc<Meter>>,
+    pub pending: PendingChunks,
+    /// No chunk beyond this one exists, on disk or in the queue. The extent is no such bound: `H5Dwrite_chunk` accepts
+    /// a chunk that begins at its end, and no shrink removes that. So only a dataset that we saw empty has one.
+    pub frontier: Option<ChunkKey>,
+    /// Whether the cache may hold any of its chunks.
+    pub has_clean: bool,
+    pub last_read: LastRead,
+    pub(super) streak: Streak,
+}
+
+/// A type in memory that is not the dataset's, and that we can have converted.
+#[derive(Clone, Copy)]
+pub struct OtherType {
+    pub bytes: usize,
+    /// Whether both are numbers. Converting anything else needs to know what the target holds.
+    pub are_numbers: bool,
+    /// Those of the dataset's type.
+    pub members: u64,
+}
+
+impl ServedDataset {
+    pub fn new(key: ObjectKey, format: Format) -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Self {
+            serial: Serial(LAST.fetch_add(1, Relaxed)),
+            key,
+            format,
+            state: Lock::new(Rank::Dataset, DatasetState::default()),
+            deflate: deflate::Choice::default(),
+            queued: AtomicU32::new(0),
+            has_failed: AtomicBool::new(false),
+            is_doubtful: AtomicBool::new(false),
+        }
+    }
+
+    /// To be held while its pending writes are changed.
+    #[inline]
+    pub fn doubtful_on_panic(&self) -> DoubtfulOnPanic<'_> {
+        DoubtfulOnPanic(self)
+    }
+
+    pub fn has_clean_chunks(&self) -> bool {
+        cache::holds_any_of(self.serial)
+    }
+
+    pub fn drop_clean_chunks(&self, state: &mut DatasetState) {
+        if std::mem::take(&mut state.has_clean) {
+            cache::forget(self.serial);
+        }
+    }
+
+    /// Begins to gather writes to a chunk. A clean copy of it saves loading it later.
+    pub fn begin_chunk(&self, state: &mut DatasetState, key: ChunkKey, origin: Origin) {
+        let clean = if state.has_clean { cache::remove(self.serial, key) } else { None };
+        let image = clean.and_then(Arc::into_inner).filter(|chunk| !chunk.is_empty());
+        state.balance.began_chunk(&self.format, origin);
+        state.pending.begin(key, origin, image, &state.meter);
+    }
+}
+
+impl DatasetState {
+    #[inline]
+    pub fn close_fast_path(&mut self) {
+        self.allows_fast_reads = false;
+        self.allows_fast_writes = false;
+    }
+
+    #[inline]
+    pub fn is_beyond_frontier(&self, key: ChunkKey) -> bool {
+        Some(key) > self.frontier
+    }
+
+    /// Whether a new extent is valid, and nowhere smaller.
+    #[inline]
+    pub fn may_grow_to(&self, format: &Format, extent: &[u64]) -> bool {
+        extent.len() == self.extent.len()
+            && extent.iter().zip(&self.extent).all(|(new, old)| new >= old)
+            && format.grid.has_keys_for(extent)
+    }
+
+    #[inline]
+    pub fn count(&self, change: impl Fn(&mut crate::stats::Counters)) {
+        if let Some(meter) = &self.meter {
+            meter.add(change);
+        }
+    }
+}

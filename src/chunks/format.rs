@@ -1,0 +1,71 @@
+//! How a dataset's chunks are stored.
+
+use std::io;
+use std::os::fd::RawFd;
+
+use crate::hdf5::{ChunkBox, Filter};
+use crate::selection::{ChunkKey, Grid, Piece};
+
+/// A dataset's file, as any thread may read it.
+pub trait FileBytes: Send + Sync {
+    /// Gives what HDF5 would read there, with the writes that have not reached the disk.
+    fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+    /// Whether cached chunks are sure to be what the file holds. If not, only the turn's holder can find out.
+    fn is_unchanged(&self) -> bool;
+}
+
+/// What never changes about a chunked dataset while its file is open.
+pub struct Format {
+    pub grid: Grid,
+    pub element_bytes: usize,
+    pub chunk_bytes: usize,
+    /// `None` if only HDF5 can apply them.
+    pub filters: Option<Vec<Filter>>,
+    /// An element that was never written. Empty if it is all zeros.
+    pub fill_value: Vec<u8>,
+    /// Whether a chunk that does not exist reads as blank. If not, HDF5 leaves the program's buffer alone.
+    pub fills_missing_chunks: bool,
+    pub descriptor: RawFd,
+    pub file: Box<dyn FileBytes>,
+    /// How many bytes of its chunks HDF5's own cache would hold.
+    pub stock_cache: u64,
+    pub allocates_early: bool,
+    pub has_single_chunk_index: bool,
+    pub is_writable: bool,
+}
+
+impl Format {
+    #[inline]
+    pub fn is_unfiltered(&self) -> bool {
+        self.filters.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Whether it has no filter that takes much longer than a copy.
+    pub fn has_cheap_filters(&self) -> bool {
+        self.filters.as_ref().is_some_and(|filters| !filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
+    }
+
+    /// The size of a piece of a chunk, in the dataset's type.
+    #[inline]
+    pub fn bytes_in(&self, piece: &Piece) -> usize {
+        piece.elements as usize * self.element_bytes
+    }
+
+    pub fn chunk_box<'a>(&'a self, key: ChunkKey, extent: &'a [u64]) -> ChunkBox<'a> {
+        let offset = self.grid.offset(key);
+        ChunkBox { extent, shape: &self.grid.shape, clipped: self.grid.clipped(&offset, extent), offset }
+    }
+
+    /// `bytes` begins and ends between two elements.
+    pub fn fill(&self, bytes: &mut [u8]) {
+        if self.fill_value.is_empty() || bytes.is_empty() {
+            return bytes.fill(0);
+        }
+        let mut done = self.fill_value.len();
+        bytes[..done].copy_from_slice(&self.fill_value);
+        while done < bytes.len() {
+            bytes.copy_within(..done.min(bytes.len() - done), done);
+            done *= 2;
+        }
+    }
+}
