@@ -231,6 +231,7 @@ macro_rules! with_functions {
                 H5Pget_nfilters(Id) -> c_int;
                 H5Pget_page_buffer_size(Id, *mut usize, *mut c_uint, *mut c_uint) -> c_int;
                 H5Pget_shared_mesg_nindexes(Id, *mut c_uint) -> c_int;
+                H5Pget_sizes(Id, *mut usize, *mut usize) -> c_int;
                 H5Pget_userblock(Id, *mut u64) -> c_int;
                 H5Pget_virtual_count(Id, *mut usize) -> c_int;
                 H5Pget_virtual_vspace(Id, usize) -> Id;

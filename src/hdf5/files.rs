@@ -143,6 +143,17 @@ impl Session<'_> {
         Some(indexes > 0)
     }
 
+    /// Whether the file stores a length, such as a dataset's extent, in fewer bytes than HDF5 has for it in memory.
+    pub fn has_short_lengths(&self, file: Id) -> Option<bool> {
+        let mut length_size = 0;
+        // SAFETY: the pointers are null, which is allowed, or to a local of the declared type.
+        unsafe {
+            let creation = self.own(ask!(self, H5Fget_create_plist(file)))?;
+            ask!(self, H5Pget_sizes(creation.id, null_mut(), &mut length_size))?;
+        }
+        Some(length_size < size_of::<u64>())
+    }
+
     /// The free ranges from which HDF5 would take raw data's space, up to a thousand of them. `None` for a file that
     /// stores its free space: asking would load and change that.
     pub fn free_space_for_data(&self, file: Id) -> Option<Vec<Range<u64>>> {

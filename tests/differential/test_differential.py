@@ -124,7 +124,7 @@ def test_random_programs_agree_with_stock(judge, name):
     if name not in WITHOUT_CACHE_OR_QUEUE:
         assert number("cache_hits", printed) and number("queued_chunks", printed), printed
         # Few programs of the other kinds run long enough for the pool of dataspaces to begin.
-        printed = judge("--builds", name, "--seed", seed, "--programs", 10, "--kinds", "lifetimes", status=0)
+        printed = judge("--builds", name, "--seed", seed, "--programs", 14, "--kinds", "lifetimes", status=0)
         assert number("dataspaces that a shortcut", printed), printed
 
 

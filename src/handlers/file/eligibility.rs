@@ -124,6 +124,10 @@ fn check_plain_file(cx: &Context, id: Id, plain: PlainFile, is_writable: bool) -
     if is_writable && cx.hdf5.shares_messages(id) != Some(false) {
         return Err(PassThrough::SharedMessages);
     }
+    // There an unlimited dimension gets a limit when its header is loaded again, which our smaller cache would hasten.
+    if is_writable && cx.hdf5.has_short_lengths(id) != Some(false) {
+        return Err(PassThrough::ShortLengths);
+    }
     Ok(())
 }
 
