@@ -1,4 +1,4 @@
-"""Measures the rows of rows.py and tables.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
+"""Measures the rows of rows.py and tabulated.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
 
 import argparse
 import time
@@ -11,7 +11,7 @@ from builds import H5TAME, Build
 from measuring import VARIANTS, Failure, Results, measure_in, prepared
 from rows import TOPICS as ROW_TOPICS
 from rows import Row
-from tables import TABLES, Table
+from tabulated import TABLES, Table
 
 TOPICS = ROW_TOPICS | {name: table.rows for name, table in TABLES.items()}
 COLUMNS = {"wall_s": "wall s", "cpu_s": "CPU s", "start_mib": "start MiB", "peak_mib": "peak MiB", "end_mib": "end MiB"}
