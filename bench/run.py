@@ -1,4 +1,4 @@
-"""Measures the rows of rows.py and tabulated.py stock, with jemalloc, tuned by hand and preloaded, against our goals."""
+"""Measures the rows (rows.py, tabulated.py) stock, with jemalloc, tuned by hand and preloaded, against our goals."""
 
 import argparse
 import time
