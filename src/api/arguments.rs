@@ -176,6 +176,7 @@ impl<'a> Arguments<'a> {
                 }),
                 Kind::RegisterConversion => Call::RegisterConversion { function: self.word(4) as usize },
                 Kind::RegisterLinks => Call::RegisterLinks,
+                Kind::UnregisterFilter => Call::UnregisterFilter,
                 Kind::DropReferences => Call::DropReferences { datatype: first },
             }
         }

@@ -82,6 +82,7 @@ pub enum Call<'a> {
         function: usize,
     },
     RegisterLinks,
+    UnregisterFilter,
     /// `datatype` is that of a buffer whose references are dropped. `H5Rdestroy` has a pointer in its place.
     DropReferences {
         datatype: Id,

@@ -99,6 +99,7 @@ pub enum Kind {
     RegisterFilter,
     RegisterConversion,
     RegisterLinks,
+    UnregisterFilter,
     /// Since 1.12 a reference holds its file's id, so this may close a file.
     DropReferences,
 }
@@ -322,6 +323,7 @@ fn kind(name: &str) -> Kind {
         "H5set_free_list_limits" => SetFreeListLimits,
         "H5close" => CloseLibrary,
         "H5Zregister" => RegisterFilter,
+        "H5Zunregister" => UnregisterFilter,
         "H5Tregister" => RegisterConversion,
         "H5Lregister" => RegisterLinks,
         "H5Rdestroy" | "H5Treclaim" | "H5Dvlen_reclaim" => DropReferences,

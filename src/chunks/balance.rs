@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 use super::format::Format;
 use super::pending_chunk::Origin;
 use super::unfiltered::Spread;
-use crate::hdf5::{ChunkCache, Filter};
+use crate::filters::{Cost, Filter, workers};
+use crate::hdf5::{ChunkCache, Direction};
 use crate::selection::ChunkKey;
 use crate::{KIB, MIB};
 
@@ -41,6 +42,8 @@ const INFLATE: (Price, Price) = (3000, 1200);
 const DEFLATE: (Price, Price) = (20_000, 7000);
 const SHUFFLE: (Price, Price) = (600, 150);
 const CHECKSUM: (Price, Price) = (350, 100);
+/// A plug-in states its own price. Under HDF5 it also takes a new buffer for each chunk, which is then copied.
+const PLUGIN_BUFFER: Price = 250;
 const FOREIGN_FILTER: Price = 1500;
 /// For each KiB that HDF5's cache replaces without having loaded it, which then has to go through the journal.
 const HOLD: Price = 1000;
@@ -62,11 +65,22 @@ fn for_bytes(price_of_kib: Price, bytes: usize) -> Price {
     price_of_kib * bytes as u64 / KIB
 }
 
-/// Of passing a chunk through its filters, by HDF5 and by us. `zlib` is the price of deflate in that direction.
-fn filtering(format: &Format, zlib: (Price, Price)) -> (Price, Price) {
+/// We run the same codec as HDF5. But workers encode while the program goes on, so half of that is not waited for.
+fn plugin_prices(cost: Cost, direction: Direction) -> (Price, Price) {
+    match direction {
+        Direction::Read => (cost.decode + PLUGIN_BUFFER, cost.decode),
+        Direction::Write if workers::count() == 0 => (cost.encode + PLUGIN_BUFFER, cost.encode),
+        Direction::Write => (cost.encode + PLUGIN_BUFFER, cost.encode / 2),
+    }
+}
+
+/// Of passing a chunk through its filters, by HDF5 and by us.
+fn filtering(format: &Format, direction: Direction) -> (Price, Price) {
     let add = |(theirs, ours), filter: &Filter| {
         let more = match filter {
-            Filter::Deflate(_) => zlib,
+            Filter::Deflate(_) if direction == Direction::Read => INFLATE,
+            Filter::Deflate(_) => DEFLATE,
+            Filter::Plugin(plugin) => plugin_prices(plugin.traits().cost, direction),
             Filter::Shuffle(_) => SHUFFLE,
             Filter::Fletcher32 => CHECKSUM,
         };
@@ -183,12 +197,12 @@ impl Balance {
             // HDF5 then reads only what is wanted, with a call for each run. We never take longer over that.
             self.theirs += LOCATE + SYSTEM_CALL + for_bytes(READ, wanted);
         } else if !self.stock.visit(format, key) {
-            self.stock_missed(format, INFLATE);
+            self.stock_missed(format, Direction::Read);
         }
     }
 
-    fn stock_missed(&mut self, format: &Format, zlib: (Price, Price)) {
-        self.theirs += FIND + filtering(format, zlib).0;
+    fn stock_missed(&mut self, format: &Format, direction: Direction) {
+        self.theirs += FIND + filtering(format, direction).0;
         if self.stock.chunks.len() > self.most_in_stock {
             self.most_in_stock = self.stock.chunks.len();
             self.theirs += GROW.0 + for_bytes(GROW.1, format.chunk_bytes);
@@ -202,8 +216,8 @@ impl Balance {
             Some(_) if !self.stock_would_hold(format, 1) => {}
             // That includes its system calls, and takes the place of the copy.
             Some(part) => self.ours += for_bytes(READ, part.cost).saturating_sub(for_bytes(COPY, wanted)),
-            None if format.filters.is_none() => self.ours += READ_THROUGH_HDF5 + filtering(format, INFLATE).1,
-            None => self.ours += filtering(format, INFLATE).1,
+            None if format.filters.is_none() => self.ours += READ_THROUGH_HDF5 + filtering(format, Direction::Read).1,
+            None => self.ours += filtering(format, Direction::Read).1,
         }
     }
 
@@ -212,13 +226,13 @@ impl Balance {
         self.ours += if is_converted { VISIT_BY_HDF5 } else { VISIT };
         self.theirs += VISIT_BY_HDF5;
         if !self.stock.visit(format, key) {
-            self.stock_missed(format, DEFLATE);
+            self.stock_missed(format, Direction::Write);
         }
     }
 
     /// For a chunk that we are going to store.
     pub fn began_chunk(&mut self, format: &Format, origin: Origin) {
-        self.ours += STORE + filtering(format, DEFLATE).1;
+        self.ours += STORE + filtering(format, Direction::Write).1;
         if origin == Origin::Stored {
             self.ours += LOCATE;
             self.overwritten += if format.is_unfiltered() { format.chunk_bytes } else { 0 };

@@ -3,7 +3,8 @@
 use std::io;
 use std::os::fd::RawFd;
 
-use crate::hdf5::{ChunkBox, Filter};
+use crate::filters::{Filter, OnNoise};
+use crate::hdf5::ChunkBox;
 use crate::selection::{ChunkKey, Grid, Piece};
 
 /// A dataset's file, as any thread may read it.
@@ -21,6 +22,8 @@ pub struct Format {
     pub chunk_bytes: usize,
     /// `None` if only HDF5 can apply them.
     pub filters: Option<Vec<Filter>>,
+    /// Set then, and also if only HDF5 may encode: the log's reason, which names the filter.
+    pub foreign_filter: Option<&'static str>,
     /// An element that was never written. Empty if it is all zeros.
     pub fill_value: Vec<u8>,
     /// Whether a chunk that does not exist reads as blank. If not, HDF5 leaves the program's buffer alone.
@@ -42,7 +45,13 @@ impl Format {
 
     /// Whether it has no filter that takes much longer than a copy.
     pub fn has_cheap_filters(&self) -> bool {
-        self.filters.as_ref().is_some_and(|filters| !filters.iter().any(|filter| matches!(filter, Filter::Deflate(_))))
+        self.filters.as_ref().is_some_and(|filters| filters.iter().all(Filter::is_cheap))
+    }
+
+    /// The mask of a chunk that a filter has declined, or 0 if none ever does.
+    pub fn mask_of_declined(&self) -> u32 {
+        let declining = self.filters.iter().flatten().position(|filter| filter.on_noise() == OnNoise::Declines);
+        declining.map_or(0, |n| 1 << n)
     }
 
     /// The size of a piece of a chunk, in the dataset's type.

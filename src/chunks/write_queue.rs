@@ -9,11 +9,10 @@ use crossbeam_queue::ArrayQueue;
 use once_cell::race::OnceBox;
 
 use super::{DatasetState, PendingChunk, ServedDataset};
-use crate::filters::codec::{Codec, with_codec};
+use crate::filters::codec::{Codec, Encoded, with_codec};
 use crate::filters::workers::{self, Task};
 use crate::hdf5::Dims;
 use crate::selection::ChunkKey;
-use crate::sys::bytes::Buffer;
 use crate::sys::lock::Lock;
 use crate::sys::lock_order::Rank;
 use crate::sys::process::contain;
@@ -51,7 +50,7 @@ pub struct Job {
     is_encoded: AtomicBool,
     /// Whether a call had to wait for it to be encoded.
     pub has_stalled: AtomicBool,
-    data: Lock<Option<(PendingChunk, Option<Buffer>)>>,
+    data: Lock<Option<(PendingChunk, Option<Encoded>)>>,
 }
 
 impl Task for Job {
@@ -68,7 +67,7 @@ impl Task for Job {
 
 impl Job {
     /// Waits for a worker that is encoding it. A chunk has no encoded form if it needs none, or is not worth one.
-    pub fn take(&self) -> Option<(PendingChunk, Option<Buffer>)> {
+    pub fn take(&self) -> Option<(PendingChunk, Option<Encoded>)> {
         self.data.lock().take()
     }
 }

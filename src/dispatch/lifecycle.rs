@@ -143,6 +143,7 @@ pub fn before_shutdown(library: &Library, interrupted: bool) {
         }
     }
     if !interrupted {
+        library.plugins.end();
         count_leaks_at_exit(library);
     }
     library.standing.begin_exit();
@@ -178,6 +179,7 @@ fn count_leaks_at_exit(library: &Library) {
 /// The library's code is about to go.
 pub fn before_unload(library: &Library) {
     // After `H5dont_atexit`, HDF5 is still running.
+    library.plugins.end();
     count_leaks_at_exit(library);
     library.threads.forget_all();
     library.pooled_ids.forget_all();

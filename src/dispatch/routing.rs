@@ -2,7 +2,7 @@
 
 use crate::api::{Arguments, Call, Direction, Effect, Kind, Transfer};
 use crate::handlers::dataset::read_write::Outcome;
-use crate::handlers::dataset::{drain, filter_mask, overwrites, passthrough, read_write, resize, zero_fill};
+use crate::handlers::dataset::{drain, filter_mask, filters, overwrites, passthrough, read_write, resize, zero_fill};
 use crate::handlers::diagnostics::{accounts, leaks};
 use crate::handlers::file::commits::{self, Moment};
 use crate::handlers::file::{cache_settings, eligibility, flush, fork, group_conversion};
@@ -90,6 +90,7 @@ pub fn before(cx: &mut Context, arguments: &mut Arguments) -> Result<Next, Error
         Call::OpenWithDriver => cx.library.disk.lock().note_other_driver(),
 
         Call::ChangeType { datatype } => before_type_changes(cx, datatype),
+        Call::RegisterFilter(_) | Call::UnregisterFilter => filters::before_change(cx),
         Call::AlterTransfers => cx.tables.serving.id_checks.note_altered_list(),
         Call::SetFreeListLimits { limits } => {
             arguments.set_free_list_limits(memory::choose_free_list_limits(cx, limits))

@@ -1,4 +1,4 @@
-//! Decodes and encodes chunks under deflate, shuffle and Fletcher32, in any order.
+//! Decodes and encodes chunks under deflate, shuffle, Fletcher32 and plug-ins, in any order.
 //!
 //! Whatever is unusual is an error, and HDF5 then has the last word.
 
@@ -7,13 +7,11 @@ use libdeflater::Decompressor;
 use super::builtin::{fletcher32, shuffle, unshuffle};
 use super::deflate::{Choice, Deflater};
 pub use super::error::CodecError;
-use crate::hdf5::Filter;
+use super::filter::{CHECKSUM, Encoding, Filter};
 use crate::sys::bytes::{Buffer, OutOfMemory};
 use crate::sys::lock::{Lock, LockHandle};
 use crate::sys::lock_order::Rank;
 use crate::sys::sanitizers::not_a_leak;
-
-const CHECKSUM: usize = 4;
 
 /// Codecs that are not in use. Their scratch space is kept, since faulting it in costs as much as decoding.
 static SPARE: Lock<Vec<Codec>> = Lock::new(Rank::SpareCodecs, Vec::new());
@@ -25,6 +23,14 @@ pub struct Codec {
     /// The output of the last filter, and room for that of the next.
     data: Buffer,
     room: Buffer,
+    for_plugins: Buffer,
+}
+
+/// A chunk as it is to be stored.
+pub struct Encoded {
+    pub bytes: Buffer,
+    /// A bit for each filter that has declined.
+    pub mask: u32,
 }
 
 pub fn with_codec<T>(work: impl FnOnce(&mut Codec) -> T) -> T {
@@ -36,7 +42,8 @@ pub fn with_codec<T>(work: impl FnOnce(&mut Codec) -> T) -> T {
 
 /// Frees the scratch space that is not in use, and says how much that was.
 pub fn drop_spare() -> usize {
-    std::mem::take(&mut *SPARE.lock()).iter().map(|codec| codec.data.capacity() + codec.room.capacity()).sum()
+    let held = |codec: &Codec| codec.data.capacity() + codec.room.capacity() + codec.for_plugins.capacity();
+    std::mem::take(&mut *SPARE.lock()).iter().map(held).sum()
 }
 
 pub fn lock() -> &'static LockHandle {
@@ -67,22 +74,21 @@ impl Codec {
         let is_applied = |&n: &usize| mask >> n & 1 == 0;
         let first = (0..filters.len()).find(is_applied);
         for n in (0..filters.len()).rev().filter(is_applied) {
-            let len = match filters[n] {
-                Filter::Fletcher32 => {
-                    self.remove_checksum()?;
-                    continue;
-                }
-                Filter::Shuffle(_) => self.data.len(),
-                Filter::Deflate(_) => {
-                    let checksums = (0..n).filter(is_applied).filter(|&k| filters[k] == Filter::Fletcher32).count();
-                    chunk_bytes + CHECKSUM * checksums
-                }
-            };
+            let filter = &filters[n];
+            let is_checksum = |&k: &usize| matches!(filters[k], Filter::Fletcher32);
+            if is_checksum(&n) {
+                self.remove_checksum()?;
+                continue;
+            }
+            let mut len = self.data.len();
+            if filter.compresses() {
+                len = chunk_bytes + CHECKSUM * (0..n).filter(is_applied).filter(is_checksum).count();
+            }
             if let Some(out) = out.take_if(|_| Some(n) == first && len == chunk_bytes) {
-                undo(filters[n], &mut self.inflater, &self.data, out)?;
+                undo(filter, &mut self.inflater, &mut self.for_plugins, &self.data, out)?;
                 return Ok(out);
             }
-            undo(filters[n], &mut self.inflater, &self.data, self.room.renew(len)?)?;
+            undo(filter, &mut self.inflater, &mut self.for_plugins, &self.data, self.room.renew(len)?)?;
             std::mem::swap(&mut self.data, &mut self.room);
         }
         if self.data.len() != chunk_bytes {
@@ -102,11 +108,13 @@ impl Codec {
         Ok(())
     }
 
-    /// Applies every filter, even a deflate that expands the data: HDF5 can mangle a chunk whose mask changes.
-    pub fn encode(&mut self, filters: &[Filter], choice: &Choice, chunk: &[u8]) -> Result<Buffer, CodecError> {
-        for (n, &filter) in filters.iter().enumerate() {
-            let from = if n == 0 { chunk } else { &self.data };
-            match filter {
+    /// Skips only a plug-in that declines. Deflate is applied even if it expands the data, as in HDF5.
+    pub fn encode(&mut self, filters: &[Filter], choice: &Choice, chunk: &[u8]) -> Result<Encoded, CodecError> {
+        let mut mask = 0;
+        let mut is_untouched = true;
+        for (n, filter) in filters.iter().enumerate() {
+            let from = if is_untouched { chunk } else { &self.data };
+            match *filter {
                 Filter::Shuffle(size) => shuffle(size, from, self.room.renew(from.len())?),
                 Filter::Fletcher32 => {
                     let (data, sum) = self.room.renew(from.len() + CHECKSUM)?.split_at_mut(from.len());
@@ -114,21 +122,40 @@ impl Codec {
                     sum.copy_from_slice(&fletcher32(from));
                 }
                 Filter::Deflate(level) => self.deflater.compress(level, choice, from, &mut self.room)?,
+                Filter::Plugin(ref plugin) => {
+                    if plugin.encode(from, &mut self.room, &mut self.for_plugins)? == Encoding::Declined {
+                        mask |= 1 << n;
+                        continue;
+                    }
+                }
             }
             std::mem::swap(&mut self.data, &mut self.room);
+            is_untouched = false;
         }
-        Ok(Buffer::copy_of(&self.data)?)
+        Ok(Encoded { bytes: Buffer::copy_of(if is_untouched { chunk } else { &self.data })?, mask })
     }
 }
 
-/// Undoes a shuffle or a deflate, which must fill `to` exactly.
-fn undo(filter: Filter, inflater: &mut Option<Decompressor>, from: &[u8], to: &mut [u8]) -> Result<(), CodecError> {
-    if let Filter::Shuffle(size) = filter {
-        unshuffle(size, from, to);
-        return Ok(());
+/// Undoes any filter but a checksum. It must fill `to` exactly.
+fn undo(
+    filter: &Filter,
+    inflater: &mut Option<Decompressor>,
+    scratch: &mut Buffer,
+    from: &[u8],
+    to: &mut [u8],
+) -> Result<(), CodecError> {
+    match filter {
+        Filter::Shuffle(size) => unshuffle(*size, from, to),
+        Filter::Deflate(_) => {
+            let inflater = inflater.get_or_insert_with(|| not_a_leak(Decompressor::new));
+            if inflater.zlib_decompress(from, to) != Ok(to.len()) {
+                return Err(CodecError::BadData);
+            }
+        }
+        Filter::Plugin(plugin) => plugin.decode(from, to, scratch)?,
+        Filter::Fletcher32 => unreachable!("a checksum is removed in place"),
     }
-    let inflater = inflater.get_or_insert_with(|| not_a_leak(Decompressor::new));
-    if inflater.zlib_decompress(from, to) == Ok(to.len()) { Ok(()) } else { Err(CodecError::BadData) }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -148,8 +175,8 @@ mod tests {
         let chunk: Vec<u8> = (0..3000u32).map(|n| (n * n / 999) as u8).collect();
         let all = [Filter::Shuffle(8), Filter::Deflate(4), Filter::Fletcher32];
         for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-            let filters = order.map(|n| all[n]);
-            let stored = Codec::default().encode(&filters, &Choice::default(), &chunk).unwrap().to_vec();
+            let filters = order.map(|n| all[n].clone());
+            let stored = Codec::default().encode(&filters, &Choice::default(), &chunk).unwrap().bytes.to_vec();
             assert_eq!(decoded(&filters, &stored, chunk.len()).as_ref(), Some(&chunk));
             assert_eq!(decoded(&filters, &stored, chunk.len() - 8), None);
             for at in 0..stored.len() {
@@ -165,6 +192,6 @@ mod tests {
     #[test]
     fn a_chunk_that_inflates_beyond_its_size_takes_no_memory_for_that() {
         let bomb = Codec::default().encode(&[Filter::Deflate(9)], &Choice::default(), &vec![0; 50 << 20]).unwrap();
-        assert_eq!(decoded(&[Filter::Deflate(9)], &bomb, 1 << 20), None);
+        assert_eq!(decoded(&[Filter::Deflate(9)], &bomb.bytes, 1 << 20), None);
     }
 }

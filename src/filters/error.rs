@@ -7,6 +7,8 @@ pub enum CodecError {
     OutOfMemory,
     /// A filter has refused the data, or its checksum or size is wrong.
     BadData,
+    /// The filter has been unregistered or replaced, or HDF5 has shut down.
+    FilterGone,
 }
 
 impl From<OutOfMemory> for CodecError {

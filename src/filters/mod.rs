@@ -7,4 +7,13 @@ pub mod codec;
 #[forbid(unsafe_code)]
 pub mod deflate;
 mod error;
+#[forbid(unsafe_code)]
+mod filter;
+#[forbid(unsafe_code)]
+mod pipeline;
+mod plugins;
 pub mod workers;
+
+pub use filter::{Cost, Filter, OnNoise};
+pub use pipeline::{Obstacle, Pipeline};
+pub use plugins::{Lease, Proofs};

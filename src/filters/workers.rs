@@ -189,6 +189,13 @@ pub fn are_busy() -> bool {
     !locks().all(LockHandle::is_free)
 }
 
+/// Returns once each task has ended that a worker had begun.
+pub fn wait_for_running_tasks() {
+    for busy in &BUSY {
+        drop(busy.lock());
+    }
+}
+
 /// For `fork`: while these are held, no worker is in the middle of anything.
 pub fn locks() -> impl Iterator<Item = &'static LockHandle> {
     BUSY.iter().map(Lock::handle)

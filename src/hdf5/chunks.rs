@@ -92,15 +92,24 @@ impl Session<'_> {
     /// HDF5 drops the chunk from its cache unwritten, even if it is dirty there. The chunk may keep its old filter
     /// mask, so one that was stored with a filter skipped has to go through `H5Dwrite` instead.
     ///
+    /// Makes this the chunk that HDF5 has looked up last, whether or not it exists. A failure may be that of storing it.
+    pub fn look_up_chunk(&self, dataset: Id, offset: &[u64]) -> Result<(), Errors> {
+        self.silence();
+        if self.read_chunk_to_nowhere(dataset, offset).is_err() && self.why_chunk_is_missing().is_none() {
+            return Err(self.errors());
+        }
+        Ok(())
+    }
+
     /// # Safety
-    /// `stored` must be a whole chunk that has been through all the dataset's filters, or be replaced before it is
-    /// read. HDF5 does not check that a chunk decodes to its full size, and would read past the end of a short one.
-    pub unsafe fn store_chunk(&self, dataset: Id, offset: &[u64], stored: &[u8]) -> Result<(), Errors> {
+    /// `stored` must be a whole chunk that has been through all the filters that `mask` does not skip, or be replaced
+    /// before it is read. HDF5 does not check that a chunk decodes to its full size, and would read past a short one.
+    pub unsafe fn store_chunk(&self, dataset: Id, offset: &[u64], mask: u32, stored: &[u8]) -> Result<(), Errors> {
         let offset = padded(offset);
         let data = stored.as_ptr().cast();
         // SAFETY: the offset has room for any rank, and the size is that of the data.
         let outcome =
-            unsafe { quietly!(self, H5Dwrite_chunk(dataset, Id::DEFAULT, 0, offset.as_ptr(), stored.len(), data)) };
+            unsafe { quietly!(self, H5Dwrite_chunk(dataset, Id::DEFAULT, mask, offset.as_ptr(), stored.len(), data)) };
         outcome.map_err(|_| self.errors())?;
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use super::ffi::{self, H5S_MAX_RANK, Id};
+use super::filters::FilterEntry;
 use super::session::{Owned, Session, ask};
 use super::spaces::Space;
 use super::types::ElementsIn;
@@ -26,20 +27,9 @@ pub struct Chunking {
     pub allocates_early: bool,
 }
 
-/// The filters that we apply ourselves.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Filter {
-    /// With its level.
-    Deflate(u8),
-    /// With the size of an element.
-    Shuffle(usize),
-    Fletcher32,
-}
-
 /// What a dataset's creation list says of the content of its chunks.
 pub struct ChunkContent {
-    /// `None` if only HDF5 can apply them.
-    pub filters: Option<Vec<Filter>>,
+    pub filters: Vec<FilterEntry>,
     /// `None` if HDF5 does not fill.
     pub fill: Option<Vec<u8>>,
     /// Such chunks still report a mask of 0, so they look like filtered ones.
@@ -104,10 +94,7 @@ impl Session<'_> {
     /// # Safety
     /// `element_bytes` must be the size of `datatype`.
     pub unsafe fn chunk_content(&self, creation: Id, datatype: Id, element_bytes: usize) -> Option<ChunkContent> {
-        // SAFETY: no pointers.
-        let count = unsafe { ask!(self, H5Pget_nfilters(creation))? } as u32;
-        let filters: Option<Vec<Filter>> = (0..count).map(|n| self.filter(creation, n)).collect();
-        let deflates = filters.iter().flatten().filter(|filter| matches!(filter, Filter::Deflate(_))).count();
+        let filters = self.filters_of(creation)?;
         let mut options = 0;
         // SAFETY: the pointer is to a local of the declared type.
         unsafe { ask!(self, H5Pget_chunk_opts(creation, &mut options))? };
@@ -119,29 +106,10 @@ impl Session<'_> {
         }
         let fills = filling.time != ffi::H5D_FILL_TIME_NEVER && filling.value != ffi::H5D_FILL_VALUE_UNDEFINED;
         Some(ChunkContent {
-            filters: if deflates <= 1 { filters } else { None },
             fill: if fills { Some(fill) } else { None },
-            has_unfiltered_edges: count > 0 && options != 0,
+            has_unfiltered_edges: !filters.is_empty() && options != 0,
+            filters,
         })
-    }
-
-    fn filter(&self, creation: Id, n: u32) -> Option<Filter> {
-        let mut values = [0u32; 2];
-        let mut count = values.len();
-        // SAFETY: the array has the room given, and the other pointers may be null.
-        unsafe {
-            let id = ask!(
-                self,
-                H5Pget_filter2(creation, n, null_mut(), &mut count, values.as_mut_ptr(), 0, null_mut(), null_mut())
-            )?;
-            let filter = match (id, count, values[0]) {
-                (ffi::H5Z_FILTER_DEFLATE, 1, level @ 0..=9) => Filter::Deflate(level as u8),
-                (ffi::H5Z_FILTER_SHUFFLE, 1, size @ 1..) => Filter::Shuffle(size as usize),
-                (ffi::H5Z_FILTER_FLETCHER32, ..) => Filter::Fletcher32,
-                _ => return None,
-            };
-            (ask!(self, H5Zfilter_avail(id))? > 0).then_some(filter)
-        }
     }
 
     /// Whether HDF5 allocates a dataset's storage without writing to it.

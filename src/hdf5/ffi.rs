@@ -265,6 +265,7 @@ macro_rules! with_functions {
                 H5Tget_super(Id) -> Id;
                 H5Tis_variable_str(Id) -> c_int;
                 H5Zfilter_avail(c_int) -> c_int;
+                H5Zget_filter_info(c_int, *mut c_uint) -> c_int;
                 H5garbage_collect() -> c_int;
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
@@ -286,6 +287,8 @@ macro_rules! with_functions {
                 H5Fget_mpi_atomicity(Id, *mut bool) -> c_int;
                 H5Gget_objinfo(Id, *const c_char, bool, *mut ObjectStat) -> c_int;
                 H5Pset_fapl_core(Id, usize, bool) -> c_int;
+                H5allocate_memory(usize, bool) -> *mut c_void;
+                H5free_memory(*mut c_void) -> c_int;
             }
         }
     };

@@ -50,7 +50,7 @@ impl Session<'_> {
         let Some(dataset) = self.trial_dataset() else { return false };
         let second = [CHUNK as u64];
         // SAFETY: the dataset has no filter, and chunks of this size.
-        let store = |offset, chunk: [u8; CHUNK]| unsafe { self.store_chunk(dataset.id, offset, &chunk) }.is_ok();
+        let store = |offset, chunk: [u8; CHUNK]| unsafe { self.store_chunk(dataset.id, offset, 0, &chunk) }.is_ok();
         let mut is_sound = matches!(self.read_trial_chunk(dataset.id, &[0]), Err(Some(ChunkLocation::NoStorage)));
         if !store(&[0], [1; CHUNK]) {
             return false;

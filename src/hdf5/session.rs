@@ -20,6 +20,8 @@ pub struct Api {
     variables: [Option<usize>; VARIABLES.len()],
     /// The address of `H5Epush2`, which is variadic.
     pub(super) push_error: Option<usize>,
+    /// That of `H5Z_find`, which is not public.
+    pub(super) find_filter: Option<usize>,
     pub discarded: DiscardedRead,
     pub driver: Driver,
     /// Built with MPI, where a file's settings must be the same on every rank.
@@ -74,6 +76,7 @@ impl Api {
             version,
             variables: VARIABLES.map(variable),
             push_error: function("H5Epush2"),
+            find_filter: function("H5Z_find"),
             is_parallel: function("H5Pset_fapl_mpio").is_some(),
             // SAFETY: the caller's promise.
             functions: unsafe { Functions::find(function) },

@@ -13,6 +13,7 @@ use super::per_thread::PerThread;
 use super::source_look::SourceLook;
 use super::tables::Tables;
 use crate::chunks::write_queue::WriteQueue;
+use crate::filters::Lease;
 use crate::hdf5::driver::Driver;
 use crate::hdf5::{Api, Session};
 use crate::stats::LibraryStats;
@@ -30,6 +31,7 @@ pub struct Library {
     pub pooled_ids: PooledIds,
     pub known_ids: KnownIds,
     pub queue: WriteQueue,
+    pub plugins: Lease,
     pub disk: Disk,
     pub failed_write: FailedWrite,
     pub source_look: SourceLook,
@@ -56,6 +58,7 @@ impl Library {
             pooled_ids: PooledIds::default(),
             known_ids: KnownIds::default(),
             queue: WriteQueue::default(),
+            plugins: Lease::default(),
             disk: Disk::default(),
             failed_write: FailedWrite::default(),
             source_look: SourceLook::default(),

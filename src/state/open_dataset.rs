@@ -149,6 +149,10 @@ impl History {
         self.was_created = true;
     }
 
+    pub fn was_resized(&self) -> bool {
+        self.was_resized
+    }
+
     pub fn note_resize(&mut self) {
         self.was_resized = true;
     }

@@ -1,5 +1,9 @@
 //! Why something is left to HDF5. The log gives each reason in the words that it has here, which are released.
 
+use std::collections::BTreeSet;
+
+use crate::filters::Obstacle;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PassThrough {
     // Every file.
@@ -28,7 +32,8 @@ pub enum PassThrough {
     NoDirectChunkCalls,
     ElementsHoldPointers,
     UnfilteredEdges,
-    WritableWithForeignFilter,
+    /// With its words, which [`FilterReasons`] makes.
+    ForeignFilter(&'static str),
     LateAllocation,
     TooManyChunks,
     SlowerThanHdf5,
@@ -84,7 +89,7 @@ impl PassThrough {
             Self::NoDirectChunkCalls => "this HDF5 is older than 1.10.6, or failed a trial of its direct chunk calls",
             Self::ElementsHoldPointers => "its elements hold pointers or references",
             Self::UnfilteredEdges => "its edge chunks are not filtered",
-            Self::WritableWithForeignFilter => "it is writable, and has a filter that only HDF5 knows",
+            Self::ForeignFilter(text) => text,
             Self::LateAllocation => "it is writable, and allocates all its chunks at the first write",
             Self::TooManyChunks => "it has too many chunks along too many axes",
             Self::SlowerThanHdf5 => "HDF5 is faster at these transfers, with its own chunk cache",
@@ -113,6 +118,23 @@ impl PassThrough {
             Self::ChunkNotFound => "a chunk could not be found",
             Self::FilterSkipped => "a chunk was stored with a filter skipped",
         }
+    }
+}
+
+/// The reasons that name a filter. The log may need them until the process ends, so each is made once and never freed.
+#[derive(Default)]
+pub struct FilterReasons(BTreeSet<&'static str>);
+
+impl FilterReasons {
+    pub fn text(&mut self, obstacle: &Obstacle, is_writable: bool) -> &'static str {
+        let start = match is_writable {
+            true => "it is writable, and has a filter that only HDF5 knows",
+            false => "it has a filter that only HDF5 knows",
+        };
+        let text = format!("{start}: {obstacle}");
+        let text = self.0.get(&*text).copied().unwrap_or_else(|| text.leak());
+        self.0.insert(text);
+        text
     }
 }
 

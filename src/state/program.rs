@@ -61,6 +61,7 @@ impl Drivers {
 #[derive(Default)]
 pub struct Habits {
     has_written_virtual: bool,
+    has_written_sources: bool,
     has_transferred_many: bool,
 }
 
@@ -74,6 +75,15 @@ impl Habits {
         self.has_written_virtual = true;
     }
 
+    /// The same at any time. Any dataset may then have been written to, as a source.
+    pub fn has_written_sources(&self) -> bool {
+        self.has_written_sources
+    }
+
+    pub fn note_write_to_sources(&mut self) {
+        self.has_written_sources = true;
+    }
+
     /// Whether the program has called `H5Dread_multi` or `H5Dwrite_multi`.
     pub fn has_transferred_many(&self) -> bool {
         self.has_transferred_many
@@ -85,6 +95,7 @@ impl Habits {
 
     pub fn all_files_closed(&mut self) {
         self.has_written_virtual = false;
+        self.has_written_sources = false;
     }
 }
 

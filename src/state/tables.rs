@@ -7,11 +7,12 @@ use super::known_ids::IdChecks;
 use super::leaks::Leaks;
 use super::objects::OpenObjects;
 use super::open_dataset::SourceCaches;
-use super::pass_through::Passivity;
+use super::pass_through::{FilterReasons, Passivity};
 use super::program::{Callbacks, Drivers, Habits, Inheritance};
 use super::rounds::Rounds;
 use super::served::ServedDatasets;
 use crate::chunks::write_queue::Arrived;
+use crate::filters::Proofs;
 use crate::policy::backoff::{BriefDatasets, Examinations};
 use crate::policy::chunk_cache::OpenCount;
 use crate::policy::groups::Sampler;
@@ -25,6 +26,7 @@ pub struct Tables {
     pub settings: AdoptedSettings,
     pub passivity: Passivity,
     pub callbacks: Callbacks,
+    pub filter_reasons: FilterReasons,
     pub drivers: Drivers,
     pub habits: Habits,
     pub inheritance: Inheritance,
@@ -50,6 +52,7 @@ pub struct Serving {
     pub arrived: Arrived,
     pub failures: Failures,
     pub id_checks: IdChecks,
+    pub filter_proofs: Proofs,
     /// Whether examining datasets has paid lately.
     pub examinations: Examinations,
     pub brief_datasets: BriefDatasets,

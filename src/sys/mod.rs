@@ -10,6 +10,7 @@ pub mod exit_status;
 pub mod faults;
 pub mod injection;
 pub mod leases;
+pub mod linking;
 pub mod loaded;
 pub mod lock;
 pub mod lock_order;

@@ -6,7 +6,7 @@ use libdeflater::Decompressor;
 
 use crate::codec::{Codec, drop_spare, with_codec};
 use crate::deflate::Choice;
-use crate::hdf5::Filter;
+use crate::filter::Filter;
 use crate::stock::Dataset;
 use crate::sys::lock::Lock;
 
@@ -76,10 +76,11 @@ impl Format {
 
     /// What zlib has against the deflate stream within a chunk that we could decode.
     fn zlibs_objection(&self, stored: &[u8], mask: u32) -> Option<String> {
-        let applied = self.filters.iter().enumerate().filter(|(n, _)| mask >> n & 1 == 0).map(|(_, &filter)| filter);
+        let applied =
+            self.filters.iter().enumerate().filter(|(n, _)| mask >> n & 1 == 0).map(|(_, filter)| filter.clone());
         let mut outer: Vec<Filter> = applied.skip_while(|filter| !matches!(filter, Filter::Deflate(_))).collect();
         (!outer.is_empty()).then(|| outer.remove(0))?;
-        let bytes = stored.len() - 4 * outer.iter().filter(|&&filter| filter == Filter::Fletcher32).count();
+        let bytes = stored.len() - 4 * outer.iter().filter(|filter| matches!(filter, Filter::Fletcher32)).count();
         let stream = Self { filters: outer, bytes, ..*self }.decode(&mut Codec::default(), stored, 0)?;
         let outcome = Decompress::new(true).decompress(&stream, &mut vec![0; self.bytes + 64], FlushDecompress::Finish);
         Some(outcome.err()?.message()?.into())
@@ -107,7 +108,7 @@ pub fn hdf5_and_we_read_each_others_chunks(input: &mut Unstructured) -> Result<(
     // The choice that is made for one chunk holds for the next.
     for _ in 0..input.int_in_range(1..=3)? {
         let chunk = format.chunk(input)?;
-        let ours = codec.encode(&format.filters, &choice, &chunk).unwrap();
+        let ours = codec.encode(&format.filters, &choice, &chunk).unwrap().bytes;
         let stocks = format.in_stock().encode(&chunk);
         assert!(format.in_stock().decode(&ours, 0).as_ref() == Some(&chunk), "{format:?}");
         for stored in [&ours[..], &stocks] {
@@ -124,13 +125,14 @@ pub fn a_damaged_chunk_is_refused_or_read_as_hdf5_reads_it(input: &mut Unstructu
     let most_bytes = *input.choose(&[16, 300, 3000])?;
     let format = Format::new(input, most_bytes)?;
     let mask: u32 = if input.ratio(2, 3)? { 0 } else { input.arbitrary()? };
-    let applied = format.filters.iter().enumerate().filter(|(n, _)| mask >> n & 1 == 0).map(|(_, &filter)| filter);
+    let applied =
+        format.filters.iter().enumerate().filter(|(n, _)| mask >> n & 1 == 0).map(|(_, filter)| filter.clone());
     let applied: Vec<Filter> = applied.collect();
     // Damage is done between two filters, so that the checksums of the later ones do not give it away.
     let (earlier, later) = applied.split_at(input.int_in_range(0..=applied.len())?);
     let encode = |filters: &[Filter], data: &[u8]| match filters {
         [] => data.to_vec(),
-        _ => Codec::default().encode(filters, &Choice::default(), data).unwrap().to_vec(),
+        _ => Codec::default().encode(filters, &Choice::default(), data).unwrap().bytes.to_vec(),
     };
     let chunk = format.chunk(input)?;
     let mut data = encode(earlier, &chunk);

@@ -1,14 +1,5 @@
 //! The little that the parsers need of the rest of the library, which cannot be had without all of it.
 
-pub mod hdf5 {
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub enum Filter {
-        Deflate(u8),
-        Shuffle(usize),
-        Fletcher32,
-    }
-}
-
 pub mod faults {
     pub fn note() {}
 }

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use hdf5_sys::{h5::*, h5d::*, h5e::*, h5f::*, h5i::*, h5p::*, h5s::*, h5t::*};
 
-use crate::hdf5::Filter;
+use crate::filter::Filter;
 
 const NAME: *const c_char = c"data".as_ptr();
 
@@ -40,6 +40,7 @@ impl Dataset {
                     Filter::Deflate(level) => H5Pset_deflate(creation, level.into()),
                     Filter::Shuffle(_) => H5Pset_shuffle(creation),
                     Filter::Fletcher32 => H5Pset_fletcher32(creation),
+                    Filter::Plugin(_) => unreachable!("tests/filters has those"),
                 });
             }
             let file = checked(H5Fcreate(c"in memory".as_ptr(), H5F_ACC_TRUNC, H5P_DEFAULT, access));

@@ -154,7 +154,7 @@ def test_one_call_over_very_many_chunks_takes_bounded_memory(ask, kind, call):
     [
         ("'i4'", "not chunked"),
         ("h5py.vlen_dtype('i4'), chunks=(4,)", "pointers"),
-        ("'i4', chunks=(4,), compression='lzf'", "filter"),
+        ("'i4', chunks=(4,), scaleoffset=0", "filter 6 (scaleoffset)"),
         ("'i4', chunks=(1 << 20,), maxshape=(None,), compression=1", "budget"),
     ],
 )

@@ -18,7 +18,7 @@ mod filters {
 
 mod sys {
     pub use crate::lock;
-    pub use crate::stand_ins::{bytes, injection, lock_order, node_share, own_heap, postponed, process, sync};
+    pub use crate::stand_ins::{injection, lock_order, node_share, own_heap, postponed, process, sync};
 }
 
 use std::sync::Arc;

@@ -118,10 +118,6 @@ pub mod postponed {
     pub fn released(_: usize) {}
 }
 
-pub mod bytes {
-    pub type Buffer = Vec<u8>;
-}
-
 pub mod hdf5 {
     pub type Dims = Vec<u64>;
 }
@@ -136,6 +132,7 @@ pub mod chunks {
 
         #[derive(Default)]
         pub struct Codec;
+        pub type Encoded = Vec<u8>;
 
         impl Codec {
             /// Counts how often it runs, in the place of a dataset's choice of encoder.

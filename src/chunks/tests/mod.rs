@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{ChunkError, ChunkSource, Conversion, FileBytes, Format, Plan, ServedDataset, cache};
+use crate::filters::Filter;
 use crate::filters::codec::Codec;
 use crate::filters::deflate::Choice;
-use crate::hdf5::{ChunkLocation, FileNumber, Filter, ObjectKey, StoredChunk};
+use crate::hdf5::{ChunkLocation, FileNumber, ObjectKey, StoredChunk};
 use crate::selection::{BufferLayout, ChunkKey, Grid, Selection};
 
 /// The dataset is a square of 16-bit numbers. Its last chunks reach beyond it.
@@ -82,7 +83,7 @@ impl Dataset {
         for offset in starts.clone().flat_map(|row| starts.clone().map(move |column| [row, column])) {
             let mut stored = bytes_of(offset.map(|start| (start, CHUNK_SIDE)), stored_value);
             if !filters.is_empty() {
-                stored = Codec::default().encode(filters, &Choice::default(), &stored).unwrap().to_vec();
+                stored = Codec::default().encode(filters, &Choice::default(), &stored).unwrap().bytes.to_vec();
             }
             if offset != MISSING {
                 let mut bytes = file.bytes.lock().unwrap();
@@ -95,6 +96,7 @@ impl Dataset {
             element_bytes: 2,
             chunk_bytes: CHUNK_BYTES,
             filters: Some(filters.to_vec()),
+            foreign_filter: None,
             fill_value: FILL.to_ne_bytes().into(),
             fills_missing_chunks: true,
             descriptor: -1,

@@ -206,7 +206,7 @@ fn enqueue_pending(cx: &mut Context, key: ObjectKey, occasion: Occasion) -> Opti
         state.balance.forget_stock_chunks();
     }
 
-    // Storing a chunk early saves memory only while its dataset stays open, and time only if it is deflated.
+    // Storing a chunk early saves memory only while its dataset stays open, and time only if it is compressed.
     let gains_by_chunks = occasion != Occasion::Close || !format.has_cheap_filters();
     record.backoff.served(state.pending.progress(gains_by_chunks));
     let enough = WRITES_REPAYING_DRAIN + (format.chunk_bytes / CHUNK_BYTES_PER_WRITE) as u64;

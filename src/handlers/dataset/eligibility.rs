@@ -3,8 +3,10 @@
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use super::filters;
 use crate::api::Direction;
 use crate::chunks::{DatasetState, Format, ServedDataset};
+use crate::filters::Filter;
 use crate::handlers::Context;
 use crate::handlers::diagnostics::accounts;
 use crate::handlers::file::eligibility as file_eligibility;
@@ -143,13 +145,17 @@ fn examine(cx: &mut Context, usage: Use) -> Result<Arc<ServedDataset>, PassThrou
     if content.has_unfiltered_edges {
         return Err(PassThrough::UnfilteredEdges);
     }
-    if is_writable && content.filters.is_none() {
-        return Err(PassThrough::WritableWithForeignFilter);
-    }
     if is_writable && hdf5.allocates_late(creation.id) != Some(false) {
         return Err(PassThrough::LateAllocation);
     }
-    begin_serving(cx, usage, signature, Found { descriptor, is_writable, element_bytes, chunking, content })
+    let pipeline = filters::pipeline(cx, id, usage.direction, descriptor, &content.filters, &chunking);
+    let foreign_filter = pipeline.obstacle.map(|obstacle| cx.tables.filter_reasons.text(&obstacle, is_writable));
+    if is_writable && let Some(reason) = foreign_filter {
+        filters::check_unwritten(cx, key, usage.direction, reason)?;
+    }
+    let filters = pipeline.filters;
+    let found = Found { descriptor, is_writable, element_bytes, chunking, content, filters, foreign_filter };
+    begin_serving(cx, usage, signature, found)
 }
 
 /// What an examination has found of a dataset that we can serve.
@@ -159,6 +165,8 @@ struct Found {
     element_bytes: usize,
     chunking: Chunking,
     content: ChunkContent,
+    filters: Option<Vec<Filter>>,
+    foreign_filter: Option<&'static str>,
 }
 
 fn begin_serving(
@@ -167,7 +175,7 @@ fn begin_serving(
     signature: DatasetSignature,
     found: Found,
 ) -> Result<Arc<ServedDataset>, PassThrough> {
-    let Found { descriptor, is_writable, element_bytes, chunking, content } = found;
+    let Found { descriptor, is_writable, element_bytes, chunking, content, filters, foreign_filter } = found;
     let disk = &cx.library.disk;
     let mut may_move_from = None;
     if !is_writable {
@@ -189,7 +197,8 @@ fn begin_serving(
         grid: Grid::new(&chunking.shape, &chunking.max_dims),
         element_bytes,
         chunk_bytes: chunking.chunk_bytes as usize,
-        filters: content.filters,
+        filters,
+        foreign_filter,
         fills_missing_chunks: content.fill.is_some(),
         fill_value: content.fill.filter(|fill| fill.iter().any(|&byte| byte != 0)).unwrap_or_default(),
         descriptor,

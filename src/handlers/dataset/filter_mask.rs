@@ -3,17 +3,18 @@
 //! Whether it does depends on the old chunk's size and on what is cached, and both differ under h5tame.
 
 use super::eligibility::{self, Use};
+use super::store_filtered::other_chunk;
 use crate::api::{Direction, WriteChunk};
 use crate::handlers::Context;
-use crate::hdf5::{ChunkLocation, Dims, Id};
+use crate::hdf5::{ChunkLocation, Id};
 
 /// HDF5 updates its index only if the size changes. So a chunk that we may have encoded, and that happens to have the
 /// size of its replacement, is first given another.
 pub fn make_way(cx: &mut Context, write: &WriteChunk) {
     let hdf5 = cx.hdf5;
     let dataset = write.dataset;
-    if write.filter_mask == 0
-        || write.size <= 1
+    if write.size <= 1
+        || write.filter_mask == 0 && !may_have_masks_of_ours(cx, dataset)
         || !eligibility::may_serve(cx, Direction::Write)
         || !write.has_data
         || !hdf5.is_transfer_list(write.list)
@@ -29,13 +30,19 @@ pub fn make_way(cx: &mut Context, write: &WriteChunk) {
         return;
     }
     if let Some(ChunkLocation::Stored(old)) = hdf5.locate(dataset, offset, format.descriptor)
-        && old.mask == 0
+        && old.mask != write.filter_mask
+        && old.mask & !format.mask_of_declined() == 0
         && old.bytes == write.size
     {
         // If this fails, so does the program's own call, which follows.
         // SAFETY: that call replaces the chunk.
-        unsafe { hdf5.store_chunk(dataset, offset, &[0]) }.ok();
+        unsafe { hdf5.store_chunk(dataset, offset, 0, &[0]) }.ok();
     }
+}
+
+fn may_have_masks_of_ours(cx: &Context, dataset: Id) -> bool {
+    let record = cx.key_of(dataset).and_then(|key| cx.tables.serving.datasets.get(key));
+    record.is_some_and(|record| record.served().format.mask_of_declined() != 0)
 }
 
 /// The old mask also stays in HDF5's record of its last look-up. So that the next read does not trip over it, the
@@ -46,12 +53,7 @@ pub fn renew_last_lookup(cx: &Context, write: &WriteChunk) {
     if !cx.may_use_whole_api() || format.is_unfiltered() {
         return;
     }
-    let extent = record.stored_extent();
-    let other = if cx.per_axis(write.offset).iter().all(|&index| index == 0) {
-        let Some(last) = format.grid.last_key(extent) else { return };
-        format.grid.offset(last)
-    } else {
-        Dims::from_elem(0, extent.len())
-    };
-    cx.hdf5.locate(write.dataset, &other, format.descriptor);
+    if let Some(other) = other_chunk(format, record.stored_extent(), cx.per_axis(write.offset)) {
+        cx.hdf5.locate(write.dataset, &other, format.descriptor);
+    }
 }

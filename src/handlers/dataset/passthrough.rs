@@ -1,6 +1,7 @@
 //! Handlers after the transfers that HDF5 makes. They follow appends, and evict the chunks that those have finished,
 //! which HDF5's cache would keep until it is full.
 
+use super::drain;
 use crate::api::{Direction, Transfer, Transferred};
 use crate::handlers::Context;
 use crate::handlers::diagnostics::access_patterns;
@@ -49,7 +50,12 @@ fn after_write(cx: &mut Context, write: Transferred) -> Result<(), Errors> {
     let can_follow = cx.may_use_whole_api() && write.file_space.is(IdKind::Dataspace);
     let Some(dataset) = cx.dataset(key) else { return Ok(()) };
     match dataset.writes {
-        Writes::None => dataset.writes = Writes::Some,
+        Writes::None => {
+            dataset.writes = Writes::Some;
+            if cx.tables.passivity.is_active() && drain::may_be_virtual(cx, key, write.dataset) {
+                cx.tables.habits.note_write_to_sources();
+            }
+        }
         Writes::Some if !many_are_open => {}
         Writes::Other => {}
         Writes::Some | Writes::Appends(_) if !can_follow => dataset.writes = Writes::Other,

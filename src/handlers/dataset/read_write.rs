@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::drain::{self, Occasion};
 use super::eligibility::{self, Use};
 use super::request::{self, Request};
-use super::{memory_type, read, split, write_buffer};
+use super::{filters, memory_type, read, split, write_buffer};
 use crate::api::{Direction, Transfer};
 use crate::chunks::{ChunkError, Conversion, DatasetState, Plan, ServedDataset};
 use crate::handlers::diagnostics::{access_patterns, accounts};
@@ -82,7 +82,7 @@ fn try_to_serve(cx: &mut Context, key: ObjectKey, transfer: &Transfer) -> Outcom
     match outcome {
         Ok(()) => Outcome::Done,
         Err(reason) => {
-            accounts::note_passed(cx, dataset, reason);
+            accounts::note_passed(cx, dataset, filters::naming_filter(&served.format, reason));
             Outcome::LeftToHdf5
         }
     }
@@ -117,6 +117,11 @@ fn forget_last_read(cx: &Context, served: &ServedDataset, transfer: &Transfer) {
 fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> Result<(), PassThrough> {
     let hdf5 = cx.hdf5;
     let format = &served.format;
+    if format.is_writable
+        && let Some(reason) = format.foreign_filter
+    {
+        filters::check_unwritten(cx, served.key, transfer.direction, reason)?;
+    }
     if transfer.is_write() {
         write_buffer::check_dataset(served)?;
     }

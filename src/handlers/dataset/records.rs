@@ -19,13 +19,11 @@ pub fn drop_record(cx: &mut Context, key: ObjectKey) {
 }
 
 /// Before a closed dataset gets an id again. A call that may have changed anything may have put another dataset at its
-/// address, as a copy does, or replaced its filter.
+/// address, as a copy does.
 pub fn drop_if_outdated(cx: &mut Context, key: ObjectKey) {
     let datasets = &cx.tables.serving.datasets;
     let Some(record) = datasets.get(key).filter(|record| !record.is_known_in(datasets.generation())) else { return };
-    let format = &record.served().format;
-    let may_differ = format.is_writable || format.filters.is_none();
-    if may_differ && cx.tables.objects.dataset(key).is_none() {
+    if record.served().format.is_writable && cx.tables.objects.dataset(key).is_none() {
         drop_record(cx, key);
     }
 }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::store_filtered;
 use crate::chunks::write_queue::{Delivery, Job};
 use crate::chunks::{ChunkError, DatasetState, Origin, ServedDataset, cache, read_stored};
 use crate::filters::workers;
@@ -150,17 +151,19 @@ fn store_job(cx: &mut Context, job: &Job) -> Result<(), Errors> {
         journal::allow_overwriting_chunk(cx.library, served, address..address + format.chunk_bytes as u64);
     }
 
-    let stored = if format.is_unfiltered() { Some(&chunk.data[..]) } else { encoded.as_deref() };
-    // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
-    let may_retry = format.is_unfiltered() && chunk.origin == Origin::Stored;
+    let offset = format.grid.offset(job.key);
     let mut is_stored = false;
-    if let Some(stored) = stored {
-        // SAFETY: a chunk on the queue is whole, and a worker has applied any filters.
-        match unsafe { cx.hdf5.store_chunk(id, &format.grid.offset(job.key), stored) } {
+    if format.is_unfiltered() {
+        // SAFETY: a chunk on the queue is whole.
+        match unsafe { cx.hdf5.store_chunk(id, &offset, 0, &chunk.data) } {
             Ok(()) => is_stored = true,
-            Err(errors) if !may_retry => return Err(errors),
-            Err(_) => {}
+            // A chunk that keeps its place can be written again, so HDF5's cache holds it until a flush succeeds.
+            Err(_) if chunk.origin == Origin::Stored => {}
+            Err(errors) => return Err(errors),
         }
+    } else if let Some(encoded) = &encoded {
+        // SAFETY: the same, and a worker has applied its filters.
+        is_stored = unsafe { store_filtered::store(cx, id, job, chunk.origin, encoded)? };
     }
     if !is_stored {
         // SAFETY: a dataset whose elements hold pointers is not served.

@@ -252,7 +252,8 @@ impl Write<'_, '_> {
             ChunkLocation::Stored(_) if bypasses_cache(format) => Err(PassThrough::LargeUnfilteredChunkExists),
             ChunkLocation::Stored(stored) => {
                 let has_other_size = format.is_unfiltered() && stored.bytes != format.chunk_bytes as u64;
-                if stored.mask != 0 || has_other_size { Err(PassThrough::FilterSkipped) } else { Ok(Some(stored)) }
+                let has_other_mask = stored.mask & !format.mask_of_declined() != 0;
+                if has_other_mask || has_other_size { Err(PassThrough::FilterSkipped) } else { Ok(Some(stored)) }
             }
             ChunkLocation::NoStorage if served.queued.load(Relaxed) == 0 => {
                 state.frontier = None;

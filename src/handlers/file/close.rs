@@ -96,6 +96,7 @@ pub fn before_library_closes(cx: &mut Context) {
     cx.library.threads.close_fast_path();
     cx.tables.serving.datasets.stop();
     drain::all(cx, Occasion::Flush);
+    cx.library.plugins.end();
 }
 
 /// After `H5close`, ids and file numbers start again. Says whether all that was written has been stored.

@@ -155,7 +155,7 @@ def frames_of_a_virtual_dataset() -> None:
 
 
 def readers_in_threads() -> None:
-    with opened(prepared((8192, 256), (64, 256), compression="lzf")) as file, ThreadPoolExecutor(3) as pool:
+    with opened(prepared((8192, 256), (64, 256), scaleoffset=0)) as file, ThreadPoolExecutor(3) as pool:
         dataset = file["d0"]
 
         def read_for_a_while(_: int) -> None:

@@ -1,0 +1,136 @@
+"""The filters that h5py, hdf5plugin, PyTables and netCDF bring give what they give in stock, and are served."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.python import python
+
+PLUGINS = sys.executable, Path(__file__).parent / "hosts/plugins.py"
+FILTERS = 15
+
+
+def reasons(log):
+    """Those that name a filter."""
+    every = {record["path"]: record.get("passed_through") or "" for record in log.of("dataset")}
+    return {path: reason for path, reason in every.items() if "filter" in reason}
+
+
+def test_each_plugin_is_written_and_read_as_in_stock(run):
+    ours = run(*PLUGINS, "write", "ours.h5")
+    assert ours.stdout == run(*PLUGINS, "write", "stock.h5", preload=False).stdout
+    assert "1, 0, 1, 0" in ours.stdout, "no chunk was declined"
+    assert (len(ours.log.per("path", "queued_chunks")), reasons(ours.log)) == (FILTERS, {})
+
+    stock = run(*PLUGINS, "read", "stock.h5", preload=False).stdout
+    assert run(*PLUGINS, "read", "ours.h5", preload=False).stdout == stock
+    ours = run(*PLUGINS, "read", "stock.h5")
+    assert ours.stdout == stock
+    assert (len(ours.log.per("path", "cache_hits")), reasons(ours.log)) == (FILTERS, {})
+    assert Path("ours.h5").stat().st_size < 1.03 * Path("stock.h5").stat().st_size
+
+
+def test_a_damaged_chunk_fails_and_prints_as_in_stock(run):
+    run(*PLUGINS, "write", "stock.h5", preload=False)
+    shutil.copy("stock.h5", "ours.h5")
+    ours = run(*PLUGINS, "damage", "ours.h5", noisy=True)
+    stock = run(*PLUGINS, "damage", "stock.h5", noisy=True, preload=False)
+    assert stock.stdout.count("failed:") == 6 * 3
+    assert (ours.stdout, ours.stderr) == (stock.stdout, stock.stderr)
+
+
+def test_pytables_reads_back_what_we_store_also_straight_from_the_file(run):
+    write = python("""
+        import numpy as np, tables
+        with tables.open_file("data.h5", "w") as file:
+            for name in ("blosc:zstd", "blosc2:lz4", "bzip2"):
+                filters = tables.Filters(1, name)
+                path = name.partition(":")[0]
+                array = file.create_carray("/", path, tables.Int32Atom(), (90, 500), "", filters, (8, 300))
+                for row in range(0, 90, 3):
+                    array[row : row + 3] = np.arange(row * 500, (row + 3) * 500).reshape(3, 500)
+                assert (array[5:70, 7:400] == np.arange(45000).reshape(90, 500)[5:70, 7:400]).all()
+    """)
+    read = python("""
+        import numpy as np, tables
+        with tables.open_file("data.h5") as file:
+            print([(array[1:] == np.arange(500, 45000).reshape(89, 500)).all().item() for array in file.root])
+    """)
+    assert run(*write).log.per("path", "queued_chunks").keys() == {"/blosc", "/blosc2", "/bzip2"}
+    assert run(*read).stdout == run(*read, preload=False).stdout == "[True, True, True]\n"
+
+
+def test_netcdfs_plugins_are_served_but_its_blosc_is_only_read(run):
+    write = python("""
+        import netCDF4, numpy as np
+        with netCDF4.Dataset("data.nc", "w") as file:
+            file.createDimension("y", 64), file.createDimension("x", 1000)
+            for name in ("zstd", "bzip2", "blosc_lz4", "szip"):
+                variable = file.createVariable(name, "i4", ("y", "x"), compression=name, chunksizes=(16, 1000))
+                for row in range(64):
+                    variable[row] = np.arange(1000) + row
+    """)
+    read = python("""
+        import netCDF4, numpy as np
+        with netCDF4.Dataset("data.nc") as file:
+            print([(v[:] == np.arange(1000) + np.arange(64)[:, None]).all().item() for v in file.variables.values()])
+    """)
+    log = run(*write).log
+    assert log.per("path", "queued_chunks").keys() == {"/zstd", "/bzip2", "/szip"}
+    assert reasons(log)["/blosc_lz4"].endswith("filter 32001 (blosc) fails for data that does not shrink")
+    ours = run(*read)
+    assert ours.stdout == run(*read, preload=False).stdout == "[True, True, True, True]\n"
+    assert (len(ours.log.per("path", "cache_misses")), reasons(ours.log)) == (4, {})
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"),
+    [
+        ("dict(scaleoffset=1)", "filter 6 (scaleoffset) is lossy or unknown"),
+        ("hdf5plugin.Zfp(accuracy=0.1)", "is lossy or unknown"),
+        ("hdf5plugin.Blosc2(filters=hdf5plugin.Blosc2.DELTA)", "(blosc2) has parameters that may be lossy or invalid"),
+    ],
+)
+def test_a_lossy_filter_in_a_writable_file_is_cached_until_the_first_write(run, how, reason):
+    program = python(f"""
+        import h5py, hdf5plugin, numpy as np, zlib
+        data = np.random.default_rng(1).random((64, 4096))
+        with h5py.File("data.h5", "w") as file:
+            file.create_dataset("x", data=data, chunks=(16, 4096), **{how})
+        with h5py.File("data.h5", "r+", rdcc_nbytes=600_000) as file:
+            x = file["x"]
+            print([zlib.crc32(x[row]) for row in list(range(0, 64, 9)) * 4])
+            for row in (1, 17, 2):
+                x[row] = data[row + 5]
+                print([zlib.crc32(x[again]) for again in (row, 0, row, 60, row)])
+    """)
+    ours = run(*program)
+    assert ours.stdout == run(*program, preload=False).stdout
+    assert ours.log.per("path", "cache_hits")["/x"] >= 16
+    assert reasons(ours.log)["/x"].endswith(reason)
+
+
+def test_a_lossy_source_that_was_written_through_a_virtual_dataset_is_not_stored_early(run):
+    program = python("""
+        import h5py, numpy as np
+        with h5py.File("data.h5", "w") as file:
+            source = file.create_dataset("x", (64, 4096), "f8", chunks=(16, 4096), scaleoffset=1)
+            layout = h5py.VirtualLayout(source.shape, "f8")
+            layout[:] = h5py.VirtualSource(".", "x", source.shape)
+            file.create_virtual_dataset("view", layout)[0] = np.linspace(0.123, 9, 4096)
+            print([source[0, 5].item() for _ in range(4)])
+    """)
+    assert run(*program).stdout == run(*program, preload=False).stdout
+
+
+def test_blosc_obeys_its_environment_variables(run, monkeypatch):
+    monkeypatch.setenv("BLOSC_CLEVEL", "0")
+    program = python("""
+        import h5py, hdf5plugin, numpy as np
+        with h5py.File("data.h5", "w") as file:
+            x = file.create_dataset("x", data=np.arange(1 << 18), chunks=(1 << 14,), **hdf5plugin.Blosc())
+            print(x.id.get_storage_size())
+    """)
+    assert run(*program).stdout == run(*program, preload=False).stdout == f"{8 << 18}\n"
