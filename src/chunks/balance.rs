@@ -221,6 +221,11 @@ impl Balance {
         }
     }
 
+    /// For a chunk that was loaded before its file was last opened.
+    pub(super) fn retraced(&mut self) {
+        self.ours += LOCATE;
+    }
+
     /// For each chunk of a write that holds the turn, and for the first write to a chunk in any case.
     pub fn wrote(&mut self, format: &Format, key: ChunkKey, is_converted: bool) {
         self.ours += if is_converted { VISIT_BY_HDF5 } else { VISIT };

@@ -1,7 +1,9 @@
 //! The clean chunks of the whole process, behind one lock that is never held while data is copied.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use super::closed::{ClosedDatasets, DatasetVersion, LONGEST_WAIT, Opening, Reader};
 use super::held::Held;
 use super::replacement::{Admission, Evictable, Miss, Replacement, Serial};
 use crate::MIB;
@@ -22,6 +24,21 @@ struct Cache {
     work_at_round: u64,
     /// They are here because whoever finds the budget full chooses between leasing more and evicting.
     leases: Leases,
+    closed: ClosedDatasets,
+    /// Whether a thread looks after the chunks of closed files.
+    is_tended: bool,
+}
+
+impl Cache {
+    /// Says how many closed datasets have lost their chunks.
+    fn drop_idle(&mut self, now: Instant) -> usize {
+        let idle = self.closed.take_idle(now);
+        for &dataset in &idle {
+            self.chunks.put_aside(dataset);
+        }
+        budget::return_leases(&mut self.leases);
+        idle.len()
+    }
 }
 
 static CACHE: Lock<Option<Cache>> = Lock::new(Rank::ChunkCache, None);
@@ -43,6 +60,11 @@ fn with<T>(work: impl FnOnce(&mut Replacement<Arc<Held>>) -> T) -> T {
 #[inline]
 pub fn hit(dataset: Serial, key: ChunkKey, wanted: usize) -> Option<Arc<Held>> {
     with(|chunks| chunks.hit(dataset, key, wanted as u64).cloned())
+}
+
+/// The first hit on a chunk that was loaded before its file was last opened. Until then, [`hit`] does not find it.
+pub fn take_up(dataset: Serial, key: ChunkKey, wanted: usize) -> Option<Arc<Held>> {
+    with(|chunks| chunks.take_up(dataset, key, wanted as u64).cloned())
 }
 
 /// Says how a chunk is to be held, if at all. One that is held must then be inserted.
@@ -75,6 +97,54 @@ pub fn holds_any_of(dataset: Serial) -> bool {
 
 pub fn forget(dataset: Serial) {
     with(|chunks| chunks.forget(dataset));
+}
+
+/// Gives the serial that the dataset had when its file was last open, if that is remembered.
+pub(super) fn reopen(dataset: DatasetVersion) -> (Opening, Option<Serial>) {
+    let mut cache = CACHE.lock();
+    let Cache { chunks, closed, .. } = cache.get_or_insert_default();
+    let (opening, serial) = closed.open(dataset, Instant::now());
+    if let Some(serial) = serial {
+        chunks.reopen(serial);
+    }
+    (opening, serial)
+}
+
+/// For a dataset whose file has closed. True if a thread has to be started, which calls [`drop_idle`].
+pub(super) fn close(opening: Opening, dataset: Serial) -> bool {
+    let mut cache = CACHE.lock();
+    let Cache { chunks, closed, is_tended, .. } = cache.get_or_insert_default();
+    if !closed.close(opening, dataset, chunks.has_anything_to_lose(dataset), Instant::now()) {
+        chunks.put_aside(dataset);
+        return false;
+    }
+    !std::mem::replace(is_tended, true)
+}
+
+/// Says how many closed datasets have waited in vain, and whether any others still wait. If not, the thread must end.
+pub(super) fn drop_idle() -> (usize, bool) {
+    let mut cache = CACHE.lock();
+    let cache = cache.get_or_insert_default();
+    let dropped = cache.drop_idle(Instant::now());
+    cache.is_tended = cache.closed.any_wait();
+    (dropped, cache.is_tended)
+}
+
+/// Drops the chunks of all closed files, since no thread is going to.
+pub(super) fn give_up_waiting() {
+    if let Some(cache) = &mut *CACHE.lock() {
+        cache.drop_idle(Instant::now() + LONGEST_WAIT);
+        cache.is_tended = false;
+    }
+}
+
+pub(super) fn forget_closed(reader: Reader) {
+    if let Some(cache) = &mut *CACHE.lock() {
+        for dataset in cache.closed.forget(reader) {
+            cache.chunks.forget(dataset);
+        }
+        budget::return_leases(&mut cache.leases);
+    }
 }
 
 /// Takes so many bytes from the budget, for which clean chunks give way if need be. False if there is no room.
@@ -114,6 +184,7 @@ pub fn return_leases() {
 /// In a forked child. Its chunks are still the parent's pages, so it leases only when it comes to hold more.
 pub fn forked() {
     if let Some(cache) = &mut *CACHE.lock() {
+        cache.is_tended = false;
         cache.leases.forked();
         budget::return_leases(&mut cache.leases);
     }
@@ -133,6 +204,10 @@ pub fn make_round() {
             cache.chunks.age(IDLE_ROUND);
         }
         cache.work_at_round = cache.chunks.work();
+        // A forked child has its parent's chunks, but not the thread.
+        if !cache.is_tended {
+            cache.drop_idle(Instant::now());
+        }
         budget::return_leases(&mut cache.leases);
     }
 }

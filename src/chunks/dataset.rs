@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::balance::Balance;
 use super::cache;
+use super::closed::Opening;
 use super::format::Format;
 use super::last_read::LastRead;
 use super::pending::PendingChunks;
@@ -22,6 +23,10 @@ use crate::sys::lock_order::Rank;
 /// A dataset whose reads and writes we serve. It may outlive the program's handles.
 pub struct ServedDataset {
     pub(super) serial: Serial,
+    /// Set if its chunks may outlive its file's close.
+    pub(super) opening: Option<Opening>,
+    /// Whether it has the serial of an earlier open of its file.
+    pub(super) was_open_before: bool,
     pub key: ObjectKey,
     pub format: Format,
     pub state: Lock<DatasetState>,
@@ -84,6 +89,8 @@ impl ServedDataset {
         static LAST: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: Serial(LAST.fetch_add(1, Relaxed)),
+            opening: None,
+            was_open_before: false,
             key,
             format,
             state: Lock::new(Rank::Dataset, DatasetState::default()),

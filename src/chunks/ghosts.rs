@@ -9,6 +9,8 @@ const WAYS: usize = 4;
 const SETS: usize = 2 * REMEMBERED as usize / WAYS;
 /// The table starts at this many sets, and grows with the misses.
 const FIRST_SETS: usize = 64;
+/// So many take 80 KiB, which a program that has no file open does not miss.
+const FEW_SETS: usize = 1024;
 
 /// The cache's three clocks.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +51,10 @@ fn ghost(chunk: impl Hash, at: Moment) -> Ghost {
 }
 
 impl Ghosts {
+    pub fn are_few(&self) -> bool {
+        self.sets.len() <= FEW_SETS
+    }
+
     fn set_of(&mut self, ghost: &Ghost) -> Option<&mut [Ghost; WAYS]> {
         let index = (u64::from(ghost.hash) * self.sets.len() as u64) >> 32;
         self.sets.get_mut(index as usize)

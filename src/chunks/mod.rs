@@ -4,6 +4,7 @@
 
 mod balance;
 pub mod cache;
+mod closed;
 mod dataset;
 mod deliver;
 mod error;
@@ -17,6 +18,7 @@ mod pending;
 mod pending_chunk;
 mod plan;
 mod read;
+mod reopening;
 mod replacement;
 mod staging;
 #[cfg(test)]
@@ -32,4 +34,5 @@ pub use load::read_stored;
 pub use pending_chunk::{Origin, PendingChunk};
 pub use plan::Plan;
 pub use read::{ChunkSource, read};
+pub use reopening::Reopenings;
 pub use staging::Conversion;

@@ -1,9 +1,12 @@
 //! Serves a read: from the chunks that we hold, and by loading the others in parallel batches.
 
+use std::sync::Arc;
+
 use super::cache;
 use super::dataset::{DatasetState, ServedDataset};
 use super::deliver::Destination;
 use super::error::ChunkError;
+use super::held::Held;
 use super::load::{Load, ToKeep, read_stored};
 use super::plan::Plan;
 use super::replacement::{Admission, Miss, TRIAL};
@@ -33,6 +36,10 @@ const LARGE_READ: usize = 16 << 20;
 /// What a read needs from HDF5.
 pub trait ChunkSource {
     fn locate(&mut self, offset: &[u64]) -> Result<ChunkLocation, ChunkError>;
+    /// For a chunk that we have and stock would load: learns all else that stock would know from then on.
+    fn retrace(&mut self, offset: &[u64]) -> Result<(), ChunkError> {
+        self.locate(offset).map(drop)
+    }
     /// Has HDF5 read the part of a chunk that lies within the extent.
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError>;
 }
@@ -128,7 +135,7 @@ impl<S: ChunkSource> Read<'_, S> {
             self.counts.hits += 1;
             return Ok(());
         }
-        if let Some(chunk) = cache::hit(self.served.serial, piece.key, wanted) {
+        if let Some(chunk) = self.cached(piece.key, wanted)? {
             self.target.deliver(format, &piece, &chunk)?;
             self.counts.hits += 1;
             return Ok(());
@@ -145,6 +152,20 @@ impl<S: ChunkSource> Read<'_, S> {
         }
         self.counts.misses += 1;
         self.load(piece, admission, spread)
+    }
+
+    /// Another process may move chunks while the file is open. Stock then goes by the index and the chunks that it has
+    /// loaded, so a chunk from an earlier open spares us only the decoding.
+    #[inline]
+    fn cached(&mut self, key: ChunkKey, wanted: usize) -> Result<Option<Arc<Held>>, ChunkError> {
+        let hit = cache::hit(self.served.serial, key, wanted);
+        if hit.is_some() || !self.served.was_open_before {
+            return Ok(hit);
+        }
+        let Some(chunk) = cache::take_up(self.served.serial, key, wanted) else { return Ok(None) };
+        self.state.balance.retraced();
+        self.source.retrace(&self.served.format.grid.offset(key))?;
+        Ok(Some(chunk))
     }
 
     fn spread_of(&self, piece: &Piece) -> Option<Spread> {

@@ -60,6 +60,8 @@ struct Entry<T> {
     admission: Admission,
     last_used: Moment,
     was_hit: bool,
+    /// Its dataset's count when it was last used.
+    reopenings: u64,
     older: usize,
     newer: usize,
 }
@@ -70,10 +72,13 @@ struct List {
     bytes: u64,
 }
 
+#[derive(Default)]
 struct DatasetChunks {
     chunks: FxHashMap<ChunkKey, usize>,
     /// Returns and useful chunks, less first visits.
     merit: u64,
+    /// How often its file has been opened again.
+    reopenings: u64,
 }
 
 /// The longest wait for a chunk that was wanted again, of late.
@@ -194,8 +199,7 @@ impl<T: Evictable> Replacement<T> {
 
     fn credit(&mut self, dataset: Serial, change: i64) -> u64 {
         let most = self.entries.len() as u64 + SPARE_MERIT;
-        let own =
-            self.datasets.entry(dataset).or_insert(DatasetChunks { chunks: FxHashMap::default(), merit: self.merit });
+        let own = self.datasets.entry(dataset).or_insert(DatasetChunks { merit: self.merit, ..Default::default() });
         for merit in [&mut own.merit, &mut self.merit] {
             *merit = merit.saturating_add_signed(change).min(most);
         }
@@ -205,7 +209,11 @@ impl<T: Evictable> Replacement<T> {
     /// `wanted` is how many of the chunk's bytes the program reads.
     #[inline]
     pub fn hit(&mut self, dataset: Serial, key: ChunkKey, wanted: u64) -> Option<&T> {
-        let slot = *self.datasets.get(&dataset)?.chunks.get(&key)?;
+        let own = self.datasets.get(&dataset)?;
+        let slot = *own.chunks.get(&key)?;
+        if self.entries[slot].reopenings != own.reopenings {
+            return None;
+        }
         self.unlink(slot);
         self.link(slot);
         let entry = &mut self.entries[slot];
@@ -216,6 +224,19 @@ impl<T: Evictable> Replacement<T> {
         }
         self.age(VISIT + wanted);
         Some(&self.entries[slot].chunk)
+    }
+
+    /// From now on, each of the dataset's chunks is a hit only once it has been taken up.
+    pub fn reopen(&mut self, dataset: Serial) {
+        if let Some(own) = self.datasets.get_mut(&dataset) {
+            own.reopenings += 1;
+        }
+    }
+
+    pub fn take_up(&mut self, dataset: Serial, key: ChunkKey, wanted: u64) -> Option<&T> {
+        let own = self.datasets.get(&dataset)?;
+        self.entries[*own.chunks.get(&key)?].reopenings = own.reopenings;
+        self.hit(dataset, key, wanted)
     }
 
     /// Says how a chunk should be held. `free` is what the budget has left.
@@ -272,8 +293,9 @@ impl<T: Evictable> Replacement<T> {
         self.remove(name.0, name.1);
         self.make_room(bytes, admission);
         let Some(own) = self.datasets.get_mut(&name.0) else { return };
+        let (last_used, reopenings) = (self.now, own.reopenings);
         let entry =
-            Entry { chunk, name, bytes, admission, last_used: self.now, was_hit: false, older: NONE, newer: NONE };
+            Entry { chunk, name, bytes, admission, last_used, was_hit: false, reopenings, older: NONE, newer: NONE };
         let slot = self.entries.insert(entry);
         own.chunks.insert(name.1, slot);
         self.link(slot);
@@ -292,6 +314,19 @@ impl<T: Evictable> Replacement<T> {
         self.datasets.get(&dataset).is_some_and(|own| !own.chunks.is_empty())
     }
 
+    /// Whether putting a dataset aside could cost any chunk, or the memory of one.
+    pub fn has_anything_to_lose(&self, dataset: Serial) -> bool {
+        self.holds_any_of(dataset) || !self.ghosts.are_few()
+    }
+
+    /// Drops the chunks of a dataset that the program may come back to.
+    pub fn put_aside(&mut self, dataset: Serial) {
+        for &slot in self.datasets.get(&dataset).into_iter().flat_map(|own| own.chunks.values()) {
+            self.ghosts.add(self.entries[slot].name, self.entries[slot].last_used);
+        }
+        self.forget(dataset);
+    }
+
     pub fn forget(&mut self, dataset: Serial) {
         for slot in self.datasets.remove(&dataset).into_iter().flat_map(|own| own.chunks.into_values()) {
             self.unlink(slot);
@@ -299,7 +334,10 @@ impl<T: Evictable> Replacement<T> {
         }
         // What was learned of the program stays, for its next file.
         if self.datasets.is_empty() {
-            (self.entries, self.ghosts) = (Slab::new(), Ghosts::default());
+            self.entries = Slab::new();
+            if !self.ghosts.are_few() {
+                self.ghosts = Ghosts::default();
+            }
         }
     }
 }

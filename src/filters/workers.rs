@@ -19,7 +19,7 @@ use crate::sys::sync::{AtomicUsize, Condvar, Mutex};
 /// More threads than this would mostly wait for the one that calls HDF5.
 const MOST_BY_DEFAULT: usize = 15;
 /// glibc maps 64 MiB for each thread that allocates. Under a limit on mappings, workers may take an eighth of the room.
-const ROOM_FOR_EACH: u64 = 512 << 20;
+pub const ROOM_FOR_EACH: u64 = 512 << 20;
 const MOST: usize = crate::settings::MOST_THREADS;
 const TASKS: usize = 1024;
 /// A worker ends after sleeping this long, so that it never keeps a process alive.

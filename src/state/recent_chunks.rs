@@ -80,6 +80,11 @@ impl RecentChunks {
         }
     }
 
+    /// Whether the chunk that was last located lies there, and would be kept.
+    pub fn awaits_bytes_at(&self, address: u64) -> bool {
+        self.chunks.lock().back().is_some_and(|chunk| chunk.address == address && chunk.is_wanted)
+    }
+
     /// Stock's cache ends with the dataset's last handle.
     pub fn clear(&self) {
         *self.chunks.lock() = VecDeque::new();

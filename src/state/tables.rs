@@ -11,6 +11,7 @@ use super::pass_through::{FilterReasons, Passivity};
 use super::program::{Callbacks, Drivers, Habits, Inheritance};
 use super::rounds::Rounds;
 use super::served::ServedDatasets;
+use crate::chunks::Reopenings;
 use crate::chunks::write_queue::Arrived;
 use crate::filters::Proofs;
 use crate::policy::backoff::{BriefDatasets, Examinations};
@@ -56,4 +57,5 @@ pub struct Serving {
     /// Whether examining datasets has paid lately.
     pub examinations: Examinations,
     pub brief_datasets: BriefDatasets,
+    pub reopenings: Reopenings,
 }

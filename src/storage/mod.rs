@@ -31,4 +31,4 @@ pub use journaled::{ContentKind, JournaledFile};
 pub use kept::{KeptBlocks, STOCK_CACHE_BYTES};
 pub use overlay::Overlay;
 pub use snapshot::Snapshot;
-pub use stamp::{Change, Stamp, StampWatch};
+pub use stamp::{Change, FileVersion, Stamp, StampWatch};

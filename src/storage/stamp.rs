@@ -1,7 +1,7 @@
 //! Whether a file is still what it was when its chunks were cached.
 //!
 //! Stock's cache is small and ends with a dataset's handle, so it soon sees what another process writes. Ours may hold
-//! a chunk for as long as the file is open, and does so only while the file's size and times of change stay the same.
+//! a chunk for longer than the file is open, and does so only while the file's size and times of change stay the same.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -15,7 +15,7 @@ const TICK: Duration = Duration::from_millis(11);
 const WHOLE_SECONDS_TICK: Duration = Duration::from_secs(2);
 
 /// A file's size and times of change, at one moment.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Stamp {
     /// Stands for the size and the time of the last write.
     content: u64,
@@ -40,6 +40,35 @@ impl Stamp {
     /// Never `UNPROVEN`.
     fn digest(&self) -> u64 {
         (self.content ^ self.inode_changed.as_nanos() as u64).max(UNPROVEN + 1)
+    }
+}
+
+/// One file with one content, under whatever name. No change leads back to an earlier version, and a new file that gets
+/// the inode of a deleted one has a later stamp.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct FileVersion {
+    device: u64,
+    inode: u64,
+    stamp: Stamp,
+}
+
+impl FileVersion {
+    /// `None` if the file could change and keep its stamp. `now` must be from before it was asked for that.
+    pub fn of(file: &Metadata, now: SystemTime) -> Option<Self> {
+        let stamp = Stamp::of(file);
+        if !file.is_file() || !stamp.is_reliable(now) {
+            return None;
+        }
+        Some(Self { device: file.dev(), inode: file.ino(), stamp })
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    #[cfg(test)]
+    pub fn example() -> Self {
+        Self { device: 1, inode: 1, stamp: Stamp { content: 1, inode_changed: Duration::ZERO } }
     }
 }
 
@@ -111,6 +140,14 @@ mod tests {
         let now = SystemTime::UNIX_EPOCH + Duration::new(100, 500_000_000);
         let reliable = [at(100, 495_000_000), at(100, 400_000_000), at(99, 0), at(98, 0)].map(|at| at.is_reliable(now));
         assert_eq!(reliable, [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_file_has_no_version_in_the_tick_of_its_last_change() {
+        let file = std::fs::metadata("Cargo.toml").unwrap();
+        let changed = SystemTime::UNIX_EPOCH + Stamp::of(&file).inode_changed;
+        assert_eq!(FileVersion::of(&file, changed + TICK / 2), None);
+        assert!(FileVersion::of(&file, changed + 2 * WHOLE_SECONDS_TICK).is_some());
     }
 
     #[test]

@@ -58,6 +58,12 @@ impl CHeap {
     }
 }
 
+/// Returns the free memory of the heap that our own buffers are on. Under another allocator, that of glibc has none.
+pub fn trim_buffers() {
+    // SAFETY: takes no pointer, and locks the heap itself.
+    unsafe { libc::malloc_trim(0) };
+}
+
 /// Reads an address as a pointer to a function.
 ///
 /// # Safety

@@ -210,7 +210,9 @@ fn begin_serving(
         is_writable,
     };
 
-    let served = Arc::new(ServedDataset::new(usage.key, format));
+    let mut served = ServedDataset::new(usage.key, format);
+    cx.tables.serving.reopenings.resume(&mut served, || disk.with(descriptor, |open| open.only_version())?);
+    let served = Arc::new(served);
     let extent = Dims::from_slice(&chunking.extent);
     let mut state = served.state.lock();
     state.extent = extent.clone();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::write_back;
 use crate::chunks::{self, ChunkError, ChunkSource, Conversion, DatasetState, Plan, ServedDataset};
+use crate::filters::codec::with_codec;
 use crate::handlers::Context;
 use crate::hdf5::{ChunkLocation, Id, Session};
 use crate::policy::budget;
@@ -61,6 +62,16 @@ impl ChunkSource for InHdf5<'_> {
             recent.located(offset, stored.address);
         }
         Ok(location)
+    }
+
+    fn retrace(&mut self, offset: &[u64]) -> Result<(), ChunkError> {
+        let ChunkLocation::Stored(stored) = self.locate(offset)? else { return Ok(()) };
+        if !self.recent.is_some_and(|recent| recent.awaits_bytes_at(stored.address)) {
+            return Ok(());
+        }
+        // The file keeps what is read.
+        let format = &self.served.format;
+        with_codec(|codec| Ok(format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?))
     }
 
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError> {

@@ -44,8 +44,16 @@ pub fn drop_closed_file(cx: &mut Context, number: FileNumber) {
     let serving = &mut cx.tables.serving;
     serving.active.take_file(number);
     for record in serving.datasets.in_file(number) {
-        let has_repaid = record.served().state.lock().balance.has_repaid_examination();
+        let served = record.served();
+        let has_repaid = served.state.lock().balance.has_repaid_examination();
         serving.brief_datasets.file_closed(record.signature(), has_repaid);
+        // One small read can repay it, if that finds its chunk from an earlier open.
+        if has_repaid && served.is_resumable() {
+            serving.examinations.repaid();
+        }
+        if !serving.datasets.is_stopped() {
+            served.leave_chunks();
+        }
     }
     serving.datasets.remove_file(number);
 }

@@ -110,6 +110,7 @@ pub fn after_library_closed(cx: &mut Context) -> bool {
     for number in cx.tables.objects.all_files() {
         ids::forget_file(cx, number);
     }
+    cx.tables.serving.reopenings = Default::default();
     memory::trim_if_due_without_hdf5(cx);
     cx.tables.settings.forget();
     cx.tables.drivers.set_default_is_native(false);

@@ -39,6 +39,9 @@ pub fn after_open(library: &Library, file: BorrowedFile, name: &[u8], flags: i32
     disk.add(file, name, flags);
     let policy = disk.policy();
     if policy.mode == Mode::Tame {
+        if let Some(descriptor) = disk.get_mut(fd) {
+            descriptor.note_version();
+        }
         begin_taming(library, &mut disk, fd);
     }
     let is_writable = disk.get(fd).is_some_and(Descriptor::is_writable);

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::journal::Journal;
 use super::metadata::{Loads, StockMetadata};
@@ -13,7 +14,7 @@ use super::views::Views;
 use crate::policy::metadata_cache::MetadataCache;
 use crate::stats::{AccountId, LibraryStats};
 use crate::storage::format::device::Device;
-use crate::storage::{Change, JournaledFile, Stamp, StampWatch};
+use crate::storage::{Change, FileVersion, JournaledFile, Stamp, StampWatch};
 use crate::sys::descriptor::BorrowedFile;
 
 pub struct Descriptor {
@@ -32,6 +33,8 @@ pub struct Descriptor {
     /// Whether the driver has been told to truncate it, which only a flush of the whole file does.
     is_flushing: bool,
     watch: Arc<StampWatch>,
+    /// That of a read-only file, from before HDF5 read any of it.
+    opened_as: Option<FileVersion>,
     /// Whether this process has changed the file since its watch was last given a stamp.
     has_own_changes: bool,
 
@@ -57,6 +60,7 @@ impl Descriptor {
             has_refused: false,
             is_flushing: false,
             watch: Arc::default(),
+            opened_as: None,
             has_own_changes: false,
             journal: Journal::default(),
             views: Views::default(),
@@ -215,6 +219,25 @@ impl Descriptor {
 
     pub fn stamp(&self) -> Option<Stamp> {
         stamp_of(&self.file)
+    }
+
+    /// For a file that has just been opened.
+    pub fn note_version(&mut self) {
+        if !self.is_writable {
+            let now = SystemTime::now();
+            self.opened_as = self.file.metadata().ok().and_then(|file| FileVersion::of(&file, now));
+        }
+    }
+
+    /// The version that all of HDF5's reads have seen, as of the last look. After a change, HDF5 may have an old index
+    /// to new chunks, and what is read through that belongs to no version.
+    pub fn only_version(&self) -> Option<FileVersion> {
+        let version = self.opened_as.filter(|_| self.views.is_empty())?;
+        // No chunk is cached before the first look, so that cannot outdate any.
+        if !self.watch.has_begun() {
+            self.watch.update(self.stamp()?);
+        }
+        if self.watch.is_unchanged(version.stamp()) { Some(version) } else { None }
     }
 
     pub(super) fn watch(&self) -> &Arc<StampWatch> {
