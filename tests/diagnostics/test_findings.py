@@ -51,7 +51,7 @@ def workload(host, run):
         ("random_rows_without_a_filter", {SHAPE: "yes"}),
         ("frames_into_deep_chunks", {AGAIN: "yes"}),
         ("a_chunk_for_each_row", {SMALL: "partly"}),
-        ("a_file_opened_for_each_read", {REOPENED: "no"}),
+        ("a_file_opened_for_each_read", {REOPENED: "yes"}),
         ("many_datasets_looked_up_for_each_read", {REOPENED: "no"}),
         ("datasets_kept_after_use", {PILE: "yes"}),
         ("rows_of_many_datasets_in_epochs cache={'rdcc_nbytes':8<<20}", {PILE: "yes"}),

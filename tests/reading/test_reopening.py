@@ -31,10 +31,10 @@ def as_in_stock(run):
     return as_in_stock
 
 
-@pytest.mark.parametrize("locking", [True, False])
-def test_a_file_that_is_opened_for_each_read_is_decoded_only_at_first(as_in_stock, locking):
+@pytest.mark.parametrize(("compression", "locking"), [("gzip", True), ("gzip", False), ("lzf", True)])
+def test_a_file_that_is_opened_for_each_read_is_decoded_only_at_first(as_in_stock, compression, locking):
     log = as_in_stock(f"""
-        create("a.h5")
+        create("a.h5", compression="{compression}")
         settle()
         print([read("a.h5", column, locking={locking}) for column in range(50)])
     """)
@@ -75,9 +75,9 @@ CHANGES = {
     "deleted first": 'os.remove("a.h5"); create("a.h5", turn)',
     "renamed over": 'create("b.h5", turn); settle(); os.rename("b.h5", "a.h5")',
     "copied over by another process, which keeps its time": """
-                create("b.h5", turn)
-                shutil.copystat("a.h5", "b.h5")
-                subprocess.run(["cp", "-p", "b.h5", "a.h5"], check=True)""",
+            create("b.h5", turn)
+            shutil.copystat("a.h5", "b.h5")
+            subprocess.run(["cp", "-p", "b.h5", "a.h5"], check=True)""",
 }
 
 
@@ -90,8 +90,7 @@ def test_a_file_that_changes_between_opens_is_read_anew(as_in_stock, change):
             if turn % 3 == 1:
                 settle()
             print([read("a.h5", column) for column in range(5)])
-            if True:
-                {CHANGES[change]}
+            {CHANGES[change]}
     """)
     assert log.total("cache_hits") >= 3 * 4
 
@@ -119,7 +118,7 @@ def test_a_chunk_that_moves_while_the_file_is_open_again_is_read_as_in_stock(as_
 
 
 def test_a_filter_that_is_unregistered_between_opens_is_missed(as_in_stock):
-    as_in_stock("""
+    log = as_in_stock("""
         create("a.h5", compression="lzf")
         settle()
         print([read("a.h5", column) for column in range(5)])
@@ -129,6 +128,7 @@ def test_a_filter_that_is_unregistered_between_opens_is_missed(as_in_stock):
         except OSError as error:
             print(error)
     """)
+    assert log.total("cache_hits") >= 2 * 4
 
 
 def test_chunks_that_are_cheap_to_load_go_with_their_file(as_in_stock):

@@ -65,7 +65,7 @@ pub fn naming_filter(format: &Format, reason: PassThrough) -> PassThrough {
 }
 
 /// Before a filter is registered or unregistered, and after all writes have been drained. Every dataset that has other
-/// filters than HDF5's own three is examined anew.
+/// filters than HDF5's own three is examined anew, and the chunks of closed files go.
 pub fn before_change(cx: &mut Context) {
     let has_plugin = |filters: &[Filter]| filters.iter().any(|filter| matches!(filter, Filter::Plugin(_)));
     let served = cx.tables.serving.datasets.all().map(|record| record.served());
@@ -74,6 +74,7 @@ pub fn before_change(cx: &mut Context) {
     for key in keys {
         records::drop_record(cx, key);
     }
+    cx.tables.serving.reopenings = Default::default();
     cx.tables.serving.filter_proofs = Default::default();
     cx.library.plugins.end();
 }

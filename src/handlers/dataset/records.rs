@@ -1,4 +1,5 @@
-//! When the record of a served dataset ends. It outlives the dataset's ids, so that its cached chunks do.
+//! When the record of a served dataset ends. It outlives the dataset's ids, so that its cached chunks do. Those may
+//! outlive the record too: see chunks/reopening.rs.
 
 use crate::handlers::Context;
 use crate::hdf5::{FileNumber, ObjectKey};

@@ -95,6 +95,8 @@ def a_chunk_for_each_row() -> None:
 
 def a_file_opened_for_each_read() -> None:
     name = prepared((256, 256), (256, 256), compression=1)
+    # No chunk is kept of a file that has only just changed.
+    time.sleep(0.03)
     for row in range(100):
         with opened(name) as file:
             file["d0"][row]
