@@ -23,6 +23,8 @@ const SHUFFLE: usize = 5;
 const RANK: usize = 7;
 /// The most that every release takes.
 const MOST_AXES: usize = 8;
+/// The library writes arrays of wider elements, but cannot read them back. HDF5's cache hides that for a while.
+const WIDEST_IN_ARRAY: i32 = 255;
 /// That of a chunk of Blosc2's.
 const HEADER: usize = 32;
 
@@ -134,6 +136,9 @@ fn make(setup: &Setup) -> Result<Box<dyn Plugin>, Refusal> {
         shape.extend(sides.iter().map(|&side| side as usize));
         let bytes = shape.iter().try_fold(settings.element_bytes as usize, |bytes, &side| bytes.checked_mul(side));
         if *rank as usize != shape.len() || !(2..=MOST_AXES).contains(&shape.len()) || bytes != Some(setup.bytes) {
+            return Err(Refusal::Parameters);
+        }
+        if settings.element_bytes > WIDEST_IN_ARRAY {
             return Err(Refusal::Parameters);
         }
     }
