@@ -70,7 +70,7 @@ def test_datasets_of_one_file_and_two_copies_of_hdf5_each_find_their_own_chunks(
 
 
 CHANGES = {
-    "updated": 'with h5py.File("a.h5", "r+") as f: f["x"][:] = f["x"][:] + 1',
+    "updated": 'with h5py.File("a.h5", "r+") as f: f["x"][:] = np.full((4, 1 << 14), turn)',
     "created again": 'create("a.h5", turn)',
     "deleted first": 'os.remove("a.h5"); create("a.h5", turn)',
     "renamed over": 'create("b.h5", turn); settle(); os.rename("b.h5", "a.h5")',
