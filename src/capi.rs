@@ -129,6 +129,7 @@ pub extern "C" fn h5tame_flush() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn h5tame_trim() -> c_int {
     status(|| {
+        crate::chunks::guesses::cancel(|_| true);
         crate::chunks::cache::empty();
         for library in libraries() {
             lifecycle::trim(library);

@@ -18,6 +18,10 @@ mod hdf5;
 #[forbid(unsafe_code)]
 mod storage;
 
+// HDF5's structures in a file, where we read them ourselves: chunk indexes and virtual datasets' mappings.
+#[forbid(unsafe_code)]
+mod metadata;
+
 // Selections, and the grid of chunks.
 #[forbid(unsafe_code)]
 mod selection;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::slots;
-use crate::chunks::cache;
+use crate::chunks::{cache, guesses};
 use crate::filters::{codec, workers};
 use crate::sys::lock::LockHandle;
 use crate::sys::lock_order::Rank;
@@ -24,13 +24,14 @@ unsafe fn each_of_rank(rank: Rank, mut visit: impl FnMut(&LockHandle)) {
     match rank {
         Rank::Tables => libraries().map(|library| library.tables_lock()).for_each(visit),
         // These are only ever taken under a lock of the rank `Tables`, `ThreadState` or `Worker`.
-        Rank::Dataset | Rank::QueuedChunk | Rank::RecentChunks => {}
+        Rank::Dataset | Rank::Guess | Rank::QueuedChunk | Rank::RecentChunks => {}
         Rank::Libraries => visit(slots::lock()),
         Rank::Attaching => visit(slots::CLAIMED.handle()),
         Rank::ThreadState => libraries().flat_map(|library| library.threads.locks()).for_each(visit),
         Rank::Quarantine => libraries().map(|library| library.pooled_ids.quarantine().handle()).for_each(visit),
         Rank::PooledIds => libraries().map(|library| library.pooled_ids.members_lock()).for_each(visit),
         Rank::Worker => workers::locks().for_each(visit),
+        Rank::Guesses => visit(guesses::lock()),
         Rank::ChunkCache => visit(cache::lock()),
         Rank::SpareCodecs => visit(codec::lock()),
         Rank::Log => visit(stats::lock()),

@@ -8,7 +8,7 @@ use super::all_locks::{self, interrupts_us};
 use super::slots::{self, Attached};
 use super::{loader, stubs};
 use crate::api::Kind;
-use crate::chunks::cache;
+use crate::chunks::{cache, guesses};
 use crate::dispatch::{checkpoints, lifecycle};
 use crate::filters::workers;
 use crate::state::Library;
@@ -166,6 +166,7 @@ extern "C" fn in_child() {
         PROCESS.store(std::process::id(), Relaxed);
         contain(|| {
             workers::forked();
+            guesses::forked();
             cache::forked();
             exit_status::forget_losses();
             checkpoints::forked();

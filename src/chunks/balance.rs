@@ -26,6 +26,9 @@ const TRANSFER: Price = 1500;
 /// Asking HDF5 where a chunk lies, and its finding one for itself.
 const LOCATE: Price = 2000;
 const FIND: Price = 1000;
+const FIND_IN_OWN_INDEX: Price = 200;
+/// Having a worker decode a chunk ahead, besides the copy that this adds.
+const GUESS: Price = 10_000;
 /// Taking a dataset up again after its last handle has closed.
 const REOPEN: Price = 2000;
 /// Passing a chunk through the write queue to HDF5, beyond its filters.
@@ -91,6 +94,15 @@ fn filtering(format: &Format, direction: Direction) -> (Price, Price) {
         None => (FOREIGN_FILTER, FOREIGN_FILTER),
     };
     (SYSTEM_CALL + for_bytes(theirs, format.chunk_bytes), SYSTEM_CALL + for_bytes(ours, format.chunk_bytes))
+}
+
+/// Whether decoding a chunk takes clearly longer than taking it over from a worker.
+pub fn is_worth_reading_ahead(format: &Format) -> bool {
+    let taking_over = GUESS + for_bytes(2 * COPY, format.chunk_bytes);
+    format.filters.is_some()
+        && !format.has_cheap_filters()
+        && filtering(format, Direction::Read).1 > 2 * taking_over
+        && workers::count() > 0
 }
 
 /// Which chunks HDF5's cache would hold. The oldest leaves first, since a hit moves a chunk up by only one place.
@@ -209,9 +221,13 @@ impl Balance {
         }
     }
 
+    /// For a chunk that we had to find.
+    pub(super) fn located(&mut self, has_own_index: bool) {
+        self.ours += if has_own_index { FIND_IN_OWN_INDEX } else { LOCATE };
+    }
+
     /// For a chunk that we had to load. Of an unfiltered one, the `wanted` bytes may have been read by themselves.
     pub(super) fn loaded(&mut self, format: &Format, part: Option<Spread>, wanted: usize) {
-        self.ours += LOCATE;
         match part {
             Some(_) if !self.stock_would_hold(format, 1) => {}
             // That includes its system calls, and takes the place of the copy.
@@ -219,11 +235,6 @@ impl Balance {
             None if format.filters.is_none() => self.ours += READ_THROUGH_HDF5 + filtering(format, Direction::Read).1,
             None => self.ours += filtering(format, Direction::Read).1,
         }
-    }
-
-    /// For a chunk that was loaded before its file was last opened.
-    pub(super) fn retraced(&mut self) {
-        self.ours += LOCATE;
     }
 
     /// For each chunk of a write that holds the turn, and for the first write to a chunk in any case.

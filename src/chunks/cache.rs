@@ -91,6 +91,10 @@ pub fn remove(dataset: Serial, key: ChunkKey) -> Option<Arc<Held>> {
     with(|chunks| chunks.remove(dataset, key))
 }
 
+pub fn holds(dataset: Serial, key: ChunkKey) -> bool {
+    with(|chunks| chunks.holds(dataset, key))
+}
+
 pub fn holds_any_of(dataset: Serial) -> bool {
     with(|chunks| chunks.holds_any_of(dataset))
 }

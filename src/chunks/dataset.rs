@@ -5,16 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::balance::Balance;
-use super::cache;
 use super::closed::Opening;
+use super::error::ChunkError;
 use super::format::Format;
 use super::last_read::LastRead;
+use super::locator::{Indexed, Locator};
 use super::pending::PendingChunks;
 use super::pending_chunk::Origin;
 use super::replacement::Serial;
+use super::source::ChunkSource;
 use super::unfiltered::Streak;
+use super::walk::Walk;
+use super::{cache, guesses};
 use crate::filters::deflate;
-use crate::hdf5::{Dims, Id, ObjectKey};
+use crate::hdf5::{ChunkLocation, Dims, Id, ObjectKey};
 use crate::selection::ChunkKey;
 use crate::stats::Meter;
 use crate::sys::lock::Lock;
@@ -28,7 +32,7 @@ pub struct ServedDataset {
     /// Whether it has the serial of an earlier open of its file.
     pub(super) was_open_before: bool,
     pub key: ObjectKey,
-    pub format: Format,
+    pub format: Arc<Format>,
     pub state: Lock<DatasetState>,
     pub deflate: deflate::Choice,
     /// How many of its chunks are in the write queue.
@@ -68,10 +72,13 @@ pub struct DatasetState {
     /// No chunk beyond this one exists, on disk or in the queue. The extent is no such bound: `H5Dwrite_chunk` accepts
     /// a chunk that begins at its end, and no shrink removes that. So only a dataset that we saw empty has one.
     pub frontier: Option<ChunkKey>,
-    /// Whether the cache may hold any of its chunks.
+    /// Whether the cache may hold any of its chunks, or a worker be decoding one.
     pub has_clean: bool,
     pub last_read: LastRead,
     pub(super) streak: Streak,
+    pub(super) locator: Locator,
+    /// Only for chunks that are worth reading ahead.
+    pub(super) walk: Option<Box<Walk>>,
 }
 
 /// A type in memory that is not the dataset's, and that we can have converted.
@@ -92,7 +99,7 @@ impl ServedDataset {
             opening: None,
             was_open_before: false,
             key,
-            format,
+            format: Arc::new(format),
             state: Lock::new(Rank::Dataset, DatasetState::default()),
             deflate: deflate::Choice::default(),
             queued: AtomicU32::new(0),
@@ -112,13 +119,27 @@ impl ServedDataset {
     }
 
     pub fn drop_clean_chunks(&self, state: &mut DatasetState) {
+        state.locator.forget();
         if std::mem::take(&mut state.has_clean) {
+            guesses::cancel_of(&self.format);
             cache::forget(self.serial);
         }
     }
 
+    #[inline]
+    pub(super) fn locate(
+        &self,
+        state: &mut DatasetState,
+        offset: &[u64],
+        source: &mut impl ChunkSource,
+    ) -> Result<ChunkLocation, ChunkError> {
+        let dataset = Indexed { format: &self.format, header: self.key.address, extent: &state.extent };
+        state.locator.locate(dataset, offset, source)
+    }
+
     /// Begins to gather writes to a chunk. A clean copy of it saves loading it later.
     pub fn begin_chunk(&self, state: &mut DatasetState, key: ChunkKey, origin: Origin) {
+        guesses::cancel_of(&self.format);
         let clean = if state.has_clean { cache::remove(self.serial, key) } else { None };
         let image = clean.and_then(Arc::into_inner).filter(|chunk| !chunk.is_empty());
         state.balance.began_chunk(&self.format, origin);

@@ -5,10 +5,11 @@ use std::os::fd::RawFd;
 
 use crate::filters::{Filter, OnNoise};
 use crate::hdf5::ChunkBox;
+use crate::metadata::Blocks;
 use crate::selection::{ChunkKey, Grid, Piece};
 
 /// A dataset's file, as any thread may read it.
-pub trait FileBytes: Send + Sync {
+pub trait FileBytes: Blocks + Send + Sync {
     /// Gives what HDF5 would read there, with the writes that have not reached the disk.
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     /// Whether cached chunks are sure to be what the file holds. If not, only the turn's holder can find out.

@@ -26,17 +26,30 @@ pub struct Load {
 }
 
 impl Load {
-    /// Delivers the piece, and says how many bytes that took from the file.
-    pub fn run(&mut self, format: &Format, mut to: Destination, codec: &mut Codec) -> Result<u64, ChunkError> {
+    /// Whether reading all of the chunk costs little more than reading what the piece needs.
+    pub fn needs_whole_chunk(&self, format: &Format) -> bool {
+        self.spread.is_none() || self.keep.is_some() || 2 * format.bytes_in(&self.piece) >= format.chunk_bytes
+    }
+
+    /// Delivers the piece, and says how many bytes that took from the file. `fetched` is the chunk as it is stored, if
+    /// that has been read already.
+    pub fn run(
+        &mut self,
+        format: &Format,
+        fetched: Option<&[u8]>,
+        mut to: Destination,
+        codec: &mut Codec,
+    ) -> Result<u64, ChunkError> {
         if let Some(ToKeep { chunk, .. }) = &mut self.keep {
             chunk.resize(format.chunk_bytes)?;
-            to.deliver(format, &self.piece, decode(format, self.stored, codec, Some(chunk))?);
+            to.deliver(format, &self.piece, decode(format, self.stored, fetched, codec, Some(chunk))?);
         } else if let Some(spread) = self.spread {
-            return spread.read(&self.piece, format, self.stored.address, to, codec);
+            let Some(chunk) = fetched else { return spread.read(&self.piece, format, self.stored.address, to, codec) };
+            to.deliver(format, &self.piece, chunk);
         } else if let Some(place) = to.whole_chunk(format, &self.piece) {
-            decode(format, self.stored, codec, Some(place))?;
+            decode(format, self.stored, fetched, codec, Some(place))?;
         } else {
-            to.deliver(format, &self.piece, decode(format, self.stored, codec, None)?);
+            to.deliver(format, &self.piece, decode(format, self.stored, fetched, codec, None)?);
         }
         Ok(self.stored.bytes)
     }
@@ -44,24 +57,32 @@ impl Load {
 
 /// Reads a whole chunk under filters that we know.
 pub fn read_stored(format: &Format, stored: StoredChunk, chunk: &mut [u8]) -> Result<(), ChunkError> {
-    with_codec(|codec| decode(format, stored, codec, Some(chunk)).map(drop))
+    with_codec(|codec| decode(format, stored, None, codec, Some(chunk)).map(drop))
 }
 
 /// Into `out` if there is one, and else into the codec's scratch space.
-fn decode<'a>(
+pub fn decode<'a>(
     format: &Format,
     stored: StoredChunk,
+    fetched: Option<&[u8]>,
     codec: &'a mut Codec,
     out: Option<&'a mut [u8]>,
 ) -> Result<&'a [u8], ChunkError> {
     let filters = format.filters.as_deref().ok_or(ChunkError::Undecodable)?;
+    let read = |into: &mut [u8]| match fetched {
+        Some(bytes) => {
+            into.copy_from_slice(bytes);
+            Ok(())
+        }
+        None => format.file.read(stored.address, into),
+    };
     match out {
         Some(out) if filters.is_empty() => {
-            format.file.read(stored.address, out)?;
+            read(out)?;
             Ok(out)
         }
         out => {
-            format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?;
+            read(codec.stored(stored.bytes, format.chunk_bytes)?)?;
             Ok(codec.decode(filters, stored.mask, format.chunk_bytes, out)?)
         }
     }

@@ -3,6 +3,7 @@
 //! Nothing here calls HDF5. The handlers pass in what only it can tell, such as where a chunk lies.
 
 mod balance;
+mod batch;
 pub mod cache;
 mod closed;
 mod dataset;
@@ -10,22 +11,28 @@ mod deliver;
 mod error;
 mod format;
 mod ghosts;
+pub mod guesses;
 mod held;
 mod hits;
 mod last_read;
 mod load;
+mod locator;
 mod pending;
 mod pending_chunk;
 mod plan;
 mod read;
 mod reopening;
+mod read_ahead;
 mod replacement;
+mod source;
 mod staging;
 #[cfg(test)]
 mod tests;
 mod unfiltered;
+mod walk;
 pub mod write_queue;
 
+pub use batch::BATCH_CHUNKS;
 pub use dataset::{DatasetState, OtherType, ServedDataset};
 pub use error::ChunkError;
 pub use format::{FileBytes, Format};
@@ -33,6 +40,7 @@ pub use hits::{read_held, read_held_run};
 pub use load::read_stored;
 pub use pending_chunk::{Origin, PendingChunk};
 pub use plan::Plan;
-pub use read::{ChunkSource, read};
 pub use reopening::Reopenings;
+pub use read::read;
+pub use source::ChunkSource;
 pub use staging::Conversion;

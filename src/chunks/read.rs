@@ -2,28 +2,23 @@
 
 use std::sync::Arc;
 
+use super::batch::{Batch, Batched};
 use super::cache;
 use super::dataset::{DatasetState, ServedDataset};
-use super::deliver::Destination;
 use super::error::ChunkError;
 use super::held::Held;
+use super::guesses::Guessed;
 use super::load::{Load, ToKeep, read_stored};
 use super::plan::Plan;
+use super::read_ahead::ReadAhead;
 use super::replacement::{Admission, Miss, TRIAL};
+use super::source::ChunkSource;
 use super::staging::{Conversion, Target};
 use super::unfiltered::{Spread, is_worth_loading};
-use crate::filters::codec::{Codec, with_codec};
-use crate::filters::workers;
+use crate::filters::codec::with_codec;
 use crate::hdf5::ChunkLocation;
-use crate::policy::budget::OVERHEAD;
 use crate::selection::{BufferLayout, ChunkKey, Piece};
 use crate::sys::rows::Output;
-
-/// A batch ends at this many chunks, or when the buffers that it takes for the time being reach this size.
-const BATCH_CHUNKS: usize = 256;
-const BATCH_BYTES: usize = 4 << 20;
-/// Less than this takes no longer to decode than a worker takes to wake. Plain reading is some eight times faster.
-const WORTH_SHARING: usize = 64 << 10;
 
 /// Fresh memory costs as much as several reads from the kernel's cache, which all processes share. So a chunk that is
 /// cheap to load is kept only after this many returns, or fewer if it is so small that finding it is most of its cost.
@@ -32,17 +27,6 @@ const FINDING_A_CHUNK: usize = 16 << 10;
 /// The same holds for the whole chunks of a read of this size. All workers decode them straight into the program's
 /// buffer, and keeping them would double the memory that the program takes.
 const LARGE_READ: usize = 16 << 20;
-
-/// What a read needs from HDF5.
-pub trait ChunkSource {
-    fn locate(&mut self, offset: &[u64]) -> Result<ChunkLocation, ChunkError>;
-    /// For a chunk that we have and stock would load: learns all else that stock would know from then on.
-    fn retrace(&mut self, offset: &[u64]) -> Result<(), ChunkError> {
-        self.locate(offset).map(drop)
-    }
-    /// Has HDF5 read the part of a chunk that lies within the extent.
-    fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError>;
-}
 
 /// None of the dataset's chunks may be in the write queue. After an error, HDF5 has to make the whole read.
 pub fn read(
@@ -59,8 +43,8 @@ pub fn read(
         plan,
         target: Target::new(plan, buffer, conversion, served.format.element_bytes),
         source,
-        batch: Vec::new(),
-        batch_bytes: 0,
+        batch: Batch::default(),
+        ahead: ReadAhead::default(),
         is_streak: None,
         counts: Counts::default(),
     };
@@ -68,6 +52,7 @@ pub fn read(
     read.state.count(|total| {
         total.cache_hits += read.counts.hits;
         total.cache_misses += read.counts.misses;
+        total.read_ahead_chunks += read.counts.read_ahead;
         total.decoded_bytes += read.counts.decoded_bytes;
         total.disk_bytes_read += read.counts.disk_bytes;
     });
@@ -78,17 +63,9 @@ pub fn read(
 struct Counts {
     hits: u64,
     misses: u64,
+    read_ahead: u64,
     decoded_bytes: u64,
     disk_bytes: u64,
-}
-
-/// A load in a batch.
-struct Batched {
-    load: Load,
-    /// Its place among the pieces that are yet to be converted.
-    staged: Option<BufferLayout>,
-    /// How many bytes it has read. It stays an error if a panic ends the load.
-    outcome: Result<u64, ChunkError>,
 }
 
 /// A read in progress.
@@ -98,8 +75,8 @@ struct Read<'a, S> {
     plan: &'a Plan,
     target: Target<'a>,
     source: S,
-    batch: Vec<Batched>,
-    batch_bytes: usize,
+    batch: Batch,
+    ahead: ReadAhead,
     /// Whether it goes on where the last read of an unfiltered dataset was, once that has mattered.
     is_streak: Option<bool>,
     counts: Counts,
@@ -117,10 +94,11 @@ impl<S: ChunkSource> Read<'_, S> {
             let loads = self.batch.len();
             self.one_piece(piece, done == 0, count - done - 1)?;
             done += 1;
-            if self.is_batch_full(self.batch.len() > loads) {
+            if self.batch.is_full(self.target.is_full(), self.batch.len() > loads) {
                 self.run_batch()?;
             }
         }
+        self.ahead.guess(self.served, self.state, &mut self.source);
         self.run_batch()
     }
 
@@ -151,7 +129,25 @@ impl<S: ChunkSource> Read<'_, S> {
             return Err(ChunkError::ScanUnderForeignFilter);
         }
         self.counts.misses += 1;
-        self.load(piece, admission, spread)
+        match self.ahead.on_miss(format, self.state, piece.key) {
+            Some(guessed) => self.use_guess(&piece, guessed, admission),
+            None => self.load(piece, admission, spread),
+        }
+    }
+
+    fn use_guess(&mut self, piece: &Piece, guessed: Guessed, admission: Option<Admission>) -> Result<(), ChunkError> {
+        let format = &self.served.format;
+        let Guessed { stored, chunk, stored_bytes } = guessed;
+        self.source.note_load(&format.grid.offset(piece.key), stored, stored_bytes.as_deref().unwrap_or(&[]));
+        self.counts.read_ahead += 1;
+        self.counts.decoded_bytes += format.chunk_bytes as u64;
+        self.counts.disk_bytes += stored.bytes;
+        self.target.deliver(format, piece, &chunk)?;
+        match admission {
+            Some(admission) => keep_in_cache(self.served, piece.key, Some(ToKeep { chunk, admission })),
+            None => self.ahead.recycle(chunk),
+        }
+        Ok(())
     }
 
     /// Another process may move chunks while the file is open. Stock then goes by the index and the chunks that it has
@@ -163,9 +159,24 @@ impl<S: ChunkSource> Read<'_, S> {
             return Ok(hit);
         }
         let Some(chunk) = cache::take_up(self.served.serial, key, wanted) else { return Ok(None) };
-        self.state.balance.retraced();
-        self.source.retrace(&self.served.format.grid.offset(key))?;
+        self.retrace(key)?;
         Ok(Some(chunk))
+    }
+
+    /// For a chunk that we have and stock would load: learns all else that stock would know from then on.
+    fn retrace(&mut self, key: ChunkKey) -> Result<(), ChunkError> {
+        let format = &self.served.format;
+        let offset = format.grid.offset(key);
+        self.state.balance.located(self.state.locator.is_own());
+        let ChunkLocation::Stored(stored) = self.served.locate(self.state, &offset, &mut self.source)? else {
+            return Ok(());
+        };
+        self.source.note_load(&offset, stored, &[]);
+        if !self.source.wants_stored(&offset) {
+            return Ok(());
+        }
+        // The file keeps what is read.
+        with_codec(|codec| Ok(format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?))
     }
 
     fn spread_of(&self, piece: &Piece) -> Option<Spread> {
@@ -210,16 +221,18 @@ impl<S: ChunkSource> Read<'_, S> {
 
     fn load(&mut self, piece: Piece, admission: Option<Admission>, spread: Option<Spread>) -> Result<(), ChunkError> {
         let format = &self.served.format;
-        let stored = match self.source.locate(&format.grid.offset(piece.key))? {
+        let offset = format.grid.offset(piece.key);
+        let stored = match self.served.locate(self.state, &offset, &mut self.source)? {
             ChunkLocation::Stored(stored) => stored,
             // Without any storage, HDF5 has other rules for filling.
             ChunkLocation::NoStorage if self.state.pending.is_empty() => return Err(ChunkError::Missing),
             ChunkLocation::NoStorage | ChunkLocation::Absent => return self.read_missing(&piece, admission),
         };
         let keep = self.room_to_keep(admission, format.chunk_bytes);
-        let kept_as = keep.as_ref().map(|keep| keep.admission);
+        self.source.note_load(&offset, stored, &[]);
         // One that we keep for a return does not count, since HDF5 too would have to load it if we stepped aside.
-        if kept_as != Some(Admission::Returned) {
+        if keep.as_ref().is_none_or(|keep| keep.admission != Admission::Returned) {
+            self.state.balance.located(self.state.locator.is_own());
             self.state.balance.loaded(format, spread.filter(|_| keep.is_none()), format.bytes_in(&piece));
         }
         if format.filters.is_none() {
@@ -229,11 +242,7 @@ impl<S: ChunkSource> Read<'_, S> {
             return Err(ChunkError::Undecodable);
         }
         let staged = self.target.stage(&piece)?;
-        if matches!(kept_as, Some(Admission::Trial | Admission::Expected)) {
-            self.batch_bytes += format.chunk_bytes + OVERHEAD;
-        }
-        let load = Load { piece, stored, spread, keep };
-        self.batch.push(Batched { load, staged, outcome: Err(ChunkError::Undecodable) });
+        self.batch.add(format, Load { piece, stored, spread, keep }, staged);
         Ok(())
     }
 
@@ -247,18 +256,12 @@ impl<S: ChunkSource> Read<'_, S> {
         if admission.is_none() && format.is_unfiltered() {
             admission = cache::miss((self.served.serial, piece.key), Miss { bytes: 0, wanted: 0, returns: 1 }, true);
         }
-        self.keep(piece.key, self.room_to_keep(admission, 0));
+        keep_in_cache(self.served, piece.key, self.room_to_keep(admission, 0));
         self.target.deliver(format, piece, &[])
     }
 
     fn room_to_keep(&self, admission: Option<Admission>, bytes: usize) -> Option<ToKeep> {
         Some(ToKeep { admission: admission?, chunk: cache::allocate(bytes, self.state.meter.clone())? })
-    }
-
-    fn keep(&self, key: ChunkKey, keep: Option<ToKeep>) {
-        if let Some(ToKeep { chunk, admission }) = keep {
-            cache::insert((self.served.serial, key), chunk, admission);
-        }
     }
 
     fn load_through_hdf5(&mut self, piece: &Piece, keep: Option<ToKeep>) -> Result<(), ChunkError> {
@@ -268,7 +271,7 @@ impl<S: ChunkSource> Read<'_, S> {
             keep.chunk.resize(format.chunk_bytes)?;
             self.source.read_chunk(piece.key, &mut keep.chunk)?;
             self.target.deliver(format, piece, &keep.chunk)?;
-            self.keep(piece.key, Some(keep));
+            keep_in_cache(self.served, piece.key, Some(keep));
             return Ok(());
         }
         if !self.target.converts()
@@ -283,45 +286,16 @@ impl<S: ChunkSource> Read<'_, S> {
         })
     }
 
-    fn is_batch_full(&self, has_grown: bool) -> bool {
-        let is_large = self.batch_bytes >= BATCH_BYTES || self.target.is_full();
-        // Each worker should have a chunk to load, unless the pieces that needed no loading fill the room.
-        let needs_more = || has_grown && self.batch.len() <= workers::count();
-        self.batch.len() == BATCH_CHUNKS || is_large && !needs_more()
-    }
-
     fn run_batch(&mut self) -> Result<(), ChunkError> {
-        if !self.batch.is_empty() {
-            self.load_batch();
-        }
-        let mut batch = std::mem::take(&mut self.batch);
-        for Batched { load, outcome, .. } in batch.drain(..) {
+        let format = &self.served.format;
+        for Batched { load, outcome, .. } in self.batch.run(format, self.target.destination(None)) {
             self.counts.disk_bytes += outcome?;
             if load.spread.is_none() {
-                self.counts.decoded_bytes += self.served.format.chunk_bytes as u64;
+                self.counts.decoded_bytes += format.chunk_bytes as u64;
             }
-            self.keep(load.piece.key, load.keep);
+            keep_in_cache(self.served, load.piece.key, load.keep);
         }
-        self.batch = batch;
-        self.batch_bytes = 0;
         self.target.convert_staged()
-    }
-
-    #[allow(unsafe_code, reason = "threads share the buffer")]
-    fn load_batch(&mut self) {
-        let format = &self.served.format;
-        let Destination { buffer, layout } = self.target.destination(None);
-        let run = |Batched { load, staged, outcome }: &mut Batched, codec: &mut Codec| {
-            // SAFETY: each load fills only its own piece, and no element of a read lies in two chunks.
-            let buffer = unsafe { buffer.share() };
-            *outcome = load.run(format, Destination { buffer, layout: staged.as_ref().unwrap_or(layout) }, codec);
-        };
-        let effort = |item: &Batched| item.load.spread.map_or(format.chunk_bytes, |spread| spread.cost / 8);
-        if self.batch.len() > 1 && self.batch.iter().map(effort).sum::<usize>() >= WORTH_SHARING {
-            workers::share(&mut self.batch, &run);
-        } else {
-            with_codec(|codec| self.batch.iter_mut().for_each(|item| run(item, codec)));
-        }
     }
 
     fn read_pending(&mut self, piece: &Piece) -> Result<(), ChunkError> {
@@ -336,5 +310,11 @@ impl<S: ChunkSource> Read<'_, S> {
         };
         let chunk = self.state.pending.image(piece.key, format, load)?;
         self.target.deliver(format, piece, chunk)
+    }
+}
+
+fn keep_in_cache(served: &ServedDataset, key: ChunkKey, keep: Option<ToKeep>) {
+    if let Some(ToKeep { chunk, admission }) = keep {
+        cache::insert((served.serial, key), chunk, admission);
     }
 }

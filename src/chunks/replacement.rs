@@ -310,6 +310,10 @@ impl<T: Evictable> Replacement<T> {
         Some(self.entries.remove(slot).chunk)
     }
 
+    pub fn holds(&self, dataset: Serial, key: ChunkKey) -> bool {
+        self.datasets.get(&dataset).is_some_and(|own| own.chunks.contains_key(&key))
+    }
+
     pub fn holds_any_of(&self, dataset: Serial) -> bool {
         self.datasets.get(&dataset).is_some_and(|own| !own.chunks.is_empty())
     }

@@ -6,7 +6,7 @@ use super::dataset::drain;
 use super::dataset::write_back::{self, Haste};
 use super::file::{commits, eligibility, metadata_cache};
 use super::{Context, ids, memory};
-use crate::chunks::cache;
+use crate::chunks::{cache, guesses};
 use crate::filters::workers;
 
 /// Only while the whole API may be used.
@@ -61,6 +61,7 @@ fn make_round(cx: &mut Context, now: Instant) {
         metadata_cache::adjust(cx, number, Some(now));
     }
     cx.tables.rounds.end_round(now);
+    guesses::make_round();
     cache::make_round();
     memory::trim_if_due(cx);
 }

@@ -8,7 +8,7 @@ use super::ffi::{H5S_MAX_RANK, Id};
 use super::session::{CallError, Session, ask, plainly, quietly};
 use super::spaces::padded;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StoredChunk {
     /// In the file.
     pub address: u64,

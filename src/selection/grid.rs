@@ -98,6 +98,32 @@ impl Grid {
         offset
     }
 
+    /// How many chunks lie along each axis of an extent.
+    fn sides(&self, extent: &[u64]) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator {
+        extent.iter().zip(&self.shape).map(|(end, &side)| end.div_ceil(side))
+    }
+
+    /// How many chunks an extent has, or 0 if that is too many to number.
+    pub fn count_in(&self, extent: &[u64]) -> u64 {
+        self.sides(extent).try_fold(1, u64::checked_mul).unwrap_or(0)
+    }
+
+    /// How many of an extent's chunks come before this one.
+    pub fn number_of(&self, key: ChunkKey, extent: &[u64]) -> u64 {
+        let coordinates = self.offset(key).into_iter().zip(&self.shape).map(|(at, side)| at / side);
+        coordinates.zip(self.sides(extent)).fold(0, |number, (at, side)| number.wrapping_mul(side).wrapping_add(at))
+    }
+
+    /// For a number below [`count_in`](Self::count_in).
+    pub fn key_of(&self, mut number: u64, extent: &[u64]) -> ChunkKey {
+        let mut coordinates = self.shape.clone();
+        for (coordinate, side) in coordinates.iter_mut().zip(self.sides(extent)).rev() {
+            *coordinate = number % side;
+            number /= side;
+        }
+        self.key(coordinates.into_iter())
+    }
+
     /// The shape of the part of a chunk that lies within an extent.
     pub fn clipped(&self, offset: &[u64], extent: &[u64]) -> Dims {
         self.shape.iter().zip(offset).zip(extent).map(|((&side, at), end)| side.min(end.saturating_sub(*at))).collect()

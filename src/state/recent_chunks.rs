@@ -11,8 +11,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use crate::chunks::FileBytes;
-use crate::hdf5::{Chunking, Dims};
+use crate::chunks::{BATCH_CHUNKS, FileBytes};
+use crate::hdf5::{Chunking, Dims, StoredChunk};
+use crate::metadata::Blocks;
 use crate::policy::budget::Charge;
 use crate::sys::lock::Lock;
 use crate::sys::lock_order::Rank;
@@ -21,6 +22,7 @@ pub struct RecentChunk {
     /// In the dataset, and in the file.
     pub offset: Dims,
     pub address: u64,
+    bytes: u64,
     /// Empty until it has been read, and if the budget has no room.
     pub stored: Vec<u8>,
     is_wanted: bool,
@@ -66,7 +68,7 @@ impl RecentChunks {
     }
 
     /// For a chunk that is about to be read.
-    pub fn located(&self, offset: &[u64], address: u64) {
+    pub fn located(&self, offset: &[u64], StoredChunk { address, bytes, .. }: StoredChunk) {
         let is_wanted = self.wants(offset);
         let mut chunks = self.chunks.lock();
         // The others matter only in that they push wanted ones out.
@@ -74,15 +76,30 @@ impl RecentChunks {
             return;
         }
         let charge = Charge::default();
-        chunks.push_back(RecentChunk { offset: offset.into(), address, stored: Vec::new(), is_wanted, charge });
+        chunks.push_back(RecentChunk { offset: offset.into(), address, bytes, stored: Vec::new(), is_wanted, charge });
         while chunks.len() > self.capacity || chunks.front().is_some_and(|chunk| !chunk.is_wanted) {
             chunks.pop_front();
         }
     }
 
-    /// Whether the chunk that was last located lies there, and would be kept.
-    pub fn awaits_bytes_at(&self, address: u64) -> bool {
-        self.chunks.lock().back().is_some_and(|chunk| chunk.address == address && chunk.is_wanted)
+    /// For bytes that have been read at an address. They are those of one chunk that has just been located, or of several.
+    pub fn keep(&self, address: u64, bytes: &[u8]) {
+        let mut chunks = self.chunks.lock();
+        let mut left = bytes.len();
+        for chunk in chunks.iter_mut().rev().take(BATCH_CHUNKS) {
+            let start = chunk.address.checked_sub(address);
+            let Some(stored) = start.and_then(|start| bytes.get(start as usize..)?.get(..chunk.bytes as usize)) else {
+                continue;
+            };
+            if chunk.is_wanted && chunk.charge.affordable() >= chunk.bytes {
+                chunk.charge.set(chunk.bytes);
+                chunk.stored = stored.to_vec();
+            }
+            left = left.saturating_sub(stored.len());
+            if left == 0 {
+                return;
+            }
+        }
     }
 
     /// Stock's cache ends with the dataset's last handle.
@@ -106,17 +123,24 @@ struct KeepingFile {
     recent: RecentChunks,
 }
 
+impl Blocks for KeepingFile {
+    fn length(&self) -> io::Result<u64> {
+        self.file.length()
+    }
+
+    fn read_block(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.file.read_block(offset, into)
+    }
+
+    fn read_node(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.file.read_node(offset, into)
+    }
+}
+
 impl FileBytes for KeepingFile {
     fn read(&self, address: u64, into: &mut [u8]) -> io::Result<()> {
         self.file.read(address, into)?;
-        let mut chunks = self.recent.chunks.lock();
-        if let Some(chunk) = chunks.iter_mut().rfind(|chunk| chunk.address == address)
-            && chunk.is_wanted
-            && chunk.charge.affordable() >= into.len() as u64
-        {
-            chunk.charge.set(into.len() as u64);
-            chunk.stored = into.to_vec();
-        }
+        self.recent.keep(address, into);
         Ok(())
     }
 

@@ -56,6 +56,10 @@ pub struct Counters {
     pub committed_bytes: u64,
     /// How often a file was found torn by a kill in a commit, and was mended or read as if it had been.
     pub recoveries: u64,
+    /// The cache misses whose chunks had been decoded ahead.
+    pub read_ahead_chunks: u64,
+    /// Chunks that were to be decoded ahead, and that the program did not then read.
+    pub unused_guesses: u64,
 }
 
 impl Counters {
@@ -83,6 +87,8 @@ impl Counters {
             commits: with(self.commits, other.commits),
             committed_bytes: with(self.committed_bytes, other.committed_bytes),
             recoveries: with(self.recoveries, other.recoveries),
+            read_ahead_chunks: with(self.read_ahead_chunks, other.read_ahead_chunks),
+            unused_guesses: with(self.unused_guesses, other.unused_guesses),
             ..*self
         }
     }

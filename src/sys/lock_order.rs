@@ -18,6 +18,9 @@ pub enum Rank {
     PooledIds,
     /// Held by a worker while it has a task.
     Worker,
+    /// A chunk that is read ahead, and the list of those.
+    Guess,
+    Guesses,
     /// A chunk in the write queue.
     QueuedChunk,
     RecentChunks,
@@ -42,6 +45,8 @@ impl Rank {
         Self::Quarantine,
         Self::PooledIds,
         Self::Worker,
+        Self::Guess,
+        Self::Guesses,
         Self::QueuedChunk,
         Self::RecentChunks,
         Self::ChunkCache,

@@ -54,6 +54,8 @@ counters! {
     commits: saturating_add,
     committed_bytes: saturating_add,
     recoveries: saturating_add,
+    read_ahead_chunks: saturating_add,
+    unused_guesses: saturating_add,
 }
 
 /// A sum that no log can overflow.

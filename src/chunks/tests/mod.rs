@@ -14,6 +14,7 @@ use crate::filters::Filter;
 use crate::filters::codec::Codec;
 use crate::filters::deflate::Choice;
 use crate::hdf5::{ChunkLocation, FileNumber, ObjectKey, StoredChunk};
+use crate::metadata::Blocks;
 use crate::selection::{BufferLayout, ChunkKey, Grid, Selection};
 
 /// The dataset is a square of 16-bit numbers. Its last chunks reach beyond it.
@@ -49,6 +50,20 @@ fn plan_of(block: Block, element_bytes: usize) -> Plan {
 struct File {
     bytes: Mutex<Vec<u8>>,
     reads: AtomicUsize,
+}
+
+impl Blocks for Arc<File> {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.bytes.lock().unwrap().len() as u64)
+    }
+
+    fn read_block(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read(offset, into)
+    }
+
+    fn read_node(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read(offset, into)
+    }
 }
 
 impl FileBytes for Arc<File> {
@@ -145,6 +160,16 @@ impl ChunkSource for &Dataset {
 
     fn read_chunk(&mut self, _: ChunkKey, _: &mut [u8]) -> Result<(), ChunkError> {
         panic!("every filter of these datasets is ours");
+    }
+
+    fn allows_read_ahead(&self) -> bool {
+        true
+    }
+
+    fn note_load(&mut self, _: &[u64], _: StoredChunk, _: &[u8]) {}
+
+    fn wants_stored(&self, _: &[u64]) -> bool {
+        false
     }
 }
 

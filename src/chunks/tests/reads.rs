@@ -25,6 +25,15 @@ fn the_rows_of_a_chunk_cost_one_read_of_the_file() {
 }
 
 #[test]
+fn adjacent_chunks_cost_one_read_of_the_file() {
+    for filters in [GZIP, &[]] {
+        let dataset = Dataset::new(filters, MIB);
+        dataset.read([(0, 2 * CHUNK_SIDE), (0, 6 * CHUNK_SIDE)]).unwrap();
+        assert_eq!(dataset.reads_of_file(), 2);
+    }
+}
+
+#[test]
 fn a_read_without_the_turn_succeeds_only_from_the_cache() {
     let dataset = Dataset::new(GZIP, MIB);
     let block = [(3, 2), (10, 10)];

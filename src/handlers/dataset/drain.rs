@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::write_back::{self, Haste};
 use super::{flush_in_place, records};
 use crate::api::{Barrier, Call, Function};
-use crate::chunks::ServedDataset;
 use crate::chunks::write_queue::Delivery;
+use crate::chunks::{ServedDataset, guesses};
 use crate::handlers::io::journal;
 use crate::handlers::{Context, failures};
 use crate::hdf5::{Errors, FileNumber, Id, IdKind, ObjectKey};
@@ -107,6 +107,7 @@ fn extent_of(cx: &mut Context, id: Id) {
 
 pub fn all(cx: &mut Context, occasion: Occasion) {
     if occasion.changes_data() {
+        cancel_guesses_in_writable_files();
         cx.tables.serving.datasets.any_may_change();
     }
     for number in cx.tables.serving.active.files() {
@@ -115,7 +116,14 @@ pub fn all(cx: &mut Context, occasion: Occasion) {
     note_if_idle(cx);
 }
 
+/// Before a call that may free the place of a chunk. A worker must not decode whatever comes to lie there.
+#[inline]
+fn cancel_guesses_in_writable_files() {
+    guesses::cancel(|format| format.is_writable);
+}
+
 pub fn file(cx: &mut Context, number: FileNumber, occasion: Occasion) {
+    cancel_guesses_in_writable_files();
     let keys = cx.tables.serving.active.take_file(number);
     drain_each(cx, keys, occasion);
 }
@@ -165,6 +173,9 @@ pub fn served_dataset(cx: &mut Context, key: ObjectKey, occasion: Occasion) {
         note_if_idle(cx);
     }
     let Some(record) = cx.record(key).filter(|record| record.served().format.is_writable) else { return };
+    if occasion != Occasion::Look {
+        guesses::cancel_of(&record.served().format);
+    }
     match occasion {
         Occasion::Look | Occasion::Flush | Occasion::Close => {}
         Occasion::Change => record.may_have_changed(),

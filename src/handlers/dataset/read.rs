@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::write_back;
 use crate::chunks::{self, ChunkError, ChunkSource, Conversion, DatasetState, Plan, ServedDataset};
-use crate::filters::codec::with_codec;
 use crate::handlers::Context;
-use crate::hdf5::{ChunkLocation, Id, Session};
+use crate::hdf5::{ChunkLocation, Id, Session, StoredChunk};
 use crate::policy::budget;
 use crate::selection::ChunkKey;
 use crate::state::PassThrough;
+use crate::state::open_dataset::Writes;
 use crate::state::recent_chunks::RecentChunks;
 use crate::sys::rows::Output;
 
@@ -31,7 +31,9 @@ pub fn read(
     }
     let extent = state.extent.clone();
     let recent = cx.tables.serving.datasets.get(served.key).and_then(|record| record.recent_chunks());
-    let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, recent };
+    let is_only_read = !served.format.is_writable
+        || cx.tables.objects.dataset(served.key).is_some_and(|open| matches!(open.writes, Writes::None));
+    let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, recent, is_only_read };
     chunks::read(served, state, plan, buffer, conversion, source).map_err(|_| PassThrough::UnusualChunk)
 }
 
@@ -51,27 +53,31 @@ struct InHdf5<'a> {
     served: &'a ServedDataset,
     extent: &'a [u64],
     recent: Option<&'a RecentChunks>,
+    /// If not, locating a chunk may make HDF5 store it, and that must not fail unseen.
+    is_only_read: bool,
 }
 
 impl ChunkSource for InHdf5<'_> {
     #[inline]
     fn locate(&mut self, offset: &[u64]) -> Result<ChunkLocation, ChunkError> {
-        let location =
-            self.hdf5.locate(self.dataset, offset, self.served.format.descriptor).ok_or(ChunkError::NotLocated)?;
-        if let (Some(recent), ChunkLocation::Stored(stored)) = (self.recent, &location) {
-            recent.located(offset, stored.address);
-        }
-        Ok(location)
+        self.hdf5.locate(self.dataset, offset, self.served.format.descriptor).ok_or(ChunkError::NotLocated)
     }
 
-    fn retrace(&mut self, offset: &[u64]) -> Result<(), ChunkError> {
-        let ChunkLocation::Stored(stored) = self.locate(offset)? else { return Ok(()) };
-        if !self.recent.is_some_and(|recent| recent.awaits_bytes_at(stored.address)) {
-            return Ok(());
+    fn allows_read_ahead(&self) -> bool {
+        self.is_only_read
+    }
+
+    #[inline]
+    fn note_load(&mut self, offset: &[u64], stored: StoredChunk, bytes: &[u8]) {
+        let Some(recent) = self.recent else { return };
+        recent.located(offset, stored);
+        if !bytes.is_empty() {
+            recent.keep(stored.address, bytes);
         }
-        // The file keeps what is read.
-        let format = &self.served.format;
-        with_codec(|codec| Ok(format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?))
+    }
+
+    fn wants_stored(&self, offset: &[u64]) -> bool {
+        self.recent.is_some_and(|recent| recent.wants(offset))
     }
 
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError> {
@@ -80,7 +86,7 @@ impl ChunkSource for InHdf5<'_> {
             .read_box(self.dataset, format.chunk_box(key, self.extent), chunk)
             .map_err(|_| ChunkError::Unreadable)?;
         let offset = format.grid.offset(key);
-        if self.recent.is_some_and(|recent| recent.wants(&offset)) {
+        if self.wants_stored(&offset) {
             // We have not seen its stored bytes, so HDF5's cache keeps it.
             return Ok(());
         }

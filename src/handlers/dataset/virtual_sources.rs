@@ -11,11 +11,11 @@ use std::time::Instant;
 
 use crate::handlers::Context;
 use crate::handlers::file::eligibility;
-use crate::hdf5::{self, Chunking, Id, ObjectKey, Session, SourceName};
+use crate::hdf5::{Chunking, Id, ObjectKey, Session};
+use crate::metadata::{self, SourceName};
 use crate::policy::chunk_cache;
 use crate::settings::Limit;
 use crate::state::open_dataset::{Bounding, ImposedCache};
-use crate::sys::resources;
 
 /// For a dataset that has just been opened. `None` unless it is virtual, and its sources would hold too much.
 pub fn choose_cache(cx: &mut Context, id: Id, key: ObjectKey, access: Id, limit: Limit) -> Option<ImposedCache> {
@@ -61,16 +61,7 @@ fn sources_of(cx: &mut Context, key: ObjectKey) -> Option<Vec<SourceName>> {
     if cx.file(key.file)?.is_writable() {
         return None;
     }
-    let size = resources::file_size(descriptor)?;
-    let file = cx.library.disk.bytes_of(descriptor)?;
-    hdf5::sources_of(key.address, |offset, bytes| {
-        if offset.checked_add(bytes)? > size {
-            return None;
-        }
-        let mut block = vec![0; bytes as usize];
-        file.read(offset, &mut block).ok()?;
-        Some(block)
-    })
+    metadata::sources_of(&*cx.library.disk.bytes_of(descriptor)?, key.address).ok()
 }
 
 /// How the first, the middle and the last source are chunked, as far as they can be found.

@@ -1,5 +1,6 @@
 //! Handlers for the calls that may close a file, or all of them.
 
+use crate::chunks::guesses;
 use crate::handlers::dataset::drain::{self, Occasion};
 use crate::handlers::{Context, failures, ids, memory};
 use crate::hdf5::{Errors, FileNumber, Id, IdKind};
@@ -95,6 +96,7 @@ pub fn after_dropping_references(cx: &mut Context, datatype: Id) {
 pub fn before_library_closes(cx: &mut Context) {
     cx.library.threads.close_fast_path();
     cx.tables.serving.datasets.stop();
+    guesses::cancel(|_| true);
     drain::all(cx, Occasion::Flush);
     cx.library.plugins.end();
 }

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::journal::{self, MOST_HELD};
 use super::{recovery, traffic};
 use crate::MIB;
+use crate::chunks::guesses;
 use crate::settings::{Limit, Mode};
 use crate::state::Library;
 use crate::state::disk::{Descriptor, DiskState, Expected};
@@ -89,6 +90,7 @@ pub fn before_unlock(library: &Library, fd: RawFd) {
 }
 
 pub fn before_close(library: &Library, fd: RawFd) {
+    guesses::cancel(|format| format.descriptor == fd);
     let mut disk = library.disk.lock();
     journal::store_owed_view(&mut disk, fd);
     journal::end(library, &mut disk, fd);

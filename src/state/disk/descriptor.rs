@@ -192,6 +192,22 @@ impl Descriptor {
         patch(&self.file, &mut self.views, &self.journal, offset, bytes)
     }
 
+    /// Reads a block in HDF5's stead. It counts as one that stock's cache holds, so if the file changes and is left to
+    /// HDF5, that finds the block as it was. Fails in a file for which we keep no such blocks.
+    pub fn read_metadata(&mut self, offset: u64, block: &mut [u8]) -> io::Result<()> {
+        if !self.stock_metadata.is_ours_smaller() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        if let Some(kept) = self.stock_metadata.kept_block(offset, block.len()) {
+            block.copy_from_slice(kept);
+            return Ok(());
+        }
+        self.file.read(offset, block)?;
+        self.patch(offset, block)?;
+        self.stock_metadata.note_read(offset, block);
+        Ok(())
+    }
+
     /// Sizes what stands in for the part of stock's metadata cache that ours lacks.
     pub fn follow_stocks_cache(&mut self, cache: &MetadataCache) {
         self.stock_metadata.follow(cache, self.loads.reloads.loads(), self.is_locked);

@@ -11,6 +11,7 @@ use std::time::Instant;
 use super::descriptor::Descriptor;
 use super::table::{DiskState, Summary};
 use crate::chunks::FileBytes;
+use crate::metadata::Blocks;
 use crate::storage::format::device::Device;
 use crate::storage::{JournaledFile, Stamp, StampWatch};
 use crate::sys::descriptor::BorrowedFile;
@@ -90,7 +91,8 @@ impl Disk {
             fd,
             file: descriptor.file().clone(),
             watch: descriptor.watch().clone(),
-            state: may_need_patching.then(|| self.state.clone()),
+            state: self.state.clone(),
+            may_need_patching,
         }))
     }
 }
@@ -128,17 +130,31 @@ struct SharedFile {
     fd: RawFd,
     file: BorrowedFile,
     watch: Arc<StampWatch>,
-    /// Set if its reads may need patching.
-    state: Option<Arc<Lock<DiskState>>>,
+    state: Arc<Lock<DiskState>>,
+    may_need_patching: bool,
+}
+
+impl Blocks for SharedFile {
+    fn length(&self) -> io::Result<u64> {
+        self.file.length()
+    }
+
+    fn read_block(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read(offset, into)
+    }
+
+    fn read_node(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.state.lock().get_mut(self.fd).ok_or(io::ErrorKind::NotFound)?.read_metadata(offset, into)
+    }
 }
 
 impl FileBytes for SharedFile {
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.file.read(offset, into)?;
-        match &self.state {
-            Some(state) => state.lock().get_mut(self.fd).ok_or(io::ErrorKind::NotFound)?.patch(offset, into),
-            None => Ok(()),
+        if !self.may_need_patching {
+            return Ok(());
         }
+        self.state.lock().get_mut(self.fd).ok_or(io::ErrorKind::NotFound)?.patch(offset, into)
     }
 
     fn is_unchanged(&self) -> bool {

@@ -97,21 +97,25 @@ impl<'a> Superblock<'a> {
 }
 
 /// Bob Jenkins's lookup3 with a seed of 0, which HDF5's format prescribes for metadata. `bytes` is not empty.
-fn checksum(bytes: &[u8]) -> [u8; 4] {
+pub fn checksum(bytes: &[u8]) -> [u8; 4] {
     let mut state = [0xdead_beef_u32.wrapping_add(bytes.len() as u32); 3];
-    let mut blocks = bytes.chunks(12).peekable();
-    while let Some(block) = blocks.next() {
-        for (position, &byte) in block.iter().enumerate() {
-            state[position / 4] = state[position / 4].wrapping_add(u32::from(byte) << (8 * (position % 4)));
+    let add = |state: &mut [u32; 3], block: &[u8; 12]| {
+        for (sum, &word) in state.iter_mut().zip(block.as_chunks().0) {
+            *sum = sum.wrapping_add(u32::from_le_bytes(word));
         }
-        if blocks.peek().is_some() {
-            for (step, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
-                let [own, next, previous] = [step % 3, (step + 1) % 3, (step + 2) % 3];
-                state[own] = state[own].wrapping_sub(state[previous]) ^ state[previous].rotate_left(turn);
-                state[previous] = state[previous].wrapping_add(state[next]);
-            }
+    };
+    let (blocks, rest) = bytes.split_at((bytes.len() - 1) / 12 * 12);
+    for block in blocks.as_chunks().0 {
+        add(&mut state, block);
+        for (step, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
+            let [own, next, previous] = [step % 3, (step + 1) % 3, (step + 2) % 3];
+            state[own] = state[own].wrapping_sub(state[previous]) ^ state[previous].rotate_left(turn);
+            state[previous] = state[previous].wrapping_add(state[next]);
         }
     }
+    let mut last = [0; 12];
+    last[..rest.len()].copy_from_slice(rest);
+    add(&mut state, &last);
     for (step, turn) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
         let [own, previous] = [(step + 2) % 3, (step + 1) % 3];
         state[own] = (state[own] ^ state[previous]).wrapping_sub(state[previous].rotate_left(turn));

@@ -42,6 +42,8 @@ const COUNTERS = [
   "+gathered_writes:Gathered writes",
   "+stalls:Stalls:Chunks that a call had to encode itself, or wait for",
   "+peak_queue_depth:Queue depth",
+  "+read_ahead_chunks:Read ahead:Chunks that were decoded before the program asked for them",
+  "+unused_guesses:Unused guesses:Chunks that were to be read ahead, and that the program did not then read",
 ];
 /** These are zero for a dataset. */
 const COMMITS = [
