@@ -62,6 +62,8 @@ pub struct DatasetState {
     /// Whether a call that does not hold the turn may read it, or write to it.
     pub allows_fast_reads: bool,
     pub allows_fast_writes: bool,
+    /// What a dataspace from a pool needs to know, besides the extent, to stand for its own.
+    pub space_has_new_encoding: bool,
     /// A type in memory that needs no conversion, and the library's count of changes to types when that was so.
     pub same_type: Option<(Id, u64)>,
     /// The same for one that does.

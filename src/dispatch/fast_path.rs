@@ -92,7 +92,13 @@ fn answer_from(library: &Library, own: &mut ThreadState, call: FastCall, caller:
                 return None;
             }
             let max_dims = &served.format.grid.max_dims;
-            Some(pool.hand_out(&state.extent, max_dims, site(IdSource::DATASETS_SPACE), quarantine)?.0)
+            let id = pool.hand_out(&state.extent, max_dims, site(IdSource::DATASETS_SPACE), quarantine)?;
+            if state.space_has_new_encoding
+                && let Some(pooled) = pool.change(id)
+            {
+                pooled.space_mut().has_new_encoding = true;
+            }
+            Some(id.0)
         }
         FastCall::SetExtent { dataset, extent } => set_extent(datasets, dataset, extent),
         FastCall::Transfer(transfer) => {

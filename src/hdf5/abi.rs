@@ -124,7 +124,12 @@ fn constants_match() {
     same!(H5T_class_t::H5T_ARRAY, H5D_fill_time_t::H5D_FILL_TIME_NEVER, H5E_direction_t::H5E_WALK_UPWARD);
     same!(H5D_fill_value_t::H5D_FILL_VALUE_UNDEFINED, H5D_fill_value_t::H5D_FILL_VALUE_USER_DEFINED);
     same!(::H5Z_FILTER_DEFLATE, ::H5Z_FILTER_SHUFFLE, ::H5Z_FILTER_FLETCHER32, H5S_class_t::H5S_SIMPLE);
-    same!(H5S_class_t::H5S_SCALAR, H5F_close_degree_t::H5F_CLOSE_STRONG, H5D_alloc_time_t::H5D_ALLOC_TIME_LATE);
+    same!(
+        H5S_class_t::H5S_NULL,
+        H5S_class_t::H5S_SCALAR,
+        H5F_close_degree_t::H5F_CLOSE_STRONG,
+        H5D_alloc_time_t::H5D_ALLOC_TIME_LATE
+    );
     same!(H5S_seloper_t::H5S_SELECT_SET, H5S_sel_type::H5S_SEL_HYPERSLABS, H5S_sel_type::H5S_SEL_ALL);
     assert_eq!(IdKind::Datatype as c_int, H5I_type_t::H5I_DATATYPE as c_int);
     #[cfg(not(feature = "check-hdf5-2"))]

@@ -40,12 +40,14 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// For a chunked dataset. A dataspace in an old file may lack maximum sizes, and then equals none that can be made.
-    pub fn has_usual_space(&self, dataset: Id) -> Option<bool> {
+    /// For a chunked dataset: whether its dataspace has the new encoding. `None` if we can make none like it, as in an
+    /// old file whose dataspaces lack maximum sizes.
+    pub fn space_has_new_encoding(&self, dataset: Id) -> Option<bool> {
         let own = self.space_of(dataset)?;
         let Space { extent, max_dims, .. } = self.space_extent(own.id)?;
         // SAFETY: no pointers.
-        Some(unsafe { ask!(self, H5Sextent_equal(own.id, self.new_space(&extent, &max_dims)?.id))? } > 0)
+        let is_usual = unsafe { ask!(self, H5Sextent_equal(own.id, self.new_space(&extent, &max_dims)?.id))? } > 0;
+        if is_usual { self.has_new_encoding(own.id) } else { None }
     }
 
     /// These two calls hardly count, where fetching the creation list would add a third to the time of an open.

@@ -64,6 +64,7 @@ pub const H5Z_FILTER_SHUFFLE: c_int = 2;
 pub const H5Z_FILTER_FLETCHER32: c_int = 3;
 pub const H5E_WALK_UPWARD: c_int = 0;
 pub const H5S_SCALAR: c_int = 0;
+pub const H5S_NULL: c_int = 2;
 pub const H5S_SIMPLE: c_int = 1;
 pub const H5S_SELECT_SET: c_int = 0;
 pub const H5S_SEL_POINTS: c_int = 1;
@@ -241,7 +242,9 @@ macro_rules! with_functions {
                 H5Pset_chunk_cache(Id, usize, usize, f64) -> c_int;
                 H5Pset_fclose_degree(Id, c_int) -> c_int;
                 H5Rdereference2(Id, Id, c_int, *const c_void) -> Id;
+                H5Screate(c_int) -> Id;
                 H5Screate_simple(c_int, *const u64, *const u64) -> Id;
+                H5Sset_extent_simple(Id, c_int, *const u64, *const u64) -> c_int;
                 H5Sextent_copy(Id, Id) -> c_int;
                 H5Sextent_equal(Id, Id) -> c_int;
                 H5Sget_regular_hyperslab(Id, *mut u64, *mut u64, *mut u64, *mut u64) -> c_int;
@@ -270,6 +273,8 @@ macro_rules! with_functions {
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
             {
+                H5Sencode(Id, *mut c_void, *mut usize) -> c_int;
+                H5Sencode2(Id, *mut c_void, *mut usize, Id) -> c_int;
                 H5Dread_chunk2(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
                 H5Fget_fileno(Id, *mut c_ulong) -> c_int;
                 H5Oget_info3(Id, *mut ObjectInfo, c_uint) -> c_int;

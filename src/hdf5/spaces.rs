@@ -39,6 +39,8 @@ pub struct Space {
     pub extent: Dims,
     pub max_dims: Dims,
     pub selection: SelectionKind,
+    /// Whether its extent is encoded in version 2, as that of a dataset in a newer file is. Only a pool fills this in.
+    pub has_new_encoding: bool,
 }
 
 impl Space {
@@ -54,6 +56,7 @@ impl Space {
             };
         }
         self.selection = SelectionKind::All;
+        self.has_new_encoding = false;
     }
 }
 
@@ -108,6 +111,7 @@ impl Session<'_> {
         unsafe {
             let rank = ask!(self, H5Sget_simple_extent_dims(space, extent.room(), max_dims.room()))? as usize;
             Some(Space {
+                has_new_encoding: false,
                 extent: Dims::from_slice(extent.first(rank)),
                 max_dims: Dims::from_slice(max_dims.first(rank)),
                 selection: SelectionKind::All,
@@ -201,6 +205,39 @@ impl Session<'_> {
         self.own(unsafe { ask!(self, H5Screate_simple(extent.len() as c_int, extent.as_ptr(), max_dims.as_ptr())) })
     }
 
+    /// With the same extent, in the same encoding.
+    fn new_space_like(&self, space: &Space) -> Option<Owned<'_>> {
+        let Space { extent, max_dims, .. } = space;
+        if !space.has_new_encoding {
+            return self.new_space(extent, max_dims);
+        }
+        assert_eq!(extent.len(), max_dims.len());
+        // SAFETY: no pointers. Only a null dataspace is made with the new encoding, and it keeps that.
+        let new = self.own(unsafe { ask!(self, H5Screate(ffi::H5S_NULL)) })?;
+        // SAFETY: both arrays have a number for each axis.
+        unsafe { ask!(self, H5Sset_extent_simple(new.id, extent.len() as c_int, extent.as_ptr(), max_dims.as_ptr()))? };
+        Some(new)
+    }
+
+    /// For a dataspace in which everything is selected.
+    pub(super) fn has_new_encoding(&self, space: Id) -> Option<bool> {
+        const VERSION_AT: usize = 7;
+        let mut encoded = [0u8; 64 + 16 * H5S_MAX_RANK];
+        let (buffer, mut size) = (encoded.as_mut_ptr().cast(), encoded.len());
+        // SAFETY: the size is the buffer's.
+        unsafe {
+            match self.api.functions.H5Sencode2 {
+                Some(_) => ask!(self, H5Sencode2(space, buffer, &mut size, Id::DEFAULT))?,
+                None => ask!(self, H5Sencode(space, buffer, &mut size))?,
+            }
+        };
+        match encoded[VERSION_AT] {
+            1 => Some(false),
+            2 => Some(true),
+            _ => None,
+        }
+    }
+
     /// For a dataspace with as many axes as there are slabs.
     pub fn select(&self, space: Id, slabs: impl Iterator<Item = Slab>) -> Result<(), CallError> {
         let [mut start, mut stride, mut count, mut block] = [[0; H5S_MAX_RANK]; 4];
@@ -244,7 +281,7 @@ impl Session<'_> {
         self.select_all(id)?;
         if has_new_extent {
             // Setting the extent would keep the mark of one that was shared in a file.
-            let model = self.new_space(&space.extent, &space.max_dims).ok_or(CallError::Failed)?;
+            let model = self.new_space_like(space).ok_or(CallError::Failed)?;
             // SAFETY: no pointers.
             unsafe { quietly!(self, H5Sextent_copy(id, model.id))? };
             drop(model);

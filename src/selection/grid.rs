@@ -205,7 +205,12 @@ mod tests {
             }
             let space = |slabs: &[Slab]| {
                 let extent: Dims = slabs.iter().map(|s| s.start + s.stride * (s.count - 1) + s.block).collect();
-                Space { max_dims: extent.clone(), extent, selection: SelectionKind::Slabs(slabs.into()) }
+                Space {
+                    max_dims: extent.clone(),
+                    extent,
+                    selection: SelectionKind::Slabs(slabs.into()),
+                    ..Space::default()
+                }
             };
             let (in_file, in_memory) = (space(&file), space(&memory));
             let (grid, selection) = (Grid::new(&shape, &in_file.extent), Selection::of(&in_file).unwrap());

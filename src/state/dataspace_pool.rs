@@ -67,6 +67,12 @@ impl PooledSpace {
         &self.space
     }
 
+    /// Only for one that has just been handed out.
+    #[inline(always)]
+    pub fn space_mut(&mut self) -> &mut Space {
+        &mut self.space
+    }
+
     #[inline(always)]
     pub fn selection_mut(&mut self) -> &mut SelectionKind {
         &mut self.space.selection

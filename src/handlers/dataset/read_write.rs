@@ -185,7 +185,7 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
         state.allows_fast_reads = eligibility::settings_allow(cx, Direction::Read);
         state.allows_fast_writes |= transfer.is_write();
         cx.tables.serving.id_checks.note_plain_list(transfer.list, &cx.library.known_ids, cx.library.passes());
-        open_fast_path(cx, served, transfer, request);
+        open_fast_path(cx, served, state, transfer, request);
     }
     Ok(())
 }
@@ -228,14 +228,22 @@ fn only_hdf5_can_hold(
 }
 
 /// Lets this thread make the next transfer like this one without the API lock.
-fn open_fast_path(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer, request: Request) {
+fn open_fast_path(
+    cx: &mut Context,
+    served: &Arc<ServedDataset>,
+    state: &mut DatasetState,
+    transfer: &Transfer,
+    request: Request,
+) {
     let Context { library, hdf5, .. } = *cx;
     let id = transfer.dataset;
     let Some(record) = cx.record(served.key) else { return };
-    if library.threads.is_fast_path_forbidden()
-        || !record.backoff.is_steady()
-        || !record.has_usual_space(|| hdf5.has_usual_space(id) == Some(true))
-    {
+    let ask = || {
+        let is_new = hdf5.space_has_new_encoding(id);
+        state.space_has_new_encoding = is_new == Some(true);
+        is_new.is_some()
+    };
+    if library.threads.is_fast_path_forbidden() || !record.backoff.is_steady() || !record.has_usual_space(ask) {
         return;
     }
     library.dataspaces().add_this_thread();
