@@ -150,6 +150,14 @@ typedef struct h5tame_counters {
    * How often a file was found torn by a kill in a commit, and was mended or read as if it had been.
    */
   uint64_t recoveries;
+  /**
+   * The cache misses whose chunks had been decoded ahead.
+   */
+  uint64_t read_ahead_chunks;
+  /**
+   * Chunks that were to be decoded ahead, and that the program did not then read.
+   */
+  uint64_t unused_guesses;
 } h5tame_counters;
 
 #ifdef __cplusplus

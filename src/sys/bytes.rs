@@ -6,6 +6,9 @@ use std::ptr::NonNull;
 
 use super::sanitizers::not_a_leak;
 
+/// An encoder may use little of its room. From this size on, which is several pages, zeroing it all would waste memory.
+const LARGE_SCRATCH: usize = 256 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OutOfMemory;
 
@@ -123,9 +126,26 @@ impl Buffer {
         if len > self.capacity {
             *self = Self::default();
             self.reserve(len + len / 16)?;
+            if len >= LARGE_SCRATCH {
+                self.initialise_untouched();
+            }
         }
         self.resize(len)?;
         Ok(self)
+    }
+
+    /// Has the kernel supply a large block's zeros, so that a page takes memory only once it is used.
+    fn initialise_untouched(&mut self) {
+        let page = super::processor::page_size();
+        let head = self.start.align_offset(page);
+        let pages = (self.capacity - head) / page * page;
+        // SAFETY: those whole pages lie within our block, and nothing has been written to it yet.
+        unsafe {
+            if libc::madvise(self.start.add(head).as_ptr().cast(), pages, libc::MADV_DONTNEED) == 0 {
+                self.start.write_bytes(0, head);
+                self.initialised = head + pages;
+            }
+        }
     }
 }
 

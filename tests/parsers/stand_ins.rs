@@ -53,3 +53,10 @@ pub mod sys {
         }
     }
 }
+
+pub mod processor {
+    pub fn page_size() -> usize {
+        // SAFETY: no pointers.
+        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    }
+}

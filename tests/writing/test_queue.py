@@ -77,3 +77,17 @@ def test_an_unfinished_chunk_takes_only_what_was_written_to_it(run):
     result = run(*python(code))
     assert int(result.stdout) < 8 << 10
     assert len(result.log.per("path", "queued_chunks")) == 200
+
+
+def test_encoding_a_large_chunk_takes_memory_only_for_what_comes_out(run):
+    code = """
+        import h5py, numpy as np, re
+        peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+        row, file = np.ones(8 << 20, "f4"), h5py.File("masks.h5", "w")
+        data, before = file.create_dataset("masks", (3, len(row)), "f4", chunks=(1, len(row)), compression=1), peak()
+        for number in range(3):
+            data[number] = row
+        file.close()
+        print(peak() - before)
+    """
+    assert int(run(*python(code), threads=1).stdout) < int(run(*python(code), preload=False).stdout) + 8 * MIB
