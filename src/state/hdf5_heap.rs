@@ -71,6 +71,14 @@ impl Hdf5Heap {
         }
     }
 
+    /// For chunks that we encode. They come and go as HDF5's would, and the heap would shrink and regrow around each.
+    #[inline]
+    pub fn expect_chunks_of(&self, bytes: usize) {
+        if churn_block(bytes) > self.expected_block.load(Relaxed) {
+            self.expect_blocks_of(churn_block(bytes));
+        }
+    }
+
     #[inline]
     pub fn freed(&self, block: usize, footprint: u64) {
         self.level.store(self.level.load(Relaxed) - footprint as i64, Relaxed);

@@ -134,3 +134,23 @@ def test_blosc_obeys_its_environment_variables(run, monkeypatch):
             print(x.id.get_storage_size())
     """)
     assert run(*program).stdout == run(*program, preload=False).stdout == f"{8 << 18}\n"
+
+
+def test_a_forked_child_and_a_second_copy_of_hdf5_have_their_own_codecs(run):
+    program = python("""
+        import h5py, hdf5plugin, multiprocessing, numpy as np, tables
+        data = np.arange(1 << 19).reshape(32, -1)
+
+        def round_trip(name):
+            with h5py.File(name, "w") as file:
+                file.create_dataset("x", data=data, chunks=(2, 1 << 14), **hdf5plugin.Blosc("zstd", 1))
+            with tables.open_file(name) as file:
+                return (file.root.x[:] == data).all().item()
+
+        first = round_trip("parent.h5")
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(first, pool.map(round_trip, ["a.h5", "b.h5"]), round_trip("parent.h5"))
+    """)
+    result = run(*program)
+    assert result.stdout == "True [True, True] True\n"
+    assert result.log.per("path", "queued_chunks") == result.log.per("path", "cache_misses") == {"/x": 4 * 16}

@@ -88,3 +88,8 @@ def test_a_programs_own_function_is_served_only_while_it_is_proven(run, host, bu
     assert ours.stdout == run(program, case, preload=False).stdout
     assert bool(ours.log.per("path", "queued_chunks")) == is_served
     assert reason(ours.log).endswith(words) and bool(reason(ours.log)) == bool(words)
+
+
+def test_a_chunk_whose_mask_changes_at_one_size_is_not_garbled(run, host, build):
+    """Stock keeps the old mask."""
+    run(host("own_filter.c", build), "same_size")

@@ -88,6 +88,9 @@ pub fn write(
         return Err(PassThrough::DiskNearlyFull);
     }
     cx.library.involvement.begin_holding_writes(cx.library.passes());
+    if !format.has_cheap_filters() {
+        cx.library.heap.expect_chunks_of(format.chunk_bytes);
+    }
     if let Some(open) = cx.dataset(served.key) {
         // What follows the appends that HDF5 makes has now missed one.
         open.writes = Writes::Some;

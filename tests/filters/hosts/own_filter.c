@@ -1,5 +1,5 @@
-/* usage: own_filter genuine|impostor|renamed|replaced|unregistered. Registers a function of its own as LZF, over a codec
- * that is linked into the program. It fails if that function runs on another thread. */
+/* usage: own_filter genuine|impostor|renamed|replaced|unregistered|same_size. Registers a function of its own as LZF,
+ * over a codec that is linked into the program. It fails if that function runs on another thread. */
 #include <pthread.h>
 
 #include "filtered.h"
@@ -63,6 +63,28 @@ static void register_as(const char *name, H5Z_func_t function)
     CHECK(H5Zregister(&(H5Z_class2_t){H5Z_CLASS_T_VERS, LZF, 1, 1, name, NULL, NULL, function}));
 }
 
+/* Rewrites a chunk so that it is declined and is not, in turn, and always has the same size. HDF5 makes each read, since
+ * it is of a point. */
+static void rewrite_at_one_size(hid_t file, hid_t series)
+{
+    enum { PIECE = 64, PAIRS = 0x01010202, NO_RUNS = 0x01020304 };
+    for (int round = 0; round < 4; round++) {
+        int values[PIECE], value;
+        for (int i = 0; i < PIECE; i++)
+            values[i] = round % 2 ? PAIRS : NO_RUNS;
+        for (hsize_t start = 0; start < CHUNK; start += PIECE)
+            CHECK(transfer(series, 1, start, PIECE, values));
+        CHECK(H5Fflush(file, H5F_SCOPE_LOCAL));
+
+        hid_t point = CHECK(H5Dget_space(series)), one = CHECK(H5Screate(H5S_SCALAR));
+        CHECK(H5Sselect_elements(point, H5S_SELECT_SET, 1, (hsize_t[]){5}));
+        CHECK(H5Dread(series, H5T_NATIVE_INT, one, point, DEFAULT, &value));
+        hsize_t size;
+        CHECK(H5Dget_chunk_storage_size(series, (hsize_t[]){0}, &size));
+        EXPECT(value == values[0] && size == CHUNK * sizeof(int));
+    }
+}
+
 int main(int argc, char **argv)
 {
     EXPECT(argc == 2);
@@ -72,6 +94,10 @@ int main(int argc, char **argv)
     register_as(strcmp(argv[1], "renamed") ? "lzf" : "mine", strcmp(argv[1], "impostor") ? genuine : impostor);
     hid_t file = new_file("data.h5"), series = filtered_series(file, "data", LZF, H5Z_FLAG_OPTIONAL, 0, NULL);
     write_chunks(series, 0, CHUNKS);
+    if (strcmp(argv[1], "same_size") == 0) {
+        rewrite_at_one_size(file, series);
+        return 0;
+    }
     CHECK(H5Dclose(series));
 
     /* With no cache of HDF5's, whose content would show which function had decoded a chunk. */
