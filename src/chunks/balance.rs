@@ -99,10 +99,7 @@ fn filtering(format: &Format, direction: Direction) -> (Price, Price) {
 /// Whether decoding a chunk takes clearly longer than taking it over from a worker.
 pub fn is_worth_reading_ahead(format: &Format) -> bool {
     let taking_over = GUESS + for_bytes(2 * COPY, format.chunk_bytes);
-    format.filters.is_some()
-        && !format.has_cheap_filters()
-        && filtering(format, Direction::Read).1 > 2 * taking_over
-        && workers::count() > 0
+    format.filters.is_some() && !format.has_cheap_filters() && filtering(format, Direction::Read).1 > 2 * taking_over
 }
 
 /// Which chunks HDF5's cache would hold. The oldest leaves first, since a hit moves a chunk up by only one place.

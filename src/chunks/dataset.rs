@@ -24,6 +24,9 @@ use crate::stats::Meter;
 use crate::sys::lock::Lock;
 use crate::sys::lock_order::Rank;
 
+/// Loading a larger chunk takes so long that taking the turn adds nothing.
+const LARGEST_FAST_MISS: usize = 64 << 10;
+
 /// A dataset whose reads and writes we serve. It may outlive the program's handles.
 pub struct ServedDataset {
     pub(super) serial: Serial,
@@ -79,6 +82,8 @@ pub struct DatasetState {
     pub last_read: LastRead,
     pub(super) streak: Streak,
     pub(super) locator: Locator,
+    /// Whenever it wraps, a read takes the turn, and with that does the upkeep that loading chunks calls for.
+    misses_without_turn: u8,
     /// Only for chunks that are worth reading ahead.
     pub(super) walk: Option<Box<Walk>>,
 }
@@ -159,6 +164,18 @@ impl DatasetState {
     #[inline]
     pub fn is_beyond_frontier(&self, key: ChunkKey) -> bool {
         Some(key) > self.frontier
+    }
+
+    #[inline]
+    pub fn may_read_without_turn(&self) -> bool {
+        self.has_clean || self.locator.is_own()
+    }
+
+    /// Counts a miss on the fast path, and says whether to serve it there.
+    #[inline]
+    pub fn takes_miss_without_turn(&mut self, format: &Format) -> bool {
+        self.misses_without_turn = self.misses_without_turn.wrapping_add(1);
+        self.locator.is_own() && format.chunk_bytes <= LARGEST_FAST_MISS && self.misses_without_turn != 0
     }
 
     /// Whether a new extent is valid, and nowhere smaller.

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 
 use crate::filters::{Filter, OnNoise};
-use crate::hdf5::ChunkBox;
+use crate::hdf5::{ChunkBox, StoredChunk};
 use crate::metadata::Blocks;
 use crate::selection::{ChunkKey, Grid, Piece};
 
@@ -14,6 +14,15 @@ pub trait FileBytes: Blocks + Send + Sync {
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     /// Whether cached chunks are sure to be what the file holds. If not, only the turn's holder can find out.
     fn is_unchanged(&self) -> bool;
+
+    /// Whether it keeps the stored bytes of the chunk at this offset, for as long as stock's cache would have the chunk.
+    fn keeps_stored(&self, _offset: &[u64]) -> bool {
+        false
+    }
+
+    /// For each stored chunk that is loaded for the program, before it is read. If it has been read ahead and is one to
+    /// keep, these are its `bytes`.
+    fn note_load(&self, _offset: &[u64], _stored: StoredChunk, _bytes: &[u8]) {}
 }
 
 /// What never changes about a chunked dataset while its file is open.

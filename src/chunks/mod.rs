@@ -42,5 +42,5 @@ pub use pending_chunk::{Origin, PendingChunk};
 pub use plan::Plan;
 pub use read::read;
 pub use reopening::Reopenings;
-pub use source::ChunkSource;
+pub use source::{ChunkSource, WithoutHdf5};
 pub use staging::Conversion;

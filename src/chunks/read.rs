@@ -28,6 +28,9 @@ const FINDING_A_CHUNK: usize = 16 << 10;
 /// buffer, and keeping them would double the memory that the program takes.
 const LARGE_READ: usize = 16 << 20;
 
+/// A dataset of this size may be held whole on little evidence, since no more memory than this is at stake.
+const SMALL_DATASET: u64 = 64 << 20;
+
 /// None of the dataset's chunks may be in the write queue. After an error, HDF5 has to make the whole read.
 pub fn read(
     served: &ServedDataset,
@@ -138,7 +141,7 @@ impl<S: ChunkSource> Read<'_, S> {
     fn use_guess(&mut self, piece: &Piece, guessed: Guessed, admission: Option<Admission>) -> Result<(), ChunkError> {
         let format = &self.served.format;
         let Guessed { stored, chunk, stored_bytes } = guessed;
-        self.source.note_load(&format.grid.offset(piece.key), stored, stored_bytes.as_deref().unwrap_or(&[]));
+        format.file.note_load(&format.grid.offset(piece.key), stored, stored_bytes.as_deref().unwrap_or(&[]));
         self.counts.read_ahead += 1;
         self.counts.decoded_bytes += format.chunk_bytes as u64;
         self.counts.disk_bytes += stored.bytes;
@@ -171,8 +174,8 @@ impl<S: ChunkSource> Read<'_, S> {
         let ChunkLocation::Stored(stored) = self.served.locate(self.state, &offset, &mut self.source)? else {
             return Ok(());
         };
-        self.source.note_load(&offset, stored, &[]);
-        if !self.source.wants_stored(&offset) {
+        format.file.note_load(&offset, stored, &[]);
+        if !format.file.keeps_stored(&offset) {
             return Ok(());
         }
         // The file keeps what is read.
@@ -202,8 +205,22 @@ impl<S: ChunkSource> Read<'_, S> {
             }
         }
         self.state.has_clean = true;
-        let miss = Miss { bytes: format.chunk_bytes, wanted, returns: self.returns_to_keep(wanted) };
+        let miss = Miss {
+            bytes: format.chunk_bytes,
+            wanted,
+            returns: self.returns_to_keep(wanted),
+            is_scattered: self.is_scattered(wanted),
+        };
         cache::miss((self.served.serial, piece.key), miss, suits_trial)
+    }
+
+    /// Whether a small part of a costly chunk is read out of order, in a small dataset.
+    fn is_scattered(&self, wanted: usize) -> bool {
+        let format = &self.served.format;
+        let size = || format.grid.count_in(&self.state.extent).saturating_mul(format.chunk_bytes as u64);
+        self.state.walk.as_ref().is_some_and(|walk| !walk.is_steady())
+            && 2 * wanted <= format.chunk_bytes
+            && (1..=SMALL_DATASET).contains(&size())
     }
 
     /// How often the program must come back to a chunk before that is worth new memory.
@@ -229,7 +246,7 @@ impl<S: ChunkSource> Read<'_, S> {
             ChunkLocation::NoStorage | ChunkLocation::Absent => return self.read_missing(&piece, admission),
         };
         let keep = self.room_to_keep(admission, format.chunk_bytes);
-        self.source.note_load(&offset, stored, &[]);
+        format.file.note_load(&offset, stored, &[]);
         // One that we keep for a return does not count, since HDF5 too would have to load it if we stepped aside.
         if keep.as_ref().is_none_or(|keep| keep.admission != Admission::Returned) {
             self.state.balance.located(self.state.locator.is_own());
@@ -254,7 +271,7 @@ impl<S: ChunkSource> Read<'_, S> {
         self.state.has_clean = true;
         // Finding it missing is what costs here, however cheap reading it would be.
         if admission.is_none() && format.is_unfiltered() {
-            admission = cache::miss((self.served.serial, piece.key), Miss { bytes: 0, wanted: 0, returns: 1 }, true);
+            admission = cache::miss((self.served.serial, piece.key), Miss { returns: 1, ..Miss::default() }, true);
         }
         keep_in_cache(self.served, piece.key, self.room_to_keep(admission, 0));
         self.target.deliver(format, piece, &[])

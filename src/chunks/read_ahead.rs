@@ -51,7 +51,7 @@ impl ReadAhead {
     #[inline]
     pub fn guess(&mut self, served: &ServedDataset, state: &mut DatasetState, source: &mut impl ChunkSource) {
         let is_steady = self.has_missed && state.walk.as_ref().is_some_and(|walk| walk.is_steady());
-        if is_steady && state.pending.is_empty() && source.allows_read_ahead() {
+        if is_steady && workers::count() > 0 && state.pending.is_empty() && source.allows_read_ahead() {
             self.add_guesses(served, state, source);
         }
     }
@@ -100,7 +100,7 @@ impl ReadAhead {
         Some(Stage::Waiting(Guessed {
             stored,
             chunk,
-            stored_bytes: source.wants_stored(&offset).then(Buffer::default),
+            stored_bytes: format.file.keeps_stored(&offset).then(Buffer::default),
         }))
     }
 }

@@ -44,13 +44,16 @@ impl Admission {
 }
 
 /// A chunk that is about to be loaded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Miss {
     pub bytes: usize,
     /// How many of them the program reads.
     pub wanted: usize,
     /// How many returns make it worth room of its own.
     pub returns: u32,
+    /// Whether the program reads here and there, in a dataset that is small enough to hold whole. One return then
+    /// speaks for all its chunks.
+    pub is_scattered: bool,
 }
 
 struct Entry<T> {
@@ -77,6 +80,7 @@ struct DatasetChunks {
     chunks: FxHashMap<ChunkKey, usize>,
     /// Returns and useful chunks, less first visits.
     merit: u64,
+    has_scattered_return: bool,
     /// How often its file has been opened again.
     reopenings: u64,
 }
@@ -246,7 +250,12 @@ impl<T: Evictable> Replacement<T> {
         let visit = self.ghosts.revisit(name, self.now, budget.saturating_mul(2));
         let wait = visit.filter(|visit| visit.returns >= miss.returns).map(|visit| visit.wait);
         let merit = self.credit(name.0, if wait.is_some() { 1 } else { -1 });
+        let is_all_wanted = miss.is_scattered && self.note_scattered_miss(name.0, wait);
         let admission = match wait {
+            _ if is_all_wanted && free >= 2 * bytes + TRIAL => {
+                self.waits.saw(wait.map_or(0, |wait| wait.work), self.now.work);
+                Admission::Returned
+            }
             None if merit > 0 && self.room >= bytes => Admission::Expected,
             // Returns by chance must not add up, so a long wait needs more evidence. It can also better afford that.
             Some(wait) if merit.max(self.merit) >= u64::from((wait.misses + 1).ilog2()) => {
@@ -263,6 +272,13 @@ impl<T: Evictable> Replacement<T> {
         self.age(VISIT + wanted);
         (self.now.misses, self.now.loaded) = (self.now.misses + 1, self.now.loaded + bytes);
         admission
+    }
+
+    /// Says whether the program has by now come back to a chunk of the dataset, other than the one that it just left.
+    fn note_scattered_miss(&mut self, dataset: Serial, wait: Option<Moment>) -> bool {
+        let Some(own) = self.datasets.get_mut(&dataset) else { return false };
+        own.has_scattered_return |= wait.is_some_and(|wait| wait.misses > 1);
+        own.has_scattered_return
     }
 
     /// For a chunk that was missed and is not going to be held.
@@ -360,11 +376,12 @@ mod tests {
         budget: u64,
         peak: u64,
         returns: u32,
+        is_scattered: bool,
     }
 
     impl Reader {
         fn new(budget: u64) -> Self {
-            Self { cache: Replacement::default(), budget, peak: 0, returns: 1 }
+            Self { cache: Replacement::default(), budget, peak: 0, returns: 1, is_scattered: false }
         }
 
         /// Reads a sixteenth of each of these chunks, and counts the misses.
@@ -374,7 +391,12 @@ mod tests {
                 let name = (Serial(dataset), grid.last_key(&[chunk + 1]).unwrap());
                 let is_miss = self.cache.hit(name.0, name.1, CHUNK / 16).is_none();
                 if is_miss {
-                    let miss = Miss { bytes: CHUNK as usize, wanted: CHUNK as usize / 16, returns: self.returns };
+                    let miss = Miss {
+                        bytes: CHUNK as usize,
+                        wanted: CHUNK as usize / 16,
+                        returns: self.returns,
+                        is_scattered: self.is_scattered,
+                    };
                     let admission = self.cache.miss(name, miss, self.budget, self.budget - self.cache.bytes());
                     while self.cache.bytes() + CHUNK > self.budget && self.cache.evict_oldest() {}
                     self.cache.insert(name, (), CHUNK, admission);
@@ -412,6 +434,12 @@ mod tests {
         assert!(reader.peak <= TRIAL);
         reader.misses(passes(1, 0..100, 19));
         assert_eq!(reader.misses(passes(1, 0..100, 5)), 0);
+    }
+
+    #[test]
+    fn most_chunks_of_a_small_dataset_that_is_read_at_random_are_loaded_once() {
+        let mut reader = Reader { is_scattered: true, ..Reader::new(1024 * MIB) };
+        assert!(reader.misses(random(0, 100, 3000)) < 140);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What a read needs from outside: from HDF5, and from what the handlers know.
 
 use super::error::ChunkError;
-use crate::hdf5::{ChunkLocation, StoredChunk};
+use crate::hdf5::ChunkLocation;
 use crate::selection::ChunkKey;
 
 pub trait ChunkSource {
@@ -11,9 +11,22 @@ pub trait ChunkSource {
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError>;
     /// Whether chunks that the program has not asked for may be located, and read at any time from then on.
     fn allows_read_ahead(&self) -> bool;
+}
 
-    /// For each stored chunk that is loaded for the program, before it is read. If it has been read ahead, `bytes` are
-    /// what was stored, as far as [`wants_stored`](Self::wants_stored) asked for them.
-    fn note_load(&mut self, offset: &[u64], stored: StoredChunk, bytes: &[u8]);
-    fn wants_stored(&self, offset: &[u64]) -> bool;
+/// For a read without the turn.
+pub struct WithoutHdf5;
+
+impl ChunkSource for WithoutHdf5 {
+    fn locate(&mut self, _: &[u64]) -> Result<ChunkLocation, ChunkError> {
+        Err(ChunkError::NotLocated)
+    }
+
+    fn read_chunk(&mut self, _: ChunkKey, _: &mut [u8]) -> Result<(), ChunkError> {
+        Err(ChunkError::Undecodable)
+    }
+
+    /// Only a dataset in a read-only file has an index of ours.
+    fn allows_read_ahead(&self) -> bool {
+        true
+    }
 }

@@ -5,14 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::Transfer;
 use crate::chunks::write_queue::Delivery;
-use crate::chunks::{self, DatasetState, Format, Origin, Plan, ServedDataset};
+use crate::chunks::{self, DatasetState, Format, Origin, Plan, ServedDataset, WithoutHdf5};
 use crate::handlers::dataset::request;
 use crate::handlers::dataset::write_buffer::is_straight_write;
 use crate::hdf5::{Id, SelectionKind, Space};
 use crate::selection::{Piece, Run, product};
 use crate::state::Library;
 use crate::state::dataspace_pool::Pool;
-use crate::sys::rows::Input;
+use crate::stats;
+use crate::sys::rows::{Input, Output};
 
 /// A write to more chunks than this is long enough to wait for the turn.
 const MOST_PIECES: usize = 16;
@@ -70,13 +71,14 @@ impl<'a> FastRequest<'a> {
 #[inline(never)]
 pub fn read(library: &Library, served: &ServedDataset, pool: &Pool, transfer: &Transfer) -> Option<u64> {
     let state = &mut *served.state.try_lock()?;
-    if !state.allows_fast_reads || !state.has_clean || state.last_read.is_worth_asking() {
+    if !state.allows_fast_reads || !state.may_read_without_turn() || state.last_read.is_worth_asking() {
         return None;
     }
     let format = &served.format;
     let request = FastRequest::of(library, pool, transfer, format, state)?;
     let Some((run, bytes)) = request.as_run(state) else { return read_pieces(served, state, &request) };
-    if !state.last_read.is_held_by_stock(run.key) {
+    let is_held_by_stock = state.last_read.is_held_by_stock(run.key);
+    if !is_held_by_stock {
         if !format.file.is_unchanged() {
             return None;
         }
@@ -84,7 +86,26 @@ pub fn read(library: &Library, served: &ServedDataset, pool: &Pool, transfer: &T
     }
     // SAFETY: the dataspace in memory selects all of so many bytes, in the dataset's own type.
     let mut buffer = unsafe { transfer.buffer.output(bytes) };
-    if chunks::read_held_run(served, state, run, buffer.run(0, bytes)) { Some(bytes as u64) } else { None }
+    if chunks::read_held_run(served, state, run, buffer.run(0, bytes)) {
+        return Some(bytes as u64);
+    }
+    if is_held_by_stock {
+        return None;
+    }
+    let plan = request.plan(state)?;
+    read_missed_chunk(served, state, &plan, buffer)
+}
+
+/// For a read within one chunk, of a file that has just been found unchanged.
+#[inline(never)]
+fn read_missed_chunk(served: &ServedDataset, state: &mut DatasetState, plan: &Plan, buffer: Output) -> Option<u64> {
+    // Findings come from the misses that the long way sees.
+    if stats::makes_findings() || !state.takes_miss_without_turn(&served.format) {
+        return None;
+    }
+    state.last_read.forget();
+    chunks::read(served, state, plan, buffer, None, WithoutHdf5).ok()?;
+    Some(plan.selection.elements() * plan.element_bytes as u64)
 }
 
 #[inline(never)]
@@ -95,11 +116,14 @@ fn read_pieces(served: &ServedDataset, state: &mut DatasetState, request: &FastR
     }
     let plan = request.plan(state)?;
     // SAFETY: the plan is made of the transfer's own dataspaces, and of its dataset's extent and type.
-    let buffer = unsafe { request.transfer.buffer.output(plan.buffer_bytes) };
-    if !chunks::read_held(served, state, &plan, buffer) {
+    let mut buffer = unsafe { request.transfer.buffer.output(plan.buffer_bytes) };
+    if chunks::read_held(served, state, &plan, buffer.reborrow()) {
+        return Some(plan.selection.elements() * plan.element_bytes as u64);
+    }
+    if served.format.grid.count(&plan.selection) > 1 {
         return None;
     }
-    Some(plan.selection.elements() * plan.element_bytes as u64)
+    read_missed_chunk(served, state, &plan, buffer)
 }
 
 #[inline(never)]

@@ -63,12 +63,12 @@ impl RecentChunks {
         Self { chunks: Arc::new(Lock::new(Rank::RecentChunks, VecDeque::new())), capacity, wanted_from }
     }
 
-    pub fn wants(&self, offset: &[u64]) -> bool {
+    fn wants(&self, offset: &[u64]) -> bool {
         offset.iter().zip(&self.wanted_from).any(|(index, first)| index >= first)
     }
 
     /// For a chunk that is about to be read.
-    pub fn located(&self, offset: &[u64], StoredChunk { address, bytes, .. }: StoredChunk) {
+    fn located(&self, offset: &[u64], StoredChunk { address, bytes, .. }: StoredChunk) {
         let is_wanted = self.wants(offset);
         let mut chunks = self.chunks.lock();
         // The others matter only in that they push wanted ones out.
@@ -83,7 +83,7 @@ impl RecentChunks {
     }
 
     /// For bytes that have been read at an address. They are those of one chunk that has just been located, or of several.
-    pub fn keep(&self, address: u64, bytes: &[u8]) {
+    fn keep(&self, address: u64, bytes: &[u8]) {
         let mut chunks = self.chunks.lock();
         let mut left = bytes.len();
         for chunk in chunks.iter_mut().rev().take(BATCH_CHUNKS) {
@@ -146,5 +146,16 @@ impl FileBytes for KeepingFile {
 
     fn is_unchanged(&self) -> bool {
         self.file.is_unchanged()
+    }
+
+    fn keeps_stored(&self, offset: &[u64]) -> bool {
+        self.recent.wants(offset)
+    }
+
+    fn note_load(&self, offset: &[u64], stored: StoredChunk, bytes: &[u8]) {
+        self.recent.located(offset, stored);
+        if !bytes.is_empty() {
+            self.recent.keep(stored.address, bytes);
+        }
     }
 }

@@ -165,12 +165,6 @@ impl ChunkSource for &Dataset {
     fn allows_read_ahead(&self) -> bool {
         true
     }
-
-    fn note_load(&mut self, _: &[u64], _: StoredChunk, _: &[u8]) {}
-
-    fn wants_stored(&self, _: &[u64]) -> bool {
-        false
-    }
 }
 
 impl Drop for Dataset {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use super::write_back;
 use crate::chunks::{self, ChunkError, ChunkSource, Conversion, DatasetState, Plan, ServedDataset};
 use crate::handlers::Context;
-use crate::hdf5::{ChunkLocation, Id, Session, StoredChunk};
+use crate::hdf5::{ChunkLocation, Id, Session};
 use crate::policy::budget;
 use crate::selection::ChunkKey;
 use crate::state::PassThrough;
 use crate::state::open_dataset::Writes;
-use crate::state::recent_chunks::RecentChunks;
 use crate::sys::rows::Output;
 
 /// After an error, HDF5 has to make the whole read.
@@ -30,10 +29,9 @@ pub fn read(
         }
     }
     let extent = state.extent.clone();
-    let recent = cx.tables.serving.datasets.get(served.key).and_then(|record| record.recent_chunks());
     let is_only_read = !served.format.is_writable
         || cx.tables.objects.dataset(served.key).is_some_and(|open| matches!(open.writes, Writes::None));
-    let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, recent, is_only_read };
+    let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, is_only_read };
     chunks::read(served, state, plan, buffer, conversion, source).map_err(|_| PassThrough::UnusualChunk)
 }
 
@@ -52,7 +50,6 @@ struct InHdf5<'a> {
     dataset: Id,
     served: &'a ServedDataset,
     extent: &'a [u64],
-    recent: Option<&'a RecentChunks>,
     /// If not, locating a chunk may make HDF5 store it, and that must not fail unseen.
     is_only_read: bool,
 }
@@ -67,26 +64,13 @@ impl ChunkSource for InHdf5<'_> {
         self.is_only_read
     }
 
-    #[inline]
-    fn note_load(&mut self, offset: &[u64], stored: StoredChunk, bytes: &[u8]) {
-        let Some(recent) = self.recent else { return };
-        recent.located(offset, stored);
-        if !bytes.is_empty() {
-            recent.keep(stored.address, bytes);
-        }
-    }
-
-    fn wants_stored(&self, offset: &[u64]) -> bool {
-        self.recent.is_some_and(|recent| recent.wants(offset))
-    }
-
     fn read_chunk(&mut self, key: ChunkKey, chunk: &mut [u8]) -> Result<(), ChunkError> {
         let format = &self.served.format;
         self.hdf5
             .read_box(self.dataset, format.chunk_box(key, self.extent), chunk)
             .map_err(|_| ChunkError::Unreadable)?;
         let offset = format.grid.offset(key);
-        if self.wants_stored(&offset) {
+        if format.file.keeps_stored(&offset) {
             // We have not seen its stored bytes, so HDF5's cache keeps it.
             return Ok(());
         }

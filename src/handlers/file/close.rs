@@ -21,6 +21,10 @@ pub fn before(cx: &mut Context, id: Id) -> Result<(), Errors> {
 /// A strong close takes the file's datasets and named types with it.
 fn before_file_closes(cx: &mut Context, number: FileNumber) {
     cx.library.known_ids.forget_types();
+    // That ends the fast path's reads of the file, and this waits for one that another thread has begun.
+    for record in cx.tables.serving.datasets.in_file(number) {
+        drop(record.served().state.lock());
+    }
     drain::file(cx, number, Occasion::Look);
 }
 

@@ -51,9 +51,9 @@ impl Span {
             return (self, end);
         }
         let Content::Spans(spans) = &mut self.content else { unreachable!("checked above") };
-        let later = spans.partition_point(|span| span.first <= number);
-        let end = spans.get(later).map_or(end, |next| next.first);
-        spans[later - 1].descend(number, end)
+        let place = place_among(spans, number);
+        let end = spans.get(place + 1).map_or(end, |next| next.first);
+        spans[place].descend(number, end)
     }
 
     /// Drops the leaves at and below it, and says how many bytes that frees.
@@ -66,6 +66,22 @@ impl Span {
             Content::Chunks(_) | Content::Unread { .. } => 0,
         }
     }
+}
+
+/// Which of a node's spans has a number. Most are equally long, and searching by halves would wait for memory at each step.
+#[inline]
+fn place_among(spans: &[Span], number: u64) -> usize {
+    let has_it = |place: usize| {
+        spans.get(place).is_some_and(|span| span.first <= number)
+            && spans.get(place + 1).is_none_or(|next| number < next.first)
+    };
+    if let [_, second, third, ..] = spans
+        && let Some(steps) = number.saturating_sub(second.first).checked_div(third.first - second.first)
+        && has_it((steps as usize).saturating_add(1))
+    {
+        return steps as usize + 1;
+    }
+    spans.partition_point(|span| span.first <= number) - 1
 }
 
 impl Content {
