@@ -47,6 +47,7 @@ static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 /// No object may be unloaded meanwhile, as none is while the dynamic linker runs a constructor.
 pub unsafe fn attach_to_news() {
     crate::sys::faults::watch_for_panics();
+    crate::sys::stack::measure_thread_local_data();
     let Some(loads) = while_nothing_changes(|info| info.dlpi_adds) else { return };
     let new = loads.saturating_sub(LOADS_SEEN.fetch_max(loads, Relaxed));
     if new == 0 {

@@ -96,6 +96,11 @@ fn filtering(format: &Format, direction: Direction) -> (Price, Price) {
     (SYSTEM_CALL + for_bytes(theirs, format.chunk_bytes), SYSTEM_CALL + for_bytes(ours, format.chunk_bytes))
 }
 
+/// Whether decoding a chunk takes no more than a few times what fresh memory for it does.
+pub fn is_quick_to_decode(format: &Format) -> bool {
+    format.filters.is_some() && filtering(format, Direction::Read).1 < for_bytes(4 * GROW.1, format.chunk_bytes)
+}
+
 /// Whether decoding a chunk takes clearly longer than taking it over from a worker.
 pub fn is_worth_reading_ahead(format: &Format) -> bool {
     let taking_over = GUESS + for_bytes(2 * COPY, format.chunk_bytes);

@@ -32,8 +32,6 @@ pub struct ServedDataset {
     pub(super) serial: Serial,
     /// Set if its chunks may outlive its file's close.
     pub(super) opening: Option<Opening>,
-    /// Whether it has the serial of an earlier open of its file.
-    pub(super) was_open_before: bool,
     pub key: ObjectKey,
     pub format: Arc<Format>,
     pub state: Lock<DatasetState>,
@@ -104,7 +102,6 @@ impl ServedDataset {
         Self {
             serial: Serial(LAST.fetch_add(1, Relaxed)),
             opening: None,
-            was_open_before: false,
             key,
             format: Arc::new(format),
             state: Lock::new(Rank::Dataset, DatasetState::default()),

@@ -45,6 +45,8 @@ pub struct Format {
     pub allocates_early: bool,
     pub has_single_chunk_index: bool,
     pub is_writable: bool,
+    /// Whether it has taken over the chunks of an earlier open of its file. Only then may its own outlive this one.
+    pub was_open_before: bool,
 }
 
 impl Format {

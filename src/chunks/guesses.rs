@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use super::error::ChunkError;
 use super::format::Format;
 use super::held::Held;
-use super::load::decode;
+use super::load::decode_to_hold;
 use crate::filters::codec::{Codec, with_codec};
 use crate::filters::workers::{self, Task};
 use crate::hdf5::StoredChunk;
@@ -26,6 +26,8 @@ use crate::sys::process::contain;
 const SHARE: u64 = 4;
 const CHUNKS_PER_WORKER: usize = 4;
 const BYTES_PER_WORKER: usize = 8 << 20;
+/// Each miss looks through all of them, so they are never more than this for each worker.
+const MOST_PER_WORKER: usize = 64;
 /// A guess is dropped after so many rounds, which come ten times a second while the program uses HDF5.
 const MOST_ROUNDS: u32 = 30;
 /// Each unused guess makes a pattern need this many more steps before it is trusted, and each used one takes one off.
@@ -68,8 +70,7 @@ impl Guessed {
             bytes.resize(codec.stored(self.stored.bytes, format.chunk_bytes)?.len())?;
             format.file.read(self.stored.address, bytes)?;
         }
-        self.chunk.resize(format.chunk_bytes)?;
-        decode(format, self.stored, self.stored_bytes.as_deref(), codec, Some(&mut self.chunk)).map(drop)
+        decode_to_hold(format, self.stored, self.stored_bytes.as_deref(), codec, &mut self.chunk)
     }
 }
 
@@ -117,6 +118,7 @@ pub fn count_of(format: &Format) -> usize {
 pub fn has_room_for(format: &Format) -> bool {
     let most = workers::count() * BYTES_PER_WORKER.max(CHUNKS_PER_WORKER * format.chunk_bytes);
     BYTES.load(Relaxed) + format.chunk_bytes <= most.min((budget::within_reach() / SHARE) as usize)
+        && GUESSES.lock().len() < workers::count() * MOST_PER_WORKER
 }
 
 /// The workers still have to be roused.

@@ -15,12 +15,14 @@ pub struct Held {
     /// The size of the block as the account knows it.
     counted: usize,
     meter: Option<Arc<Meter>>,
+    /// Of the stored bytes that a clean chunk was decoded from, if its dataset wants that. 0 if it does not exist.
+    pub fingerprint: u64,
 }
 
 impl Held {
     #[inline]
     pub fn new(meter: Option<Arc<Meter>>) -> Self {
-        Self { buffer: Buffer::default(), charged: 0, counted: 0, meter }
+        Self { buffer: Buffer::default(), charged: 0, counted: 0, meter, fingerprint: 0 }
     }
 
     #[inline]

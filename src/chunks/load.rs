@@ -1,5 +1,7 @@
 //! Reads one stored chunk from its file and decodes it. Any thread may do that.
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::deliver::Destination;
 use super::error::ChunkError;
 use super::format::Format;
@@ -41,8 +43,8 @@ impl Load {
         codec: &mut Codec,
     ) -> Result<u64, ChunkError> {
         if let Some(ToKeep { chunk, .. }) = &mut self.keep {
-            chunk.resize(format.chunk_bytes)?;
-            to.deliver(format, &self.piece, decode(format, self.stored, fetched, codec, Some(chunk))?);
+            decode_to_hold(format, self.stored, fetched, codec, chunk)?;
+            to.deliver(format, &self.piece, chunk);
         } else if let Some(spread) = self.spread {
             let Some(chunk) = fetched else { return spread.read(&self.piece, format, self.stored.address, to, codec) };
             to.deliver(format, &self.piece, chunk);
@@ -60,8 +62,45 @@ pub fn read_stored(format: &Format, stored: StoredChunk, chunk: &mut [u8]) -> Re
     with_codec(|codec| decode(format, stored, None, codec, Some(chunk)).map(drop))
 }
 
+/// For a chunk that may go into the cache.
+pub fn decode_to_hold(
+    format: &Format,
+    stored: StoredChunk,
+    fetched: Option<&[u8]>,
+    codec: &mut Codec,
+    chunk: &mut Held,
+) -> Result<(), ChunkError> {
+    chunk.resize(format.chunk_bytes)?;
+    let (true, Some(filters)) = (format.was_open_before, &format.filters) else {
+        return decode(format, stored, fetched, codec, Some(chunk)).map(drop);
+    };
+    chunk.fingerprint = read_fingerprint(format, stored, fetched, codec)?;
+    codec.decode(filters, stored.mask, format.chunk_bytes, Some(chunk))?;
+    Ok(())
+}
+
+/// It leaves the stored bytes in the codec.
+pub fn read_fingerprint(
+    format: &Format,
+    stored: StoredChunk,
+    fetched: Option<&[u8]>,
+    codec: &mut Codec,
+) -> Result<u64, ChunkError> {
+    let bytes = codec.stored(stored.bytes, format.chunk_bytes)?;
+    read_bytes(format, stored, fetched, bytes)?;
+    Ok(xxh3_64_with_seed(bytes, stored.mask.into()).max(1))
+}
+
+fn read_bytes(format: &Format, stored: StoredChunk, fetched: Option<&[u8]>, into: &mut [u8]) -> Result<(), ChunkError> {
+    match fetched {
+        Some(bytes) => into.copy_from_slice(bytes),
+        None => format.file.read(stored.address, into)?,
+    }
+    Ok(())
+}
+
 /// Into `out` if there is one, and else into the codec's scratch space.
-pub fn decode<'a>(
+fn decode<'a>(
     format: &Format,
     stored: StoredChunk,
     fetched: Option<&[u8]>,
@@ -69,20 +108,13 @@ pub fn decode<'a>(
     out: Option<&'a mut [u8]>,
 ) -> Result<&'a [u8], ChunkError> {
     let filters = format.filters.as_deref().ok_or(ChunkError::Undecodable)?;
-    let read = |into: &mut [u8]| match fetched {
-        Some(bytes) => {
-            into.copy_from_slice(bytes);
-            Ok(())
-        }
-        None => format.file.read(stored.address, into),
-    };
     match out {
         Some(out) if filters.is_empty() => {
-            read(out)?;
+            read_bytes(format, stored, fetched, out)?;
             Ok(out)
         }
         out => {
-            read(codec.stored(stored.bytes, format.chunk_bytes)?)?;
+            read_bytes(format, stored, fetched, codec.stored(stored.bytes, format.chunk_bytes)?)?;
             Ok(codec.decode(filters, stored.mask, format.chunk_bytes, out)?)
         }
     }

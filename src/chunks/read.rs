@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::balance::is_quick_to_decode;
 use super::batch::{Batch, Batched};
 use super::cache;
 use super::dataset::{DatasetState, ServedDataset};
 use super::error::ChunkError;
 use super::guesses::Guessed;
 use super::held::Held;
-use super::load::{Load, ToKeep, read_stored};
+use super::load::{Load, ToKeep, read_fingerprint, read_stored};
 use super::plan::Plan;
 use super::read_ahead::ReadAhead;
 use super::replacement::{Admission, Miss, TRIAL};
@@ -24,7 +25,7 @@ use crate::sys::rows::Output;
 /// cheap to load is kept only after this many returns, or fewer if it is so small that finding it is most of its cost.
 const MANY_RETURNS: u32 = 16;
 const FINDING_A_CHUNK: usize = 16 << 10;
-/// The same holds for the whole chunks of a read of this size. All workers decode them straight into the program's
+/// The same holds for whole chunks that are quick to decode, or in a read of this size. All workers decode them straight into the program's
 /// buffer, and keeping them would double the memory that the program takes.
 const LARGE_READ: usize = 16 << 20;
 
@@ -153,33 +154,32 @@ impl<S: ChunkSource> Read<'_, S> {
         Ok(())
     }
 
-    /// Another process may move chunks while the file is open. Stock then goes by the index and the chunks that it has
-    /// loaded, so a chunk from an earlier open spares us only the decoding.
+    /// A chunk from an earlier open spares only the decoding. It is found and read as in stock, which goes by what it has
+    /// loaded if the file changes. And writes through a mapping may leave a file's stamp as it was.
     #[inline]
     fn cached(&mut self, key: ChunkKey, wanted: usize) -> Result<Option<Arc<Held>>, ChunkError> {
         let hit = cache::hit(self.served.serial, key, wanted);
-        if hit.is_some() || !self.served.was_open_before {
+        if hit.is_some() || !self.served.format.was_open_before {
             return Ok(hit);
         }
         let Some(chunk) = cache::take_up(self.served.serial, key, wanted) else { return Ok(None) };
-        self.retrace(key)?;
-        Ok(Some(chunk))
+        if self.fingerprint_in_file(key)? == chunk.fingerprint {
+            return Ok(Some(chunk));
+        }
+        cache::remove(self.served.serial, key);
+        Ok(None)
     }
 
-    /// For a chunk that we have and stock would load: learns all else that stock would know from then on.
-    fn retrace(&mut self, key: ChunkKey) -> Result<(), ChunkError> {
+    fn fingerprint_in_file(&mut self, key: ChunkKey) -> Result<u64, ChunkError> {
         let format = &self.served.format;
         let offset = format.grid.offset(key);
         self.state.balance.located(self.state.locator.is_own());
         let ChunkLocation::Stored(stored) = self.served.locate(self.state, &offset, &mut self.source)? else {
-            return Ok(());
+            return Ok(0);
         };
         format.file.note_load(&offset, stored, &[]);
-        if !format.file.keeps_stored(&offset) {
-            return Ok(());
-        }
-        // The file keeps what is read.
-        with_codec(|codec| Ok(format.file.read(stored.address, codec.stored(stored.bytes, format.chunk_bytes)?)?))
+        self.counts.disk_bytes += stored.bytes;
+        with_codec(|codec| read_fingerprint(format, stored, None, codec))
     }
 
     fn spread_of(&self, piece: &Piece) -> Option<Spread> {
@@ -229,7 +229,10 @@ impl<S: ChunkSource> Read<'_, S> {
         let is_in_large_read = || self.plan.selection.elements() >= (LARGE_READ / format.element_bytes) as u64;
         if format.has_cheap_filters() {
             1 + (MANY_RETURNS as usize * format.chunk_bytes / (format.chunk_bytes + FINDING_A_CHUNK)) as u32
-        } else if wanted == format.chunk_bytes && format.filters.is_some() && is_in_large_read() {
+        } else if wanted == format.chunk_bytes
+            && format.filters.is_some()
+            && (is_in_large_read() || is_quick_to_decode(format))
+        {
             MANY_RETURNS
         } else {
             1

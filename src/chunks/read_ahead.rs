@@ -1,5 +1,7 @@
 //! Follows one read's misses, and has the workers decode the chunks that are likely to come next.
 
+use std::ops::RangeInclusive;
+
 use super::dataset::{DatasetState, ServedDataset};
 use super::format::Format;
 use super::guesses::{self, Guessed, Stage};
@@ -11,9 +13,9 @@ use crate::hdf5::ChunkLocation;
 use crate::selection::ChunkKey;
 use crate::sys::bytes::Buffer;
 
-/// Each worker has a chunk in hand and one to go on with, and this thread may need one too. Of small chunks, it takes
-/// this many bytes to make waking a worker worthwhile.
-const CHUNKS_PER_WORKER: usize = 2;
+/// Each worker has a chunk in hand and one to go on with, and this thread may need one too. Of small chunks it gets more,
+/// up to this size, so that it is woken once for several.
+const CHUNKS_PER_WORKER: RangeInclusive<usize> = 2..=8;
 const BYTES_PER_WORKER: usize = 512 << 10;
 
 #[derive(Default)]
@@ -58,10 +60,12 @@ impl ReadAhead {
 
     fn add_guesses(&mut self, served: &ServedDataset, state: &mut DatasetState, source: &mut impl ChunkSource) {
         let format = &served.format;
-        let depth = workers::count() * CHUNKS_PER_WORKER.max(BYTES_PER_WORKER / format.chunk_bytes) + 1;
+        let for_each =
+            (BYTES_PER_WORKER / format.chunk_bytes).clamp(*CHUNKS_PER_WORKER.start(), *CHUNKS_PER_WORKER.end());
+        let depth = workers::count() * for_each + 1;
         let held = guesses::count_of(format);
         let Some(walk) = &state.walk else { return };
-        if depth.saturating_sub(held) * format.chunk_bytes < BYTES_PER_WORKER / 2 {
+        if depth.saturating_sub(held) < for_each / 2 || !guesses::has_room_for(format) {
             return;
         }
         let upcoming = walk.upcoming(guesses::doubt(), format.grid.count_in(&state.extent));

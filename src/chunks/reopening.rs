@@ -4,6 +4,7 @@
 //! chunks and what the cache has learned of them. closed.rs says whose chunks wait. The program may never call HDF5
 //! again, so a thread drops them. It runs only while any wait.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -51,7 +52,7 @@ impl Reopenings {
         served.opening = Some(opening);
         if let Some(serial) = serial {
             served.serial = serial;
-            served.was_open_before = true;
+            Arc::get_mut(&mut served.format).expect("nobody has the dataset yet").was_open_before = true;
             served.state.lock().has_clean = true;
         }
     }

@@ -24,6 +24,7 @@ pub mod rows;
 pub mod sanitizers;
 pub mod shared_word;
 pub mod signals;
+pub mod stack;
 pub mod symbols;
 pub mod sync;
 pub mod waiting;

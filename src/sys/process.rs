@@ -104,12 +104,13 @@ pub fn host_name() -> String {
 
 /// Starts a thread that takes none of the program's signals.
 pub fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let stack_size = super::stack::size_for_own_thread();
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled by one call before the next one reads it.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+        let thread = std::thread::Builder::new().name(name.into()).stack_size(stack_size).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
         thread.map(drop)
     }

@@ -26,7 +26,9 @@ def test_the_counters_of_the_first_release_keep_their_places():
     totals = read_log(RELEASED)[4]
     fields = [field for field in totals if field not in ("type", "library", "pid", "time")]
     source = "#include <h5tame.h>\n#include <stddef.h>\n"
-    for place, field in enumerate([*fields, "commits", "committed_bytes", "recoveries", "read_ahead_chunks", "unused_guesses"]):
+    for place, field in enumerate(
+        [*fields, "commits", "committed_bytes", "recoveries", "read_ahead_chunks", "unused_guesses"]
+    ):
         source += f'_Static_assert(offsetof(h5tame_counters, {field}) == {8 * place}, "{field} has moved");\n'
     subprocess.run(["gcc", f"-I{ROOT}/include", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
 

@@ -154,3 +154,23 @@ def test_a_forked_child_and_a_second_copy_of_hdf5_have_their_own_codecs(run):
     result = run(*program)
     assert result.stdout == "True [True, True] True\n"
     assert result.log.per("path", "queued_chunks") == result.log.per("path", "cache_misses") == {"/x": 4 * 16}
+
+
+def test_lzf_works_on_a_thread_with_a_small_stack(run):
+    code = """
+        import h5py, numpy as np, threading
+        def on_small_stack(work):
+            threading.stack_size(256 << 10)
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        file = h5py.File("lzf.h5", "a")
+        on_small_stack(lambda: print(file["old"][:].sum() if "old" in file else 0))
+        data = file.create_dataset("new" if "old" in file else "old", (4, 50_000), "f8", compression="lzf")
+        data[:, ::2] = 1
+        on_small_stack(lambda: "new" in file and print(data[:].sum()))
+        file.close()
+    """
+    run(*python(code), preload=False)
+    result = run(*python(code), threads=0)
+    assert result.stdout.split() == ["100000.0"] * 2 and "larger stack" in reasons(result.log)["/old"]

@@ -93,3 +93,9 @@ def test_a_programs_own_function_is_served_only_while_it_is_proven(run, host, bu
 def test_a_chunk_whose_mask_changes_at_one_size_is_not_garbled(run, host, build):
     """Stock keeps the old mask."""
     run(host("own_filter.c", build), "same_size")
+
+
+def test_workers_have_room_beside_the_programs_thread_local_data(run, host, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLUGINS", str(DEBIANS_PLUGINS))
+    (tmp_path / "large.c").write_text("__thread char large[4 << 20];")
+    check_served(run, host("loaded_filter.c", DEBIAN, str(tmp_path / "large.c")), LZF)

@@ -89,3 +89,15 @@ def test_adjacent_chunks_are_fetched_together(run, tmp_path, options):
         print(reads() - before)
     """
     assert int(run(*python(code), threads=1).stdout) < 400
+
+
+def test_a_huge_sparse_array_takes_memory_only_for_what_is_read(run, tmp_path):
+    with h5py.File(tmp_path / "data.h5", "w", libver="latest") as file:
+        file.create_dataset("data", (1 << 21, 1 << 20), "u1", chunks=(64, 64), compression=1)[-256:, -256:] = 1
+    code = """
+        import h5py, re
+        total = h5py.File("data.h5")["data"][-512:, -512:].sum()
+        print(total, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    """
+    total, peak = map(int, run(*python(code)).stdout.split())
+    assert total == 256 * 256 and peak < int(run(*python(code), preload=False).stdout.split()[1]) + 8 * 1024

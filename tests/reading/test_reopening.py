@@ -95,6 +95,20 @@ def test_a_file_that_changes_between_opens_is_read_anew(as_in_stock, change):
     assert log.total("cache_hits") >= 3 * 4
 
 
+def test_a_file_that_changes_through_a_mapping_is_read_anew(as_in_stock):
+    log = as_in_stock("""
+        open("a.h5", "wb").truncate(1 << 16)
+        mapping = np.memmap("a.h5")
+        for turn in range(6):
+            create("b.h5", turn)
+            image = np.fromfile("b.h5", "u1")
+            mapping[: len(image)] = image
+            settle()
+            print([read("a.h5", column) for column in range(4)])
+    """)
+    assert log.total("cache_hits") >= 3 * 4
+
+
 def test_a_chunk_that_moves_while_the_file_is_open_again_is_read_as_in_stock(as_in_stock):
     log = as_in_stock("""
         create("a.h5")

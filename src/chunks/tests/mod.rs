@@ -120,6 +120,7 @@ impl Dataset {
             allocates_early: false,
             has_single_chunk_index: false,
             is_writable: true,
+            was_open_before: false,
         };
         let served = Arc::new(ServedDataset::new(ObjectKey { file: FileNumber(1), address: 0 }, format));
         served.state.lock().extent = [SIDE; 2][..].into();

@@ -6,6 +6,7 @@ use super::refusal::Refusal;
 use crate::filters::error::CodecError;
 use crate::filters::filter::{Encoding, Plugin, Traits};
 use crate::sys::bytes::Buffer;
+use crate::sys::stack;
 
 pub const LZF: Known = Known {
     id: 32000,
@@ -14,6 +15,9 @@ pub const LZF: Known = Known {
     for_sample: Vec::clear,
     make,
 };
+
+/// Its encoder keeps a table of 1 MiB on the stack, which is all that some threads have.
+pub const ENCODERS_STACK: usize = (1 << 20) + (64 << 10);
 
 /// Gives the size of its output, or 0 if that does not fit or the input is damaged.
 type Run = unsafe extern "C" fn(*const u8, u32, *mut u8, u32) -> u32;
@@ -44,7 +48,9 @@ impl Plugin for Lzf {
     }
 
     fn encode(&self, plain: &[u8], stored: &mut Buffer, _: &mut Buffer) -> Result<Encoding, CodecError> {
-        let len = run(self.compress, plain, stored.renew(plain.len())?)?;
+        let room = stored.renew(plain.len())?;
+        let len =
+            stack::with_room(ENCODERS_STACK, || run(self.compress, plain, room)).ok_or(CodecError::OutOfMemory)??;
         stored.truncate(len);
         Ok(if len == 0 { Encoding::Declined } else { Encoding::Done })
     }

@@ -17,6 +17,7 @@ use crate::filters::filter::{Encoding, Plugin};
 use crate::hdf5::{Direction, FilterEntry, RegisteredFilter, Session};
 use crate::sys::bytes::Buffer;
 use crate::sys::code::may_jump_away;
+use crate::sys::stack;
 
 const KNOWN: [Known; 8] =
     [szip::SZIP, bzip2::BZIP2, lzf::LZF, blosc::BLOSC, lz4::LZ4, bitshuffle::BITSHUFFLE, zstd::ZSTD, blosc2::BLOSC2];
@@ -45,10 +46,12 @@ impl Proofs {
         let registered = hdf5.registered_filter(entry.id).ok_or(Refusal::NotRegistered)?;
         let mut for_sample = entry.parameters.clone();
         (known.for_sample)(&mut for_sample);
-        let outcome = self
-            .0
-            .entry((entry.id, for_sample))
-            .or_insert_with_key(|(_, parameters)| prove(hdf5, known, &registered, parameters));
+        let trial = (entry.id, for_sample);
+        if entry.id == lzf::LZF.id && !self.0.contains_key(&trial) && !stack::has_room(lzf::ENCODERS_STACK) {
+            return Err(Refusal::SmallStack);
+        }
+        let outcome =
+            self.0.entry(trial).or_insert_with_key(|(_, parameters)| prove(hdf5, known, &registered, parameters));
         let Proven { name, functions } = outcome.as_ref().map_err(|&refusal| refusal)?;
         let plugin = (known.make)(&Setup { functions, name, parameters: &entry.parameters, bytes })?;
         Ok(lease.grant(plugin))

@@ -10,6 +10,7 @@ pub enum Refusal {
     Parameters,
     Environment,
     FailedTrial,
+    SmallStack,
     SecondCompressor,
     /// This one holds only for writes.
     MayFail,
@@ -26,6 +27,7 @@ impl Refusal {
             Self::Parameters => "has parameters that may be lossy or invalid",
             Self::Environment => "is steered by environment variables",
             Self::FailedTrial => "has failed a trial",
+            Self::SmallStack => "needs a larger stack for its trial",
             Self::SecondCompressor => "follows another compressor",
             Self::MayFail => "fails for data that does not shrink",
         }

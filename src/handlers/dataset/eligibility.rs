@@ -208,6 +208,7 @@ fn begin_serving(
         has_single_chunk_index: chunking.max_dims == chunking.shape
             && cx.hdf5.chunk_index(usage.dataset) == Some(H5D_CHUNK_IDX_SINGLE),
         is_writable,
+        was_open_before: false,
     };
 
     let mut served = ServedDataset::new(usage.key, format);

@@ -23,6 +23,8 @@ const DIRECT_DATA_BLOCKS: u64 = 6;
 /// The same for the pages of both arrays.
 const PAGE_BITS: u8 = 10;
 const PAGE: u64 = 1 << PAGE_BITS;
+/// A fixed array may have millions of pages, so a range of them is cut into no more parts than this at a time.
+const MOST_PARTS: u64 = 64;
 /// An extensible array's later blocks say where they lie in it.
 const BLOCK_NUMBER: u64 = NUMBER_BITS as u64 / 8;
 
@@ -31,6 +33,8 @@ pub struct Array {
     entry_bytes: u64,
     /// No chunk has this number or a higher one.
     end: u64,
+    /// A fixed array's bitmap.
+    written_pages: Vec<u8>,
 }
 
 /// How many data blocks a group has, and how many entries each of them.
@@ -45,7 +49,20 @@ impl Array {
         let (mut cursor, entry_bytes) = begin_header(storage, &block, b"FAHD\0")?;
         cursor.expect(&[PAGE_BITS])?;
         expect(cursor.number(8)? == count)?;
-        Ok((Self { header, entry_bytes, end: count }, Part::node(0, cursor.address()?, NodeKind::FixedArray)))
+        let address = cursor.address()?.ok_or(Unexpected)?;
+        let mut array = Self { header, entry_bytes, end: count, written_pages: Vec::new() };
+
+        let is_paged = count > PAGE;
+        let body = if is_paged { count.div_ceil(PAGE).div_ceil(8) } else { count * entry_bytes };
+        let block = storage.read_node(address, HEAD + body + CHECKSUM)?;
+        let mut cursor = array.begin_block(storage, &block, b"FADB\0")?;
+        if !is_paged {
+            let root = array.entries(storage, &mut cursor, 0, count)?;
+            return Ok((array, root));
+        }
+        array.written_pages = cursor.take(body)?.into();
+        let pages = NodeKind::FixedPages { count: count.div_ceil(PAGE) as u32 };
+        Ok((array, Part::node(0, Some(address + block.len() as u64), pages)))
     }
 
     pub fn open_extensible(storage: &Storage, header: u64, count: u64) -> Result<(Self, Part)> {
@@ -62,7 +79,10 @@ impl Array {
         let end = cursor.number(8)?;
         let _entries = cursor.take(8)?;
         expect(count <= 1 << NUMBER_BITS)?;
-        Ok((Self { header, entry_bytes, end }, Part::node(0, cursor.address()?, NodeKind::IndexBlock)))
+        Ok((
+            Self { header, entry_bytes, end, written_pages: Vec::new() },
+            Part::node(0, cursor.address()?, NodeKind::IndexBlock),
+        ))
     }
 
     /// `first` is the number of the node's first entry.
@@ -71,7 +91,7 @@ impl Array {
             return Ok(vec![Part::chunks(first, Vec::new())]);
         }
         match kind {
-            NodeKind::FixedArray => self.read_fixed(storage, address),
+            NodeKind::FixedPages { count } => Ok(self.fixed_pages(address, first, count.into())),
             NodeKind::IndexBlock => self.read_index_block(storage, address),
             NodeKind::SuperBlock { number } => self.read_super_block(storage, address, number, first),
             NodeKind::DataBlock { elements } => {
@@ -89,16 +109,26 @@ impl Array {
         }
     }
 
-    fn read_fixed(&self, storage: &Storage, address: u64) -> Result<Vec<Part>> {
-        let is_paged = self.end > PAGE;
-        let body = if is_paged { self.end.div_ceil(PAGE).div_ceil(8) } else { self.end * self.entry_bytes };
-        let block = storage.read_node(address, HEAD + body + CHECKSUM)?;
-        let mut cursor = self.begin_block(storage, &block, b"FADB\0")?;
-        if !is_paged {
-            return Ok(vec![self.entries(storage, &mut cursor, 0, self.end)?]);
+    /// `count` pages that follow one another from an address.
+    fn fixed_pages(&self, address: u64, first: u64, count: u64) -> Vec<Part> {
+        if count <= MOST_PARTS {
+            let is_written = |page| is_set(&self.written_pages, first / PAGE + page);
+            return self.pages(address, first, (count * PAGE).min(self.end - first), is_written).collect();
         }
-        let written = cursor.take(body)?;
-        Ok(self.pages(address + block.len() as u64, 0, self.end, |page| is_set(written, page)).collect())
+        let step = count.div_ceil(MOST_PARTS);
+        let part = |page: u64| {
+            let kind = NodeKind::FixedPages { count: step.min(count - page) as u32 };
+            Part::node(first + page * PAGE, Some(address + page * self.page_bytes()), kind)
+        };
+        (0..count).step_by(step as usize).map(part).collect()
+    }
+
+    fn page_bytes(&self) -> u64 {
+        PAGE * self.entry_bytes + CHECKSUM
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.written_pages.len()
     }
 
     fn read_index_block(&self, storage: &Storage, address: u64) -> Result<Vec<Part>> {
@@ -152,7 +182,7 @@ impl Array {
         count: u64,
         is_written: impl Fn(u64) -> bool,
     ) -> impl Iterator<Item = Part> {
-        let page_bytes = PAGE * self.entry_bytes + CHECKSUM;
+        let page_bytes = self.page_bytes();
         (0..count.div_ceil(PAGE)).map(move |page| {
             let address = is_written(page).then(|| address.saturating_add(page * page_bytes));
             Part::node(first + page * PAGE, address, NodeKind::Page { elements: PAGE.min(count - page * PAGE) as u32 })

@@ -23,7 +23,9 @@ pub enum NodeKind {
         depth: u8,
         records: u16,
     },
-    FixedArray,
+    FixedPages {
+        count: u32,
+    },
     IndexBlock,
     SuperBlock {
         number: u8,

@@ -128,6 +128,11 @@ impl Reader {
         Ok((Self { file, kind, chunk_bytes, is_filtered, numbering }, root))
     }
 
+    /// The memory that it takes, besides its own size.
+    pub fn bytes(&self) -> usize {
+        if let Kind::Array(array) = &self.kind { array.bytes() } else { 0 }
+    }
+
     fn storage<'a>(&self, blocks: &'a dyn Blocks) -> Storage<'a> {
         Storage { file: self.file, blocks, chunk_bytes: self.chunk_bytes, is_filtered: self.is_filtered }
     }

@@ -107,7 +107,9 @@ impl ChunkIndex {
     /// Only for a dataset that has a chunk, in a file that does not change.
     pub fn open(blocks: &dyn Blocks, dataset: Shape) -> Result<Self> {
         let (reader, root) = Reader::open(blocks, dataset)?;
-        Ok(Self { reader, root: Span::of(root), bytes: size_of::<Self>(), last_leaf: None })
+        let root = Span::of(root);
+        let bytes = size_of::<Self>() + reader.bytes() + root.content.bytes();
+        Ok(Self { reader, root, bytes, last_leaf: None })
     }
 
     /// The memory that it takes.
