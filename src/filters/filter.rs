@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::error::CodecError;
 use crate::sys::bytes::Buffer;
+use crate::sys::stack;
 
 /// The bytes that Fletcher32 adds.
 pub const CHECKSUM: usize = 4;
@@ -40,6 +41,8 @@ pub struct Traits {
     pub compresses: bool,
     pub on_noise: OnNoise,
     pub cost: Cost,
+    /// How much stack its encoder needs, if that is more than any thread has.
+    pub large_stack: Option<usize>,
 }
 
 /// What the program's filter function does with data that does not shrink.
@@ -59,7 +62,7 @@ pub struct Cost {
 
 impl Traits {
     pub const fn compressor(decode: u64, encode: u64) -> Self {
-        Self { compresses: true, on_noise: OnNoise::Encodes, cost: Cost { decode, encode } }
+        Self { compresses: true, on_noise: OnNoise::Encodes, cost: Cost { decode, encode }, large_stack: None }
     }
 
     pub const fn declining(self) -> Self {
@@ -79,6 +82,13 @@ impl Filter {
 
     pub fn on_noise(&self) -> OnNoise {
         if let Self::Plugin(plugin) = self { plugin.traits().on_noise } else { OnNoise::Encodes }
+    }
+
+    /// Whether HDF5 could encode with it on this thread.
+    #[inline]
+    pub fn fits_stack(&self) -> bool {
+        let Self::Plugin(plugin) = self else { return true };
+        plugin.traits().large_stack.is_none_or(stack::has_room)
     }
 
     /// Whether it takes little longer than a copy.

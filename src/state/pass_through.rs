@@ -42,6 +42,7 @@ pub enum PassThrough {
     UnusualSelection,
     UnusualTransferList,
     FilterMayJump,
+    SmallStack,
     ConversionMayJump,
     UnusualConversion,
     SlowConversion,
@@ -96,6 +97,7 @@ impl PassThrough {
 
             Self::UnusualSelection => "a selection is empty, invalid, of points, or not a product of its axes",
             Self::UnusualTransferList => "its transfer list has a transform, a callback or a buffer",
+            Self::SmallStack => "its filter needs a larger stack than the thread has",
             Self::FilterMayJump => "a filter of the program's may throw or jump",
             Self::ConversionMayJump => "a conversion of the program's may throw or jump",
             Self::UnusualConversion => "its elements need a conversion that only HDF5 can make",

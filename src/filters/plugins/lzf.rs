@@ -17,7 +17,7 @@ pub const LZF: Known = Known {
 };
 
 /// Its encoder keeps a table of 1 MiB on the stack, which is all that some threads have.
-pub const ENCODERS_STACK: usize = (1 << 20) + (64 << 10);
+const ENCODERS_STACK: usize = (1 << 20) + (64 << 10);
 
 /// Gives the size of its output, or 0 if that does not fit or the input is damaged.
 type Run = unsafe extern "C" fn(*const u8, u32, *mut u8, u32) -> u32;
@@ -56,6 +56,6 @@ impl Plugin for Lzf {
     }
 
     fn traits(&self) -> Traits {
-        Traits::compressor(2500, 6000).declining()
+        Traits { large_stack: Some(ENCODERS_STACK), ..Traits::compressor(2500, 6000).declining() }
     }
 }

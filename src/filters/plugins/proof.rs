@@ -46,12 +46,12 @@ impl Proofs {
         let registered = hdf5.registered_filter(entry.id).ok_or(Refusal::NotRegistered)?;
         let mut for_sample = entry.parameters.clone();
         (known.for_sample)(&mut for_sample);
-        let trial = (entry.id, for_sample);
-        if entry.id == lzf::LZF.id && !self.0.contains_key(&trial) && !stack::has_room(lzf::ENCODERS_STACK) {
-            return Err(Refusal::SmallStack);
-        }
-        let outcome =
-            self.0.entry(trial).or_insert_with_key(|(_, parameters)| prove(hdf5, known, &registered, parameters));
+        // Another thread may have more.
+        self.0.retain(|_, outcome| !matches!(outcome, Err(Refusal::SmallStack)));
+        let outcome = self
+            .0
+            .entry((entry.id, for_sample))
+            .or_insert_with_key(|(_, parameters)| prove(hdf5, known, &registered, parameters));
         let Proven { name, functions } = outcome.as_ref().map_err(|&refusal| refusal)?;
         let plugin = (known.make)(&Setup { functions, name, parameters: &entry.parameters, bytes })?;
         Ok(lease.grant(plugin))
@@ -69,7 +69,9 @@ fn prove(hdf5: &Session, known: &Known, registered: &RegisteredFilter, parameter
     let find = || Functions::behind(registered.function(), known.libraries);
     let make = |functions: &_| (known.make)(&Setup { functions, name, parameters, bytes: SAMPLE_BYTES as usize });
     // The function is not called with parameters that it would complain of.
-    make(&find())?;
+    if !make(&find())?.traits().large_stack.is_none_or(stack::has_room) {
+        return Err(Refusal::SmallStack);
+    }
     let sample = sample();
     // SAFETY: it is a function that we know, with parameters that we accept. It decodes only a format that it has made.
     let run = |direction, data: &[u8]| unsafe { hdf5.run_filter(registered, direction, parameters, data) };

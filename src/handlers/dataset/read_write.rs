@@ -8,6 +8,7 @@ use super::request::{self, Request};
 use super::{filters, memory_type, read, split, write_buffer};
 use crate::api::{Direction, Transfer};
 use crate::chunks::{ChunkError, Conversion, DatasetState, Plan, ServedDataset};
+use crate::filters::Filter;
 use crate::handlers::diagnostics::{access_patterns, accounts};
 use crate::handlers::file::freshness;
 use crate::handlers::{Context, failures};
@@ -131,6 +132,10 @@ fn serve(cx: &mut Context, served: &Arc<ServedDataset>, transfer: &Transfer) -> 
     }
     if format.filters.is_none() && cx.tables.callbacks.filter_may_jump() {
         return Err(PassThrough::FilterMayJump);
+    }
+    // Finding a chunk makes HDF5 store it if it is dirty there, where stock might leave that to another thread.
+    if format.is_writable && !format.filters.iter().flatten().all(Filter::fits_stack) {
+        return Err(PassThrough::SmallStack);
     }
 
     let state = &mut *served.state.lock();
