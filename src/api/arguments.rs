@@ -170,7 +170,7 @@ impl<'a> Arguments<'a> {
                 Kind::SetUnknownProperty => Call::SetUnknownProperty,
                 // Only the form that the first field names is ever read.
                 Kind::RegisterFilter => Call::RegisterFilter(FilterClass {
-                    first_field: Array::new(self.word(0), 1),
+                    first_fields: Array::new(self.word(0), 2),
                     as_class1: Array::new(self.word(0), 5),
                     as_class2: Array::new(self.word(0), 6),
                 }),

@@ -214,7 +214,7 @@ pub struct Resize<'a> {
 
 /// The `H5Z_class1_t` or `H5Z_class2_t` of a filter.
 pub struct FilterClass<'a> {
-    pub(super) first_field: Array<'a, u32>,
+    pub(super) first_fields: Array<'a, u32>,
     pub(super) as_class1: Array<'a, usize>,
     pub(super) as_class2: Array<'a, usize>,
 }
@@ -222,12 +222,23 @@ pub struct FilterClass<'a> {
 impl FilterClass<'_> {
     /// The address of the filter's function, which is the last field of either struct.
     pub fn function(&self) -> Option<usize> {
-        /// An `H5Z_class1_t` begins with the filter's number, which is at least this. Later classes begin with their
-        /// version.
+        self.words().last().copied()
+    }
+
+    /// An `H5Z_class1_t` begins with the filter's number, which is not one of those that HDF5 reserves. Later classes
+    /// begin with their version.
+    fn is_class1(&self) -> bool {
         const H5Z_FILTER_RESERVED: u32 = 256;
-        let is_class1 = *self.first_field.get().first()? >= H5Z_FILTER_RESERVED;
-        let fields = if is_class1 { &self.as_class1 } else { &self.as_class2 };
-        fields.get().last().copied()
+        self.first_fields.get().first().is_some_and(|&first| first >= H5Z_FILTER_RESERVED)
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.first_fields.get().get(if self.is_class1() { 0 } else { 1 }).copied()
+    }
+
+    /// All of the struct. Empty if it is null.
+    pub fn words(&self) -> &[usize] {
+        if self.is_class1() { self.as_class1.get() } else { self.as_class2.get() }
     }
 }
 

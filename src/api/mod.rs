@@ -14,7 +14,8 @@ mod properties;
 pub use arguments::{Arguments, WORDS};
 pub use barriers::{Barrier, Dataspaces};
 pub use calls::{
-    Call, CreateDataset, Direction, NewLink, OpenFile, OpenObject, ReadChunk, Resize, Transfer, Transferred, WriteChunk,
+    Call, CreateDataset, Direction, FilterClass, NewLink, OpenFile, OpenObject, ReadChunk, Resize, Transfer,
+    Transferred, WriteChunk,
 };
 pub use fast_calls::{FastCall, FastFunction, SelectHyperslab, SpaceFunction};
 pub use functions::{Effect, Function, Kind};

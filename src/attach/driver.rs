@@ -93,7 +93,8 @@ unsafe fn write(
     // SAFETY: the caller's promise.
     unsafe {
         let library = &slots::get(slot).library;
-        if size > 0 {
+        // A filter that fails may leave HDF5 no buffer, and the write then fails in the kernel.
+        if size > 0 && !from.is_null() {
             let block = std::slice::from_raw_parts(from.cast(), size);
             with_retry(|| handlers::before_write(library, (*file).fd, offset, block, content(kind)));
         }

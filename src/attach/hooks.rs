@@ -115,6 +115,9 @@ unsafe fn patched(library: &Library, fd: c_int, offset: i64, buffer: Block, size
 
 /// `None` if the file has no journal, so that the write is still to be made.
 unsafe fn journaled(library: &Library, fd: c_int, offset: i64, buffer: Block, size: usize) -> Option<isize> {
+    if buffer.is_null() {
+        return None;
+    }
     // SAFETY: HDF5 is writing so much from the buffer.
     let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
     let Some(outcome) = with_retry(|| system_calls::write(library, fd, offset as u64, bytes)) else {

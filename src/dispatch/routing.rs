@@ -55,6 +55,11 @@ pub fn before(cx: &mut Context, arguments: &mut Arguments) -> Result<Next, Error
         file::close::before_library_closes(cx);
         leaks::count(cx, LeakMoment::Close);
     }
+    if let Call::RegisterFilter(class) = &call
+        && filters::is_registered_already(cx, class)
+    {
+        return Ok(Next::CallHdf5);
+    }
     if function.changes_files() {
         overwrites::end(cx);
     }
@@ -90,7 +95,8 @@ pub fn before(cx: &mut Context, arguments: &mut Arguments) -> Result<Next, Error
         Call::OpenWithDriver => cx.library.disk.lock().note_other_driver(),
 
         Call::ChangeType { datatype } => before_type_changes(cx, datatype),
-        Call::RegisterFilter(_) | Call::UnregisterFilter => filters::before_change(cx),
+        Call::RegisterFilter(_) => filters::before_change(cx),
+        Call::UnregisterFilter => filters::before_unregistering(cx),
         Call::AlterTransfers => cx.tables.serving.id_checks.note_altered_list(),
         Call::SetFreeListLimits { limits } => {
             arguments.set_free_list_limits(memory::choose_free_list_limits(cx, limits))
@@ -184,6 +190,7 @@ pub fn after(
             }
         }
         Call::RegisterFilter(class) => {
+            filters::note_registered(cx, &class);
             if let Some(function) = class.function() {
                 cx.tables.callbacks.add_filter(function);
             }

@@ -5,13 +5,16 @@ use std::ptr::null_mut;
 
 use super::ffi::{self, H5S_MAX_RANK, Id};
 use super::filters::FilterEntry;
+use super::filters::H5Z_FLAG_OPTIONAL;
 use super::session::{Owned, Session, ask};
 use super::spaces::Space;
 use super::types::ElementsIn;
 
 /// Filters that give back exactly what they were given: deflate, shuffle and Fletcher32, and by their registered
-/// numbers bzip2, LZF, Blosc, LZ4, bitshuffle and Zstandard. szip drops the bits beyond a type's precision.
-const LOSSLESS_FILTERS: [c_int; 9] = [1, 2, 3, 307, 32000, 32001, 32004, 32008, 32015];
+/// numbers bzip2, LZ4, bitshuffle and Zstandard. szip drops the bits beyond a type's precision.
+const LOSSLESS_FILTERS: [c_int; 7] = [1, 2, 3, 307, 32004, 32008, 32015];
+/// It is lossless too, but fails for data that does not shrink unless it is optional. netCDF's Blosc fails even then.
+const LZF: c_int = 32000;
 
 /// How a chunked dataset is stored.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +26,7 @@ pub struct Chunking {
     pub is_unlimited: bool,
     pub is_filtered: bool,
     /// True also without filters.
+    /// Whether storing a chunk early neither changes its values nor fails because of them.
     pub is_lossless: bool,
     pub allocates_early: bool,
 }
@@ -75,8 +79,13 @@ impl Session<'_> {
             }
             let element_bytes = ask!(self, H5Tget_size(datatype))? as u64;
             let filters = ask!(self, H5Pget_nfilters(creation))? as u32;
-            let filter = |n| {
-                ask!(self, H5Pget_filter2(creation, n, null_mut(), null_mut(), null_mut(), 0, null_mut(), null_mut()))
+            let is_lossless = |n| {
+                let mut flags = 0;
+                let id = ask!(
+                    self,
+                    H5Pget_filter2(creation, n, &mut flags, null_mut(), null_mut(), 0, null_mut(), null_mut())
+                );
+                id.is_some_and(|id| LOSSLESS_FILTERS.contains(&id) || id == LZF && flags & H5Z_FLAG_OPTIONAL != 0)
             };
             Some(Chunking {
                 chunk_bytes: shape[..rank].iter().try_fold(element_bytes, |bytes, &side| bytes.checked_mul(side))?,
@@ -85,7 +94,7 @@ impl Session<'_> {
                 is_unlimited: max_dims.contains(&ffi::H5S_UNLIMITED),
                 max_dims: max_dims.to_vec(),
                 is_filtered: filters > 0,
-                is_lossless: (0..filters).all(|n| filter(n).is_some_and(|id| LOSSLESS_FILTERS.contains(&id))),
+                is_lossless: (0..filters).all(is_lossless),
                 allocates_early: self.allocates_early(creation)?,
             })
         }

@@ -8,7 +8,7 @@ use super::session::{Session, ask};
 use super::transfers::Direction;
 use crate::sys::c_heap::cast;
 
-const H5Z_FLAG_OPTIONAL: c_uint = 1;
+pub(super) const H5Z_FLAG_OPTIONAL: c_uint = 1;
 const H5Z_FLAG_REVERSE: c_uint = 0x100;
 const H5Z_FILTER_CONFIG_BOTH_ENABLED: c_uint = 3;
 /// Numbers below this are HDF5's own, and a program cannot register them.

@@ -54,6 +54,8 @@ pub struct Serving {
     pub failures: Failures,
     pub id_checks: IdChecks,
     pub filter_proofs: Proofs,
+    /// What the program has last registered under each number, as it lay in memory.
+    pub filter_classes: rustc_hash::FxHashMap<u32, Vec<usize>>,
     /// Whether examining datasets has paid lately.
     pub examinations: Examinations,
     pub brief_datasets: BriefDatasets,

@@ -174,3 +174,54 @@ def test_lzf_works_on_a_thread_with_a_small_stack(run):
     run(*python(code), preload=False)
     result = run(*python(code), threads=0)
     assert result.stdout.split() == ["100000.0"] * 2 and "larger stack" in reasons(result.log)["/old"]
+
+
+def test_netcdfs_blosc_fails_on_noise_as_in_stock(run):
+    code = """
+        import netCDF4, numpy as np
+        counts = np.random.default_rng(0).poisson(3, (9, 60, 70)).astype("i2")
+        try:
+            with netCDF4.Dataset("counts.nc", "w") as file:
+                axes = [file.createDimension(name, size) for name, size in zip("tyx", (None, 60, 70))]
+                options = dict(compression="blosc_lz", complevel=1, shuffle=False, blosc_shuffle=0)
+                data = file.createVariable("counts", "i2", axes, chunksizes=(2, 60, 35), **options)
+                for step in range(9):
+                    data[step] = counts[step]
+                print("written")
+        except RuntimeError as error:
+            print(error)
+    """
+    stock = run(*python(code), preload=False, noisy=True)
+    assert "HDF error" in stock.stdout and run(*python(code), noisy=True).stdout == stock.stdout
+
+
+def test_chunks_are_not_stored_early_under_a_filter_that_fails_on_noise(run):
+    code = """
+        import h5py, numpy as np
+        file, creation = h5py.File("masks.h5", "w"), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        creation.set_chunk((2, 1000))
+        creation.set_filter(32000, h5py.h5z.FLAG_MANDATORY)
+        masks = [file.create_dataset(str(n), (10, 1000), "u1", dcpl=creation) for n in range(12)]
+        for row in range(10):
+            for mask in masks:
+                mask[row] = np.random.default_rng(row).integers(0, 256, 1000)
+        for mask in masks:
+            mask[:] = mask[:] > 250
+        file.close()
+        print(h5py.File("masks.h5")["0"][:].sum())
+    """
+    assert run(*python(code)).stdout == run(*python(code), preload=False).stdout
+
+
+def test_registering_the_same_filter_again_stores_no_chunk(run):
+    code = """
+        import h5py, hdf5plugin, ctypes, numpy as np
+        plugin = ctypes.CDLL(f"{hdf5plugin.PLUGIN_PATH}/libh5zstd.so")
+        plugin.H5PLget_plugin_info.restype = ctypes.c_void_p
+        with h5py.File("log.h5", "w") as file:
+            data = file.create_dataset("log", (200, 256), "i4", chunks=(100, 256), **hdf5plugin.Zstd())
+            for row in range(200):
+                h5py.h5z.register_filter(plugin.H5PLget_plugin_info())
+                data[row] = np.full(256, row, "i4")
+    """
+    assert run(*python(code)).log.per("path", "queued_chunks") == {"/log": 2}

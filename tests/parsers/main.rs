@@ -40,7 +40,8 @@ use proptest::collection::vec;
 use proptest::num::u8::ANY;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use self::stand_ins::{faults, own_heap, processor, sanitizers, sys};
+use self::stand_ins::sys::processor;
+use self::stand_ins::{faults, own_heap, sanitizers, sys};
 
 /// It fails by a panic. An error says only that the bytes made no case.
 type Check = fn(&mut Unstructured) -> arbitrary::Result<()>;

@@ -18,6 +18,12 @@ pub mod sys {
     pub use super::sanitizers;
     pub use crate::bytes;
 
+    pub mod stack {
+        pub fn has_room(_: usize) -> bool {
+            true
+        }
+    }
+
     pub mod lock_order {
         pub enum Rank {
             SpareCodecs,
@@ -51,12 +57,5 @@ pub mod sys {
                 &LockHandle
             }
         }
-    }
-}
-
-pub mod processor {
-    pub fn page_size() -> usize {
-        // SAFETY: no pointers.
-        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
     }
 }

@@ -54,7 +54,13 @@ impl Blocks {
         check(*take_shape(&mut layer, rank, INT64)? == *shape && *take_shape(&mut layer, rank, INT32)? == *shape)?;
         let block = take_shape(&mut layer, rank, INT32)?;
         check(block.iter().zip(shape).all(|(block, &side)| (1..=side).contains(block)))?;
-        Ok(Self { shape: shape.into(), block, element_bytes })
+        let mut blocks = Self { shape: shape.into(), block, element_bytes };
+        // Last axes that no block cuts are as good as a wider element, and a short one would make for tiny copies.
+        while blocks.shape.len() > 1 && blocks.shape.last() == blocks.block.last() {
+            blocks.shape.pop();
+            blocks.element_bytes *= blocks.block.pop().unwrap_or(1);
+        }
+        Ok(blocks)
     }
 
     pub fn padded_bytes(&self) -> usize {

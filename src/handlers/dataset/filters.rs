@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 
 use super::records;
-use crate::api::Direction;
+use crate::api::{Direction, FilterClass};
 use crate::chunks::Format;
 use crate::filters::{Filter, Obstacle, Pipeline};
 use crate::handlers::Context;
@@ -62,6 +62,22 @@ pub fn naming_filter(format: &Format, reason: PassThrough) -> PassThrough {
         }
         _ => reason,
     }
+}
+
+/// Some programs register their filter anew before each use, which changes nothing.
+pub fn is_registered_already(cx: &Context, class: &FilterClass) -> bool {
+    class.id().and_then(|id| cx.tables.serving.filter_classes.get(&id)).is_some_and(|known| known == class.words())
+}
+
+pub fn note_registered(cx: &mut Context, class: &FilterClass) {
+    if let Some(id) = class.id() {
+        cx.tables.serving.filter_classes.insert(id, class.words().into());
+    }
+}
+
+pub fn before_unregistering(cx: &mut Context) {
+    cx.tables.serving.filter_classes.clear();
+    before_change(cx);
 }
 
 /// Before a filter is registered or unregistered, and after all writes have been drained. Every dataset that has other
