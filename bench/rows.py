@@ -73,7 +73,7 @@ APPENDERS = Row(
     ),
 )
 
-LIMITS = [
+MEMORY = [
     SLICES,
     SLICES_WRITE,
     Row("slices.py", (less_growth(6), NO_SLOWER, under("MiB added by the second pass", "second_pass_mib", 1)), runs=1),
@@ -347,7 +347,7 @@ SOAK = [Row("appenders_soak files=120", SOAK_GOALS, ("logged",), runs=1, compare
 
 # A row may serve several topics; it runs once.
 TOPICS = {
-    "limits": LIMITS,
+    "memory": MEMORY,
     "reads": READS,
     "fetching": FETCHING,
     "writes": WRITES,
