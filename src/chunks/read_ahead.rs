@@ -1,7 +1,5 @@
 //! Follows one read's misses, and has the workers decode the chunks that are likely to come next.
 
-use std::ops::RangeInclusive;
-
 use super::dataset::{DatasetState, ServedDataset};
 use super::format::Format;
 use super::guesses::{self, Guessed, Stage};
@@ -13,10 +11,15 @@ use crate::hdf5::ChunkLocation;
 use crate::selection::ChunkKey;
 use crate::sys::bytes::Buffer;
 
-/// Each worker has a chunk in hand and one to go on with, and this thread may need one too. Of small chunks it gets more,
-/// up to this size, so that it is woken once for several.
-const CHUNKS_PER_WORKER: RangeInclusive<usize> = 2..=8;
-const BYTES_PER_WORKER: usize = 512 << 10;
+/// Each worker has a chunk in hand and one to go on with, and this thread may need one too.
+fn chunks_per_worker(chunk_bytes: usize) -> usize {
+    /// Of small chunks it gets more, up to this size and number, so that it is woken once for several.
+    const BYTES: usize = 512 << 10;
+    const MOST: usize = 8;
+    /// Beyond this size, one to go on with is not worth its memory.
+    const HUGE: usize = 16 << 20;
+    if chunk_bytes > HUGE { 1 } else { (BYTES / chunk_bytes).clamp(2, MOST) }
+}
 
 #[derive(Default)]
 pub struct ReadAhead {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from builds import DEBIAN
+from support.python import DEBIAN_PYTHON, python
 
 WHEELS_PLUGINS = Path(importlib.util.find_spec("hdf5plugin").origin).parent / "plugins"
 DEBIANS_PLUGINS = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "hdf5/serial/plugins")
@@ -99,3 +100,19 @@ def test_workers_have_room_beside_the_programs_thread_local_data(run, host, monk
     monkeypatch.setenv("PLUGINS", str(DEBIANS_PLUGINS))
     (tmp_path / "large.c").write_text("__thread char large[4 << 20];")
     check_served(run, host("loaded_filter.c", DEBIAN, str(tmp_path / "large.c")), LZF)
+
+
+def test_a_read_leaves_the_programs_own_choice_of_blosc_compressor(run, host, monkeypatch):
+    monkeypatch.setenv("PLUGINS", str(DEBIANS_PLUGINS))
+    run(host("loaded_filter.c"), "write", "stock.h5", BLOSC, "optional", *PARAMETERS[BLOSC].split(), preload=False)
+    code = f"""
+        import ctypes, h5py
+        h5py.h5pl.prepend(b"{DEBIANS_PLUGINS}")
+        blosc = ctypes.CDLL("libblosc.so.1")
+        blosc.blosc_get_compressor.restype = ctypes.c_char_p
+        blosc.blosc_set_compressor(b"zstd")
+        h5py.File("stock.h5")["data"][:]
+        print(blosc.blosc_get_compressor().decode())
+    """
+    result = run(*python(code, DEBIAN_PYTHON))
+    assert (result.stdout, reason(result.log)) == ("zstd\n", "") and result.log.of("dataset").total("cache_misses") > 0

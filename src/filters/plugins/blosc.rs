@@ -5,6 +5,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 
 use super::framing::{check, size};
+use super::functions::Functions;
 use super::known::{Known, SAMPLE_BYTES, Setup, replace};
 use super::refusal::Refusal;
 use crate::filters::error::CodecError;
@@ -17,6 +18,7 @@ pub const BLOSC: Known = Known {
     libraries: &[
         &["blosc_compress", "blosc_compress_ctx", "blosc_decompress_ctx", VALIDATE, "blosc_compcode_to_compname"],
         &[QUIET],
+        &[SET_COMPRESSOR, GET_COMPRESSOR],
     ],
     for_sample: |parameters| {
         replace(parameters, ELEMENT_BYTES, 4);
@@ -29,6 +31,8 @@ pub const BLOSC: Known = Known {
 
 /// Only the filter that declines quietly exports this. netCDF's prints, and loses the chunk.
 const QUIET: &str = "blosc_set_local";
+const SET_COMPRESSOR: &str = "blosc_set_compressor";
+const GET_COMPRESSOR: &str = "blosc_get_compressor";
 /// It came with 1.16, the first release that is safe on damaged data.
 const VALIDATE: &str = "blosc_cbuffer_validate";
 
@@ -118,6 +122,23 @@ fn make(setup: &Setup) -> Result<Box<dyn Plugin>, Refusal> {
             compressor: CStr::from_ptr(name).into(),
             is_quiet: functions.has(QUIET),
         }))
+    }
+}
+
+/// The filter's encoder sets the library's one compressor, which the program may have chosen for its own use. This puts
+/// it back, if these are Blosc's functions.
+pub fn keeping_compressor<T>(functions: &Functions, encode: impl FnOnce() -> T) -> T {
+    // SAFETY: these are their declarations in blosc.h, and the names of compressors are static.
+    unsafe {
+        let get = functions.get::<unsafe extern "C" fn() -> *const c_char>(GET_COMPRESSOR);
+        let set = functions.get::<unsafe extern "C" fn(*const c_char) -> c_int>(SET_COMPRESSOR);
+        let (Ok(get), Ok(set)) = (get, set) else { return encode() };
+        let before = get();
+        let result = encode();
+        if !before.is_null() && get() != before {
+            set(before);
+        }
+        result
     }
 }
 

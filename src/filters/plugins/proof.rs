@@ -69,13 +69,15 @@ fn prove(hdf5: &Session, known: &Known, registered: &RegisteredFilter, parameter
     let find = || Functions::behind(registered.function(), known.libraries);
     let make = |functions: &_| (known.make)(&Setup { functions, name, parameters, bytes: SAMPLE_BYTES as usize });
     // The function is not called with parameters that it would complain of.
-    if !make(&find())?.traits().large_stack.is_none_or(stack::has_room) {
+    let functions = find();
+    if !make(&functions)?.traits().large_stack.is_none_or(stack::has_room) {
         return Err(Refusal::SmallStack);
     }
     let sample = sample();
     // SAFETY: it is a function that we know, with parameters that we accept. It decodes only a format that it has made.
     let run = |direction, data: &[u8]| unsafe { hdf5.run_filter(registered, direction, parameters, data) };
-    let theirs = run(Direction::Write, &sample).ok_or(Refusal::FailedTrial)?;
+    let theirs =
+        blosc::keeping_compressor(&functions, || run(Direction::Write, &sample)).ok_or(Refusal::FailedTrial)?;
 
     // That call has bound its imports, so we now see which copy of a library it really uses.
     let functions = find();
