@@ -1,4 +1,4 @@
-//! Every lock of the process, by its rank. `fork` holds them all, so that the child finds nothing half changed, and a
+//! Every lock of the process, by its rank. `fork` holds the brief ones, so that the child finds nothing half changed, and a
 //! signal handler asks whether it has interrupted the holder of one.
 
 use std::sync::atomic::AtomicUsize;

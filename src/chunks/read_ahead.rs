@@ -63,8 +63,7 @@ impl ReadAhead {
 
     fn add_guesses(&mut self, served: &ServedDataset, state: &mut DatasetState, source: &mut impl ChunkSource) {
         let format = &served.format;
-        let for_each =
-            (BYTES_PER_WORKER / format.chunk_bytes).clamp(*CHUNKS_PER_WORKER.start(), *CHUNKS_PER_WORKER.end());
+        let for_each = chunks_per_worker(format.chunk_bytes);
         let depth = workers::count() * for_each + 1;
         let held = guesses::count_of(format);
         let Some(walk) = &state.walk else { return };

@@ -273,7 +273,6 @@ macro_rules! with_functions {
                 H5set_free_list_limits(c_int, c_int, c_int, c_int, c_int, c_int) -> c_int;
             }
             {
-                H5Sencode(Id, *mut c_void, *mut usize) -> c_int;
                 H5Sencode2(Id, *mut c_void, *mut usize, Id) -> c_int;
                 H5Dread_chunk2(Id, Id, *const u64, *mut u32, *mut c_void, *mut usize) -> c_int;
                 H5Fget_fileno(Id, *mut c_ulong) -> c_int;
@@ -292,6 +291,7 @@ macro_rules! with_functions {
                 H5Fget_mpi_atomicity(Id, *mut bool) -> c_int;
                 H5Gget_objinfo(Id, *const c_char, bool, *mut ObjectStat) -> c_int;
                 H5Pset_fapl_core(Id, usize, bool) -> c_int;
+                H5Sencode(Id, *mut c_void, *mut usize) -> c_int;
                 H5allocate_memory(usize, bool) -> *mut c_void;
                 H5free_memory(*mut c_void) -> c_int;
             }

@@ -31,4 +31,5 @@ pub use journaled::{ContentKind, JournaledFile};
 pub use kept::{KeptBlocks, STOCK_CACHE_BYTES};
 pub use overlay::Overlay;
 pub use snapshot::Snapshot;
+pub use spill::MOST_HELD;
 pub use stamp::{Change, FileVersion, Stamp, StampWatch};

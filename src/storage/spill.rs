@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use super::overlay::Overlay;
 use crate::MIB;
 
-/// What may be in memory beyond the usual limit when no disk has room. It is as much as a file may hold before we
-/// flush it, so that a write seldom fails for lack of a spill.
-const MOST_UNSPILLED_BYTES: u64 = 64 * MIB;
+/// Once a file holds this much, it is flushed and committed without the program's asking. That bounds the room that
+/// the spill file and the journal take. When no disk has room, all of it may be in memory, so that a write seldom fails
+/// for lack of a spill.
+pub const MOST_HELD: u64 = 64 * MIB;
 
 /// Keeps one overlay within its share of memory.
 pub struct Spiller {
@@ -48,7 +49,7 @@ impl Spiller {
             self.leave_disk(held);
             self.has_given_up = held.spill(&self.folder).is_err();
         }
-        if held.bytes_in_memory() >= MOST_UNSPILLED_BYTES + self.memory_limit {
+        if held.bytes_in_memory() >= MOST_HELD + self.memory_limit {
             return Err(Error::from_raw_os_error(libc::ENOSPC));
         }
         Ok(())
@@ -68,7 +69,7 @@ impl Spiller {
         if held.move_spill(&self.folder).is_ok() {
             return true;
         }
-        held.bytes() <= MOST_UNSPILLED_BYTES && held.unspill().is_ok()
+        held.bytes() <= MOST_HELD && held.unspill().is_ok()
     }
 }
 

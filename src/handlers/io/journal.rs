@@ -9,19 +9,17 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 
 use super::traffic;
-use crate::MIB;
 use crate::chunks::ServedDataset;
 use crate::hdf5::ObjectKey;
 use crate::state::Library;
 use crate::state::disk::{Descriptor, DiskState, Ending, Refusal};
 use crate::stats::text;
+use crate::storage::MOST_HELD;
 use crate::sys::exit_status;
 use crate::sys::process::warn;
 
-/// Once a file holds this much, it is flushed and committed without the program's asking. That bounds the room that
-/// the spill file and the journal take.
-pub const MOST_HELD: u64 = 64 * MIB;
-/// The same for a file that spills when so many others do. Each spill takes one of the program's descriptors.
+/// A file is flushed and committed once it has [`MOST_HELD`], or spills when so many others do. Each spill takes one of
+/// the program's descriptors.
 const MOST_SPILLS: usize = 8;
 
 /// Whether a file is due for a flush at the next call.

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-use super::journal::{self, MOST_HELD};
+use super::journal;
 use super::{recovery, traffic};
 use crate::MIB;
 use crate::chunks::guesses;
@@ -13,6 +13,7 @@ use crate::settings::{Limit, Mode};
 use crate::state::Library;
 use crate::state::disk::{Descriptor, DiskState, Expected};
 use crate::stats::text;
+use crate::storage::MOST_HELD;
 use crate::sys::descriptor::BorrowedFile;
 use crate::sys::process::warn;
 use crate::sys::resources;
