@@ -143,6 +143,7 @@ impl<S: ChunkSource> Read<'_, S> {
         let format = &self.served.format;
         let Guessed { stored, chunk, stored_bytes } = guessed;
         format.file.note_load(&format.grid.offset(piece.key), stored, stored_bytes.as_deref().unwrap_or(&[]));
+        self.charge_load(piece, admission, None);
         self.counts.read_ahead += 1;
         self.counts.decoded_bytes += format.chunk_bytes as u64;
         self.counts.disk_bytes += stored.bytes;
@@ -250,11 +251,7 @@ impl<S: ChunkSource> Read<'_, S> {
         };
         let keep = self.room_to_keep(admission, format.chunk_bytes);
         format.file.note_load(&offset, stored, &[]);
-        // One that we keep for a return does not count, since HDF5 too would have to load it if we stepped aside.
-        if keep.as_ref().is_none_or(|keep| keep.admission != Admission::Returned) {
-            self.state.balance.located(self.state.locator.is_own());
-            self.state.balance.loaded(format, spread.filter(|_| keep.is_none()), format.bytes_in(&piece));
-        }
+        self.charge_load(&piece, keep.as_ref().map(|keep| keep.admission), spread);
         if format.filters.is_none() {
             return self.load_through_hdf5(&piece, keep);
         }
@@ -264,6 +261,15 @@ impl<S: ChunkSource> Read<'_, S> {
         let staged = self.target.stage(&piece)?;
         self.batch.add(format, Load { piece, stored, spread, keep }, staged);
         Ok(())
+    }
+
+    /// One that we keep for a return does not count, since HDF5 too would have to load it if we stepped aside.
+    fn charge_load(&mut self, piece: &Piece, kept_as: Option<Admission>, spread: Option<Spread>) {
+        let format = &self.served.format;
+        if kept_as != Some(Admission::Returned) {
+            self.state.balance.located(self.state.locator.is_own());
+            self.state.balance.loaded(format, spread.filter(|_| kept_as.is_none()), format.bytes_in(piece));
+        }
     }
 
     fn read_missing(&mut self, piece: &Piece, mut admission: Option<Admission>) -> Result<(), ChunkError> {

@@ -99,8 +99,8 @@ pub fn read(library: &Library, served: &ServedDataset, pool: &Pool, transfer: &T
 /// For a read within one chunk, of a file that has just been found unchanged.
 #[inline(never)]
 fn read_missed_chunk(served: &ServedDataset, state: &mut DatasetState, plan: &Plan, buffer: Output) -> Option<u64> {
-    // Findings come from the misses that the long way sees.
-    if stats::makes_findings() || !state.takes_miss_without_turn(&served.format) {
+    // Only the long way counts what a miss reads, and makes findings of it.
+    if stats::counts_calls() || !state.takes_miss_without_turn(&served.format) {
         return None;
     }
     state.last_read.forget();

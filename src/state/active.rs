@@ -41,7 +41,8 @@ impl ActiveDatasets {
 
     /// Removes those of a file, and gives them in the order in which they lie there.
     pub fn take_file(&mut self, file: FileNumber) -> Vec<ObjectKey> {
-        let mut addresses = Vec::from_iter(self.by_file.remove(&file).into_iter().flatten());
+        let Some(addresses) = self.by_file.remove(&file) else { return Vec::new() };
+        let mut addresses = Vec::from_iter(addresses);
         addresses.sort_unstable();
         addresses.into_iter().map(|address| ObjectKey { file, address }).collect()
     }

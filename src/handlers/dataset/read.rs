@@ -5,11 +5,13 @@ use std::sync::Arc;
 use super::write_back;
 use crate::chunks::{self, ChunkError, ChunkSource, Conversion, DatasetState, Plan, ServedDataset};
 use crate::handlers::Context;
+use crate::handlers::io::traffic;
 use crate::hdf5::{ChunkLocation, Id, Session};
 use crate::policy::budget;
 use crate::selection::ChunkKey;
 use crate::state::PassThrough;
 use crate::state::open_dataset::Writes;
+use crate::stats;
 use crate::sys::rows::Output;
 
 /// After an error, HDF5 has to make the whole read.
@@ -32,7 +34,11 @@ pub fn read(
     let is_only_read = !served.format.is_writable
         || cx.tables.objects.dataset(served.key).is_some_and(|open| matches!(open.writes, Writes::None));
     let source = InHdf5 { hdf5: cx.hdf5, dataset, served, extent: &extent, is_only_read };
-    chunks::read(served, state, plan, buffer, conversion, source).map_err(|_| PassThrough::UnusualChunk)
+    let outcome = chunks::read(served, state, plan, buffer, conversion, source);
+    if stats::counts_calls() && !served.format.is_writable {
+        traffic::count_own_index(cx.library, served.format.descriptor);
+    }
+    outcome.map_err(|_| PassThrough::UnusualChunk)
 }
 
 /// Whether a read takes a small part of more chunks than the budget holds.

@@ -11,11 +11,20 @@ use std::time::SystemTime;
 use super::journal::Journal;
 use super::metadata::{Loads, StockMetadata};
 use super::views::Views;
+use crate::policy::blocks;
 use crate::policy::metadata_cache::MetadataCache;
 use crate::stats::{AccountId, LibraryStats};
 use crate::storage::format::device::Device;
 use crate::storage::{Change, FileVersion, JournaledFile, Stamp, StampWatch};
 use crate::sys::descriptor::BorrowedFile;
+
+/// The nodes that our own chunk indexes have read from a file, and that have not been counted yet.
+#[derive(Default)]
+pub struct OwnIndexReads {
+    pub disk_bytes: u64,
+    /// What those of the old index would have taken in HDF5's cache.
+    pub memory_in_hdf5: u64,
+}
 
 pub struct Descriptor {
     file: BorrowedFile,
@@ -37,6 +46,7 @@ pub struct Descriptor {
     opened_as: Option<FileVersion>,
     /// Whether this process has changed the file since its watch was last given a stamp.
     has_own_changes: bool,
+    own_index_reads: OwnIndexReads,
 
     pub journal: Journal,
     pub views: Views,
@@ -62,6 +72,7 @@ impl Descriptor {
             watch: Arc::default(),
             opened_as: None,
             has_own_changes: false,
+            own_index_reads: OwnIndexReads::default(),
             journal: Journal::default(),
             views: Views::default(),
             loads: Loads::default(),
@@ -205,7 +216,15 @@ impl Descriptor {
         self.file.read(offset, block)?;
         self.patch(offset, block)?;
         self.stock_metadata.note_read(offset, block);
+        self.own_index_reads.disk_bytes += block.len() as u64;
+        if blocks::is_chunk_node(block) {
+            self.own_index_reads.memory_in_hdf5 += blocks::describe(block).memory;
+        }
         Ok(())
+    }
+
+    pub fn take_own_index_reads(&mut self) -> OwnIndexReads {
+        std::mem::take(&mut self.own_index_reads)
     }
 
     /// Sizes what stands in for the part of stock's metadata cache that ours lacks.
