@@ -205,11 +205,40 @@ fn relative(range: &Range<u64>, span: &Range<u64>) -> Range<usize> {
 
 /// From the first byte that differs to the last.
 fn difference(old: &[u8], new: &[u8]) -> Option<Range<usize>> {
-    // Each block takes a call of `memcmp`, and two of them are searched byte by byte.
-    const BLOCK: usize = 128;
-    let blocks = || old.chunks(BLOCK).zip(new.chunks(BLOCK));
-    let (first, last) = (blocks().position(|(old, new)| old != new)?, blocks().rposition(|(old, new)| old != new)?);
-    let start = (first * BLOCK..old.len()).find(|&at| old[at] != new[at])?;
-    let last = (start..old.len().min((last + 1) * BLOCK)).rfind(|&at| old[at] != new[at])?;
-    Some(start..last + 1)
+    // Large blocks take a call of `memcmp` each, and words one comparison.
+    let blocks = narrow::<128>(old, new, 0..old.len())?;
+    let words = narrow::<8>(old, new, blocks)?;
+    narrow::<1>(old, new, words)
+}
+
+/// Takes the equal blocks off both ends of a range. `None` if all of it is equal.
+fn narrow<const BLOCK: usize>(old: &[u8], new: &[u8], range: Range<usize>) -> Option<Range<usize>> {
+    let (old, new) = (&old[range.clone()], &new[range.clone()]);
+    let is_equal = |(old, new): &(&[u8; BLOCK], &[u8; BLOCK])| old == new;
+    let head = BLOCK * old.as_chunks().0.iter().zip(new.as_chunks().0).take_while(is_equal).count();
+    let (old, new) = (&old[head..], &new[head..]);
+    if old.len() < BLOCK && old == new {
+        return None;
+    }
+    let tail =
+        BLOCK * old.as_rchunks().1.iter().rev().zip(new.as_rchunks().1.iter().rev()).take_while(is_equal).count();
+    Some(range.start + head..range.end - tail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_difference_reaches_from_the_first_changed_byte_to_the_last() {
+        for length in [0, 1, 7, 8, 127, 128, 300] {
+            let old = vec![0; length];
+            assert_eq!(difference(&old, &old), None);
+            for (first, last) in (0..length).flat_map(|first| (first..length).map(move |last| (first, last))) {
+                let mut new = old.clone();
+                (new[first], new[last]) = (1, 1);
+                assert_eq!(difference(&old, &new), Some(first..last + 1));
+            }
+        }
+    }
 }

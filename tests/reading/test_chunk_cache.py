@@ -119,15 +119,16 @@ def test_sparse_reads_of_unfiltered_chunks_load_only_what_they_need(run, rows):
 
 
 def test_dense_reads_of_unfiltered_chunks_make_few_system_calls(ask, rows):
-    calls = ask(f"""
+    code = f"""
         reads = lambda: int(re.search(r"syscr: (\\d+)", open("/proc/self/io").read())[1])
         data = h5py.File("{rows}", rdcc_nbytes=0)["plain"]
         before = reads()
         assert data[:, ::2].sum() == sum(range(48)) * {ROW // 2}
         assert all(data[row, at : at + 64][0] == row for row in range(8) for at in range(0, {ROW}, 64))
         print(reads() - before)
-    """)
-    assert calls < 500
+    """
+    # A log's looks at the process's memory are reads too.
+    assert ask(code, log="") < 500
 
 
 @pytest.mark.parametrize("call", ["data[:] = values", "data[:]"], ids=["write", "read"])
