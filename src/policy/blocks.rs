@@ -42,6 +42,32 @@ pub fn name_heap(block: &[u8]) -> Option<NameHeap> {
     Some(NameHeap { bytes: word(8).filter(|&bytes| bytes < 1 << 40)?, address: word(24)? })
 }
 
+/// HDF5 reads this much for the header of an object or of a heap of names, before it knows their size.
+const GUESSED_BYTES: usize = 512;
+
+/// How much of a block that has been read HDF5 keeps. After a guess, the rest belongs to whatever follows in the file.
+pub fn own_bytes(block: &[u8]) -> u64 {
+    let read = block.len() as u64;
+    if block.len() > GUESSED_BYTES {
+        return read;
+    }
+    let stated = match *block {
+        [b'O', b'H', b'D', b'R', 2, flags, ..] => {
+            // Times and limits on attributes may come before the size, and a checksum comes last.
+            let at = 6 + if flags & 0x20 == 0 { 0 } else { 16 } + if flags & 0x10 == 0 { 0 } else { 4 };
+            let width = 1 << (flags & 3);
+            let size = little_endian(block, at) & u64::MAX >> (64 - 8 * width);
+            (at + width) as u64 + size + 4
+        }
+        // The old header has no signature. Its size is a multiple of 8, and padding follows that.
+        [1, 0, ..] if little_endian(block, 8).is_multiple_of(8) && little_endian(block, 12) == 0 => {
+            16 + little_endian(block, 8)
+        }
+        _ => name_heap(block).map_or(read, |heap| 32 + heap.bytes),
+    };
+    stated.min(read)
+}
+
 #[inline]
 pub fn describe(block: &[u8]) -> MetadataBlock {
     let (signature, read) = (block.first_chunk::<4>().unwrap_or(&[0; 4]), block.len() as u64);
@@ -64,6 +90,15 @@ mod tests {
 
     fn block(start: &[u8], size: usize) -> Vec<u8> {
         start.iter().copied().chain(std::iter::repeat(0)).take(size).collect()
+    }
+
+    #[test]
+    fn a_header_ends_where_it_says_and_any_other_block_with_its_read() {
+        let new_header = [b"OHDR\x02\x21", &[9; 16][..], &[0x10, 1, 9, 9]].concat();
+        let old_header = [1, 0, 5, 0, 1, 0, 0, 0, 200, 0, 0, 0];
+        let continuation = [1, 0, 24, 0, 0, 0, 0, 0, 1, 2, 1, 0];
+        let starts = [&new_header[..], &old_header, b"HEAP\0\0\0\0\x58", &continuation, b"OHDR\x02\x01\0\x09"];
+        assert_eq!(starts.map(|start| own_bytes(&block(start, 512))), [300, 216, 120, 512, 512]);
     }
 
     #[test]

@@ -186,7 +186,7 @@ impl StockMetadata {
     pub fn note_read(&mut self, offset: u64, block: &mut [u8]) {
         if let Some(snapshot) = &mut self.snapshot {
             snapshot.patch(offset, block);
-            snapshot.note(offset..offset + block.len() as u64);
+            snapshot.note(offset..offset + blocks::own_bytes(block));
         }
         if let Some(kept) = &mut self.kept {
             kept.keep(offset, block);
