@@ -92,6 +92,8 @@ pub struct OtherType {
     pub bytes: usize,
     /// Whether both are numbers. Converting anything else needs to know what the target holds.
     pub are_numbers: bool,
+    /// Whether the rounding of one element may depend on those that are converted before it.
+    pub may_misround: bool,
     /// Those of the dataset's type.
     pub members: u64,
 }

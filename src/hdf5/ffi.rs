@@ -258,6 +258,7 @@ macro_rules! with_functions {
                 H5Sselect_all(Id) -> c_int;
                 H5Sselect_hyperslab(Id, c_int, *const u64, *const u64, *const u64, *const u64) -> c_int;
                 H5Tcommitted(Id) -> c_int;
+                H5Tcompiler_conv(Id, Id) -> c_int;
                 H5Tconvert(Id, Id, usize, *mut c_void, *mut c_void, Id) -> c_int;
                 H5Tdetect_class(Id, c_int) -> c_int;
                 H5Tequal(Id, Id) -> c_int;

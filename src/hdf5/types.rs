@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 
 use super::ffi::{self, Id};
 use super::session::{CallError, Owned, Session, ask, quietly};
+use super::version::Version;
 
 /// Where the elements of a type lie.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +47,20 @@ impl Session<'_> {
     pub fn is_number(&self, datatype: Id) -> bool {
         // SAFETY: no pointers.
         matches!(unsafe { ask!(self, H5Tget_class(datatype)) }, Some(ffi::H5T_INTEGER | ffi::H5T_FLOAT))
+    }
+
+    /// Whether both are floats that HDF5 converts bit by bit, in a release that may round them wrongly: after one denormal
+    /// number, it drops the carry for the rest of that conversion.
+    pub fn may_misround(&self, from: Id, to: Id) -> bool {
+        const FIRST_KNOWN_TO_BE_MENDED: Version = Version(2, 2, 0);
+        if self.api.version >= FIRST_KNOWN_TO_BE_MENDED {
+            return false;
+        }
+        // SAFETY: no pointers.
+        unsafe {
+            [from, to].into_iter().all(|id| ask!(self, H5Tget_class(id)) == Some(ffi::H5T_FLOAT))
+                && ask!(self, H5Tcompiler_conv(from, to)).is_none_or(|has_cast| has_cast == 0)
+        }
     }
 
     /// Those of a compound. Any other type has none.

@@ -43,7 +43,9 @@ pub fn converter_for<'a>(
         return Err(UnusualConversion);
     }
     let members = if are_numbers { 0 } else { hdf5.members(file_type.id) };
-    let other = OtherType { bytes: hdf5.type_bytes(memory_type).ok_or(UnusualConversion)?, are_numbers, members };
+    let bytes = hdf5.type_bytes(memory_type).ok_or(UnusualConversion)?;
+    let may_misround = are_numbers && hdf5.may_misround(file_type.id, memory_type);
+    let other = OtherType { bytes, are_numbers, may_misround, members };
     state.balance.fetched_type(members, true);
     cx.tables.serving.id_checks.note_checked_type(memory_type);
     state.other_type = Some((version, other));
@@ -65,6 +67,14 @@ impl Converter<'_> {
     pub fn check(&self, cx: &Context, format: &Format) -> Result<(), PassThrough> {
         if cx.tables.callbacks.conversion_may_jump() {
             return Err(PassThrough::ConversionMayJump);
+        }
+        // We convert more elements at once than HDF5 does, so its error would reach further.
+        let narrows = match self.direction {
+            Direction::Read => self.other.bytes < format.element_bytes,
+            Direction::Write => self.other.bytes > format.element_bytes,
+        };
+        if narrows && self.other.may_misround {
+            return Err(UnusualConversion);
         }
         // In a write, the background would have to come from the file.
         if self.needs_background() && self.direction == Direction::Write {
