@@ -89,7 +89,8 @@ impl ChargedIndex {
     /// `None` unless it finds the chunk at `offset` where HDF5 has.
     #[cold]
     fn open(Indexed { format, header, extent }: Indexed, offset: &[u64], stored: StoredChunk) -> Option<Box<Self>> {
-        // In a writable file, HDF5's cache has nodes that the disk has not. A chunk that only HDF5 can decode needs its index anyway.
+        // In a writable file, HDF5's cache has nodes that the disk has not. A chunk that only HDF5 can decode
+        // needs its index anyway.
         if format.is_writable || format.filters.is_none() {
             return None;
         }

@@ -25,8 +25,8 @@ use crate::sys::rows::Output;
 /// cheap to load is kept only after this many returns, or fewer if it is so small that finding it is most of its cost.
 const MANY_RETURNS: u32 = 16;
 const FINDING_A_CHUNK: usize = 16 << 10;
-/// The same holds for whole chunks that are quick to decode, or in a read of this size. All workers decode them straight into the program's
-/// buffer, and keeping them would double the memory that the program takes.
+/// The same holds for whole chunks that are quick to decode, or in a read of this size. All workers decode them
+/// straight into the program's buffer, and keeping them would double the memory that the program takes.
 const LARGE_READ: usize = 16 << 20;
 
 /// A dataset of this size may be held whole on little evidence, since no more memory than this is at stake.
@@ -164,11 +164,13 @@ impl<S: ChunkSource> Read<'_, S> {
             return Ok(hit);
         }
         let Some(chunk) = cache::take_up(self.served.serial, key, wanted) else { return Ok(None) };
-        if self.fingerprint_in_file(key)? == chunk.fingerprint {
+        let in_file = self.fingerprint_in_file(key);
+        if in_file == Ok(chunk.fingerprint) {
             return Ok(Some(chunk));
         }
+        // Also if the check has failed, since the next read would take it for checked.
         cache::remove(self.served.serial, key);
-        Ok(None)
+        in_file.map(|_| None)
     }
 
     fn fingerprint_in_file(&mut self, key: ChunkKey) -> Result<u64, ChunkError> {
